@@ -1,0 +1,101 @@
+import struct
+import subprocess
+import sys
+import zlib
+
+import numpy as np
+import pytest
+from PIL import ExifTags, Image
+
+from tests.encoders.reference import resize_then_crop
+from zsl_jax.encoders.pixels import read_square
+from zsl_jax.errors import ZslError
+
+BICUBIC = Image.Resampling.BICUBIC
+NOISE = np.random.default_rng(0).integers(256, size=(8, 8, 3), dtype=np.uint8)
+
+
+def read_whole(path):
+    return read_square(path, 8, 1.0, BICUBIC)
+
+
+@pytest.mark.parametrize("shape", [(375, 500), (501, 333), (235, 235), (17, 90), (903, 1201)])
+def test_the_square_is_timms(tmp_path, shape):
+    image = Image.fromarray(np.random.default_rng(1).integers(256, size=(*shape, 3), dtype="u1"))
+    image.save(tmp_path / "a.bmp")
+    gap = abs(read_square(tmp_path / "a.bmp", 224, 0.95, BICUBIC) - 1.0 * resize_then_crop(image))
+    # Pillow rounds between its two passes, whose order varies. A shift of 0.1 pixel gives over 1.
+    assert gap.mean() < 0.5
+
+
+@pytest.mark.parametrize("suffix", ["png", "tiff"])
+@pytest.mark.parametrize(("orientation", "turns"), [(3, 2), (6, 1), (8, -1)])
+def test_exif_rotation_is_undone(tmp_path, suffix, orientation, turns):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    wide = np.pad(NOISE, [(0, 0), (2, 2), (0, 0)])
+    Image.fromarray(np.rot90(wide, turns)).save(tmp_path / f"a.{suffix}", exif=exif)
+    np.testing.assert_array_equal(read_whole(tmp_path / f"a.{suffix}"), NOISE)
+
+
+@pytest.mark.parametrize(
+    ("mode", "colour", "suffix", "expected"),
+    [
+        ("L", 90, "jpg", (90, 90, 90)),
+        ("1", 1, "png", (255, 255, 255)),
+        ("P", (200, 30, 60), "gif", (200, 30, 60)),
+        ("CMYK", (255, 0, 55, 0), "jpg", (0, 255, 200)),
+        ("RGBA", (200, 30, 60, 255), "png", (200, 30, 60)),
+        ("RGBA", (200, 30, 60, 0), "png", (255, 255, 255)),
+        ("LA", (0, 128), "png", (127, 127, 127)),
+        ("I;16", 90 * 257, "png", (90, 90, 90)),
+        ("I;16", 90 * 257, "pgm", (90, 90, 90)),
+        ("I;16B", 90 * 257, "tif", (90, 90, 90)),
+    ],
+)
+def test_every_mode_keeps_its_colour(tmp_path, mode, colour, suffix, expected):
+    Image.new(mode, (9, 13), colour).save(tmp_path / f"a.{suffix}")
+    pixels = read_whole(tmp_path / f"a.{suffix}")
+    np.testing.assert_allclose(pixels, np.broadcast_to(expected, (8, 8, 3)), atol=1)
+
+
+def test_a_palettes_transparent_colour_is_white(tmp_path):
+    Image.new("P", (8, 8), (200, 30, 60)).save(tmp_path / "a.png", transparency=0)
+    assert (read_whole(tmp_path / "a.png") == 255).all()
+
+
+def test_float_pixels_are_refused_not_clipped(tmp_path):
+    Image.new("F", (8, 8), 0.5).save(tmp_path / "a.tif")
+    with pytest.raises(ZslError, match=r"a\.tif.*8 or 16 bits"):
+        read_whole(tmp_path / "a.tif")
+
+
+def test_half_a_file_is_refused(tmp_path):
+    path = tmp_path / "a.jpg"
+    Image.fromarray(np.tile(NOISE, (20, 20, 1))).save(path)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(ZslError, match=r"a\.jpg.*truncated"):
+        read_whole(path)
+
+
+@pytest.mark.parametrize("size", [(60_000, 60_000), (11_000, 11_000), (1, 70_000)])
+def test_an_absurd_size_is_refused_from_the_header(tmp_path, size):
+    path = tmp_path / "a.png"
+    Image.new("RGB", (1, 1)).save(path)
+    png = path.read_bytes()
+    header = b"IHDR" + struct.pack(">II", *size) + png[24:29]
+    path.write_bytes(png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:])
+    with pytest.raises(ZslError, match="limit of 120,000,000 pixels, or 65,535 on a side"):
+        read_whole(path)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces the cap")
+def test_a_thin_strip_is_read_under_a_memory_cap(tmp_path):
+    Image.new("RGB", (60_000, 1), (1, 2, 3)).save(tmp_path / "a.png")
+    script = (
+        "from zsl_jax.encoders.pixels import Image, Path, read_square; import resource;"
+        "resource.setrlimit(resource.RLIMIT_AS, (4 << 30, 4 << 30));"
+        "print(read_square(Path('a.png'), 224, 0.95, Image.Resampling.BICUBIC)[0, 0])"
+    )
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
+    assert done.stdout.strip() == b"[1 2 3]", done.stderr

@@ -1,0 +1,44 @@
+"""`zsl embed`: photographs to features, and sentences to class descriptions."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from zsl_jax.cli.console import progress_bar
+
+app = typer.Typer(
+    help="Turn images into features, or texts into class descriptions.", no_args_is_help=True
+)
+
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace --out if it exists.")]
+
+
+@app.command()
+def images(
+    folder: Annotated[Path, typer.Argument(help="Has a subfolder of images for each class.")],
+    out: Annotated[Path, typer.Option(metavar="FILE.npz", help="The features to write.")],
+    unlabelled: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Images with no class, for the transductive methods."),
+    ] = None,
+    model: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME|FILE", help="A timm ResNet on huggingface.co, or its safetensors file."
+        ),
+    ] = "timm/resnet50.a1_in1k",
+    overwrite: Overwrite = False,
+) -> None:
+    """Encode folders of images with a pretrained ResNet."""
+    from zsl_jax.encoders import embed_images
+
+    with progress_bar() as report:
+        result = embed_images(
+            folder, out, unlabelled=unlabelled, model=model, overwrite=overwrite, progress=report
+        )
+    count, width = result.features.shape
+    typer.echo(
+        f"Wrote {out}. Images: {count}, classes: {len(set(result.labels) - {''})}, "
+        f"unlabelled: {result.labels.count('')}, features: {width}."
+    )

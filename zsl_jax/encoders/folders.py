@@ -1,0 +1,95 @@
+"""Which files of a folder are images, and which class each belongs to."""
+
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from zsl_jax.errors import ZslError, ZslWarning
+
+# HEIC can't be read, but it is a photograph, and its owner should hear how to convert it.
+_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"),
+    *(".avif", ".jp2", ".ppm", ".pgm", ".pbm", ".heic", ".heif"),
+)
+_CLUTTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r"}
+
+
+class ImageFile(NamedTuple):
+    path: str
+    id: str
+    label: str = ""
+
+
+def holds_images(path: str | Path) -> bool:
+    """Whether this is an image, or a folder with one at any depth. Goes by names alone."""
+    files = _walk(Path(path)) if Path(path).is_dir() else [Path(path)]
+    return any(map(_is_image, files))
+
+
+def list_images(folder: Path, *, root: Path, without: Path | None = None) -> list[ImageFile]:
+    """Every image below `folder`, in order of name and with no label. Ids start from `root`."""
+    if not folder.is_dir():
+        raise ZslError(f"{folder}: no such folder.")
+    images, others = [], []
+    for path in _walk(folder, frozenset([without.resolve()] if without else [])):
+        if _is_image(path):
+            images.append(ImageFile(str(path), _id(path, root)))
+        else:
+            others.append(_id(path, folder))
+    if not images:
+        raise ZslError(f"{folder}: has no images (files that end in {', '.join(_SUFFIXES)}).")
+    _warn_skipped(folder, "files that are not named as images", others)
+    return images
+
+
+def list_labelled_images(folder: Path, unlabelled: Path | None) -> list[ImageFile]:
+    """Each class's subfolder, then `unlabelled`. Either folder may lie inside the other."""
+    if unlabelled and unlabelled.resolve() == folder.resolve():
+        return list_images(folder, root=folder)
+    pool = list_images(unlabelled, root=folder, without=folder) if unlabelled else []
+    return _label(folder, list_images(folder, root=folder, without=unlabelled)) + pool
+
+
+def _label(folder: Path, images: Sequence[ImageFile]) -> list[ImageFile]:
+    labelled = [image._replace(label=image.id.split("/")[0]) for image in images if "/" in image.id]
+    if not labelled:
+        raise ZslError(
+            f"{folder}: has no subfolder of images. Put each class's images in a subfolder that "
+            "bears its name, or, if they have no classes, give this folder as --unlabelled too."
+        )
+    loose = [image.id for image in images if "/" not in image.id]
+    _warn_skipped(folder, "images that are in no class's subfolder", loose)
+    return labelled
+
+
+def _walk(folder: Path, avoided: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """Follows links, since data sets are often put together from them, but never round a loop."""
+    if (real := folder.resolve()) in avoided:
+        return
+    try:
+        entries = sorted(folder.iterdir())
+    except OSError as error:
+        raise ZslError(f"{folder}: can't be listed ({error.strerror}).") from error
+    for entry in entries:
+        if entry.name.startswith(".") or entry.name.lower() in _CLUTTER:
+            continue
+        yield from _walk(entry, avoided | {real}) if entry.is_dir() else [entry]
+
+
+def _is_image(path: Path) -> bool:
+    return path.suffix.lower() in _SUFFIXES
+
+
+def _id(path: Path, root: Path) -> str:
+    relative = Path(os.path.relpath(path, root)).as_posix()
+    # A name that is not UTF-8 could not be written to a table later.
+    return os.fsencode(relative).decode(errors="backslashreplace")
+
+
+def _warn_skipped(folder: Path, kind: str, names: Sequence[str]) -> None:
+    if names:
+        more = f" and {len(names) - 5} more" if len(names) > 5 else ""
+        message = f"{folder}: skipped {kind}: {', '.join(names[:5])}{more}."
+        warnings.warn(message, ZslWarning, stacklevel=2)
