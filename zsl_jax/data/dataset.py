@@ -1,20 +1,30 @@
 """Features, labels, class descriptions and splits, checked once when they are put together."""
 
+import collections
 import dataclasses
 import functools
 import hashlib
-from collections.abc import Mapping
+import json
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float32, Int, Num
+from numpy.typing import ArrayLike
 
-UNLABELLED = -1
+from zsl_jax.data.arrays import as_float32, as_indices, as_matrix, batches, check_length
+from zsl_jax.data.labels import UNLABELLED, as_names, label_ids, split_codes, split_rows
+from zsl_jax.errors import ZslError
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
-    """Everything that a run may use. A class is its row in `descriptions`."""
+    """Everything that a run may use. A class is its row in `descriptions`.
+
+    `features` are float32, except that a memory-mapped file stays mapped in its own type.
+    A label of -1 marks an unlabelled sample, which is in neither `train_rows` nor `test_rows`.
+    `encoder` names what made the features, and `encoding` how a table became `descriptions`.
+    """
 
     name: str
     features: Num[np.ndarray, "samples features"]
@@ -26,6 +36,83 @@ class Dataset:
     validation_classes: Int[np.ndarray, " validation"] | None = None
     encoder: str | None = None
     encoding: Mapping[str, Any] | None = None
+    ids: tuple[str, ...] | None = None
+
+    @classmethod
+    def from_arrays(
+        cls,
+        features: ArrayLike,
+        labels: ArrayLike,
+        descriptions: ArrayLike,
+        class_names: ArrayLike | None = None,
+        split: ArrayLike | None = None,
+        unseen: str | Iterable[object] | None = None,
+        name: str = "arrays",
+    ) -> "Dataset":
+        """A data set from arrays that follow the rules of an `.npz`.
+
+        `labels` are class names or rows of `descriptions`, with "" or -1 for no class.
+        `split` holds "train" or "test" for each sample. `unseen` names classes to hold out.
+        """
+        matrix = as_matrix(descriptions, "descriptions")
+        ids, names = label_ids(labels, class_names, len(matrix))
+        codes = None if split is None else split_codes(split)
+        train_rows, test_rows = split_rows(ids, codes, unseen, names)
+        features = as_matrix(features, "features")
+        return cls(name, features, ids, as_float32(matrix), names, train_rows, test_rows)
+
+    def __post_init__(self) -> None:
+        put = functools.partial(object.__setattr__, self)
+        put("features", as_matrix(self.features, "features"))
+        put("descriptions", as_float32(as_matrix(self.descriptions, "descriptions")))
+        put("class_names", as_names(self.class_names, "class_names"))
+        self._check_names()
+        last_class, last_row = len(self.class_names) - 1, len(self.features) - 1
+        put("labels", as_indices(self.labels, "labels", UNLABELLED, last_class))
+        check_length(self.labels, "labels", len(self.features), "features")
+        for rows in ("train_rows", "test_rows"):
+            put(rows, np.unique(as_indices(getattr(self, rows), rows, 0, last_row)))
+        self._check_split()
+        if self.validation_classes is not None:
+            given = as_indices(self.validation_classes, "validation_classes", 0, last_class)
+            usable = np.intersect1d(given, self.seen)
+            put("validation_classes", usable if 0 < len(usable) < len(self.seen) else None)
+        if self.ids is not None:
+            check_length(self.ids, "ids", len(self.features), "features")
+
+    def _check_names(self) -> None:
+        check_length(self.class_names, "class_names", len(self.descriptions), "descriptions")
+        if "" in self.class_names:
+            raise ZslError(f"class {self.class_names.index('')} has an empty name. Name it.")
+        name, count = collections.Counter(self.class_names).most_common(1)[0]
+        if count > 1:
+            raise ZslError(f"the class {name!r} is given twice. Give each class its own name.")
+
+    def _check_split(self) -> None:
+        shared = np.intersect1d(self.train_rows, self.test_rows, assume_unique=True)
+        if shared.size:
+            raise ZslError(
+                f"row {shared[0]} is in both train_rows and test_rows. Take it out of one."
+            )
+        used = np.concatenate([self.train_rows, self.test_rows])
+        unlabelled = used[self.labels[used] == UNLABELLED]
+        if unlabelled.size:
+            raise ZslError(
+                f"row {unlabelled[0]} has no label. Take it out of train_rows and test_rows."
+            )
+
+    def require_trainable(self) -> None:
+        """Refuse data that can be scored, but that no zero-shot model can be trained on."""
+        if not self.train_rows.size:
+            raise ZslError(
+                f"{self.name} has no training samples. Give some samples a class and the split "
+                "'train', and leave their classes out of --unseen."
+            )
+        if not self.unseen.size:
+            raise ZslError(
+                f"{self.name} has no unseen class: every described class has training samples. "
+                "Describe a class that has none, or hold some out with --unseen A,B."
+            )
 
     @functools.cached_property
     def seen(self) -> Int[np.ndarray, " seen"]:
@@ -47,7 +134,19 @@ class Dataset:
 
     @functools.cached_property
     def sha256(self) -> str:
-        digest = hashlib.sha256()
-        for part in (self.features, self.labels, self.descriptions, self.train_rows):
-            digest.update(np.ascontiguousarray(part))
+        """A digest of all that affects a run. It is the same in every form of file."""
+        validation = np.array([]) if self.validation_classes is None else self.validation_classes
+        indices = (self.labels, self.train_rows, self.test_rows, validation)
+        shapes = [part.shape for part in (self.features, self.descriptions, *indices)]
+        digest = hashlib.sha256(json.dumps([shapes, self.class_names, self.encoder]).encode())
+        for part in indices:
+            digest.update(part.astype("<i8").data)
+        for matrix in (self.descriptions, self.features):
+            for _, batch in batches(matrix):
+                digest.update(batch.data)
         return digest.hexdigest()
+
+    def __repr__(self) -> str:
+        samples, width = self.features.shape
+        classes = f"{len(self.seen)} seen and {len(self.unseen)} unseen classes"
+        return f"<Dataset {self.name}: {samples:,} samples of {width:,} features, {classes}>"

@@ -1,0 +1,136 @@
+"""Benchmark folders, in the layout of Xian et al. 2018: `att_splits.mat` and the features."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Int, Num
+
+from zsl_jax.data.arrays import as_indices, as_matrix, check_length
+from zsl_jax.data.contents import Contents
+from zsl_jax.data.labels import TEST, TRAIN, UNUSED, as_names
+from zsl_jax.data.matlab import read_variables, variable_shapes
+from zsl_jax.data.names import some_of
+from zsl_jax.errors import ZslError, ZslWarning
+
+SPLITS_FILE = "att_splits.mat"
+FEATURES_FILE = "res101.mat"
+_SPLITS = ("trainval_loc", "test_seen_loc", "test_unseen_loc")
+
+
+def read_benchmark(folder: Path, features: Path | None, splits: Path | None) -> Contents:
+    features, splits = features or find_features(folder), splits or folder / SPLITS_FILE
+    described = read_variables(splits, ("att", *_SPLITS), ("allclasses_names", "val_loc"))
+    names, descriptions = class_descriptions(splits, described)
+    sampled = read_variables(features, ("features", "labels"), ("image_files", "encoder"))
+    labels = as_indices(sampled["labels"], f"{features}: labels", 1, len(names)) - 1
+    rows = {
+        key: as_indices(value, f"{splits}: {key}", 1, len(labels)) - 1
+        for key, value in described.items()
+        if key.endswith("_loc")
+    }
+    split = _split(splits, rows, len(labels))
+    _warn_of_shared_classes(splits, rows, labels, split, names)
+    ids = sampled.get("image_files")
+    return Contents(
+        features=one_row_each(sampled["features"], len(labels), f"{features}: features"),
+        labels=labels,
+        class_names=names,
+        descriptions=descriptions,
+        split=split,
+        # The first release's val_loc holds seen test images too, so only its classes are used.
+        validation_classes=np.unique(labels[rows["val_loc"]]) if "val_loc" in rows else None,
+        ids=tuple(map(str, ids)) if ids is not None and len(ids) == len(labels) else None,
+        encoder=str(sampled["encoder"][0]) if "encoder" in sampled else None,
+    )
+
+
+def find_features(folder: Path) -> Path:
+    if (folder / FEATURES_FILE).exists():
+        return folder / FEATURES_FILE
+    found = [
+        path
+        for path in sorted(folder.glob("[!.]*.mat"))
+        if {"features", "labels"} <= variable_shapes(path).keys()
+    ]
+    if not found:
+        raise ZslError(
+            f"{folder} has no {FEATURES_FILE}, and no other .mat file with 'features' and "
+            "'labels'. Put one there, or name it with --features FILE."
+        )
+    if len(found) > 1:
+        names = some_of([path.name for path in found])
+        raise ZslError(f"{folder} has several feature files: {names}. Choose with --features FILE.")
+    return found[0]
+
+
+def class_descriptions(
+    path: Path, variables: dict[str, np.ndarray]
+) -> tuple[tuple[str, ...], Num[np.ndarray, "classes attributes"]]:
+    """Where the file has no names, a class is named by its label: "1", "2" and so on."""
+    attributes = variables["att"]
+    if "allclasses_names" not in variables:
+        descriptions = as_matrix(attributes.T, f"{path}: the descriptions in 'att'")
+        return tuple(str(label + 1) for label in range(len(descriptions))), descriptions
+    names = as_names(variables["allclasses_names"], f"{path}: allclasses_names")
+    descriptions = one_row_each(attributes, len(names), f"{path}: the descriptions in 'att'")
+    check_length(names, f"{path}: allclasses_names", len(descriptions), "descriptions in 'att'")
+    return names, descriptions
+
+
+def one_row_each(matrix: np.ndarray, count: int, what: str) -> Num[np.ndarray, "rows columns"]:
+    """The layout has a column per item, but copies with a row per item are in circulation."""
+    if matrix.ndim == 2 and count not in matrix.shape:
+        raise ZslError(
+            f"{what} are {matrix.shape[0]:,} x {matrix.shape[1]:,}, but the file names "
+            f"{count:,} items. The sizes must agree: save a column for each."
+        )
+    return as_matrix(matrix.T if matrix.shape[-1] == count else matrix, what)
+
+
+def _split(
+    path: Path, rows: dict[str, Int[np.ndarray, " _"]], samples: int
+) -> Int[np.ndarray, " samples"]:
+    split = np.full(samples, UNUSED)
+    split[rows["trainval_loc"]] = TRAIN
+    for key in _SPLITS[1:]:
+        if shared := len(np.intersect1d(rows["trainval_loc"], rows[key])):
+            _warn(
+                f"{path}: trainval_loc and {key} overlap in {shared:,} samples. "
+                "Those are tested on, and left out of training."
+            )
+        split[rows[key]] = TEST
+    if shared := len(np.intersect1d(rows["test_seen_loc"], rows["test_unseen_loc"])):
+        _warn(
+            f"{path}: test_seen_loc and test_unseen_loc overlap in {shared:,} samples. "
+            "Each is counted once."
+        )
+    return split
+
+
+def _warn_of_shared_classes(
+    path: Path,
+    rows: dict[str, Int[np.ndarray, " _"]],
+    labels: Int[np.ndarray, " samples"],
+    split: Int[np.ndarray, " samples"],
+    names: tuple[str, ...],
+) -> None:
+    seen = np.unique(labels[split == TRAIN])
+    faults = {
+        "test_unseen_loc overlaps trainval_loc in the classes {}, which count as seen": (
+            np.intersect1d(labels[rows["test_unseen_loc"]], seen)
+        ),
+        "test_seen_loc has the classes {}, which have no training samples and count as unseen": (
+            np.setdiff1d(labels[rows["test_seen_loc"]], seen)
+        ),
+        "val_loc has the classes {}, which have no training samples and so don't validate": (
+            np.setdiff1d(labels[rows.get("val_loc", [])], seen)
+        ),
+    }
+    for message, classes in faults.items():
+        if classes.size:
+            _warn(f"{path}: {message.format(some_of([names[i] for i in classes]))}.")
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, ZslWarning, stacklevel=2)
