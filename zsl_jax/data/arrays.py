@@ -1,7 +1,7 @@
 """Checks on arrays that come from outside, and a way through them in batches."""
 
 import mmap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 
 import numpy as np
 from jaxtyping import Float32, Int, Num
@@ -100,7 +100,7 @@ def as_indices(values: ArrayLike, what: str, low: int, high: int) -> Int[np.ndar
     return numbers.astype(np.int64)
 
 
-def check_length(values: np.ndarray | tuple, what: str, length: int, of: str) -> None:
+def check_length(values: Sized, what: str, length: int, of: str) -> None:
     if len(values) != length:
         raise ZslError(
             f"{what} has {len(values):,} entries, but there are {length:,} rows of {of}. "

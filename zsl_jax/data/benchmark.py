@@ -1,29 +1,29 @@
 """Benchmark folders, in the layout of Xian et al. 2018: `att_splits.mat` and the features."""
 
-import warnings
 from pathlib import Path
 
 import numpy as np
 from jaxtyping import Int, Num
 
-from zsl_jax.data.arrays import as_indices, as_matrix, check_length
+from zsl_jax.data.arrays import as_indices, as_matrix
 from zsl_jax.data.contents import Contents
+from zsl_jax.data.faults import warn
 from zsl_jax.data.labels import TEST, TRAIN, UNUSED, as_names
 from zsl_jax.data.matlab import read_variables, variable_shapes
 from zsl_jax.data.names import some_of
-from zsl_jax.errors import ZslError, ZslWarning
+from zsl_jax.errors import ZslError
 
 SPLITS_FILE = "att_splits.mat"
 FEATURES_FILE = "res101.mat"
 _SPLITS = ("trainval_loc", "test_seen_loc", "test_unseen_loc")
 
 
-def read_benchmark(folder: Path, features: Path | None, splits: Path | None) -> Contents:
-    features, splits = features or find_features(folder), splits or folder / SPLITS_FILE
-    described = read_variables(splits, ("att", *_SPLITS), ("allclasses_names", "val_loc"))
-    names, descriptions = class_descriptions(splits, described)
-    sampled = read_variables(features, ("features", "labels"), ("image_files", "encoder"))
-    labels = as_indices(sampled["labels"], f"{features}: labels", 1, len(names)) - 1
+def read_benchmark(folder: Path, features: Path | None, splits: Path) -> Contents:
+    features = features or find_features(folder)
+    described = read_variables(splits, ("att", *_SPLITS), ("allclasses_names", "val_loc", "traits"))
+    names, descriptions = _class_descriptions(splits, described)
+    matrix, numbers, ids, encoder = read_samples(features, labelled=True)
+    labels = as_indices(np.asarray(numbers), f"{features}: labels", 1, len(names)) - 1
     rows = {
         key: as_indices(value, f"{splits}: {key}", 1, len(labels)) - 1
         for key, value in described.items()
@@ -31,18 +31,37 @@ def read_benchmark(folder: Path, features: Path | None, splits: Path | None) -> 
     }
     split = _split(splits, rows, len(labels))
     _warn_of_shared_classes(splits, rows, labels, split, names)
-    ids = sampled.get("image_files")
     return Contents(
-        features=one_row_each(sampled["features"], len(labels), f"{features}: features"),
+        features=one_row_each(matrix, len(labels), f"{features}: features"),
         labels=labels,
         class_names=names,
         descriptions=descriptions,
         split=split,
         # The first release's val_loc holds seen test images too, so only its classes are used.
-        validation_classes=np.unique(labels[rows["val_loc"]]) if "val_loc" in rows else None,
-        ids=tuple(map(str, ids)) if ids is not None and len(ids) == len(labels) else None,
-        encoder=str(sampled["encoder"][0]) if "encoder" in sampled else None,
+        validation_classes=tuple(names[i] for i in np.unique(labels[rows.get("val_loc", [])])),
+        ids=ids if len(ids) == len(labels) else None,
+        encoder=encoder,
+        packed_table=str(described["traits"][0]) if "traits" in described else None,
     )
+
+
+def read_samples(
+    path: Path, *, labelled: bool
+) -> tuple[np.ndarray, np.ndarray | None, tuple[str, ...], str | None]:
+    """The features and labels as the file has them, the ids, and the encoder's name."""
+    required = ("features", "labels") if labelled else ("features",)
+    found = read_variables(path, required, ("labels", "image_files", "encoder"))
+    ids = tuple(str(file).strip() for file in np.ravel(found.get("image_files", [])))
+    encoder = "".join(map(str, found.get("encoder", []))) or None
+    return found["features"], found.get("labels"), ids, encoder
+
+
+def holds_splits(path: Path) -> bool:
+    return path.suffix.lower() == ".mat" and _SPLITS[0] in variable_shapes(path)
+
+
+def read_mat_classes(path: Path) -> tuple[tuple[str, ...], Num[np.ndarray, "classes attributes"]]:
+    return _class_descriptions(path, read_variables(path, ("att",), ("allclasses_names",)))
 
 
 def find_features(folder: Path) -> Path:
@@ -64,7 +83,7 @@ def find_features(folder: Path) -> Path:
     return found[0]
 
 
-def class_descriptions(
+def _class_descriptions(
     path: Path, variables: dict[str, np.ndarray]
 ) -> tuple[tuple[str, ...], Num[np.ndarray, "classes attributes"]]:
     """Where the file has no names, a class is named by its label: "1", "2" and so on."""
@@ -73,16 +92,14 @@ def class_descriptions(
         descriptions = as_matrix(attributes.T, f"{path}: the descriptions in 'att'")
         return tuple(str(label + 1) for label in range(len(descriptions))), descriptions
     names = as_names(variables["allclasses_names"], f"{path}: allclasses_names")
-    descriptions = one_row_each(attributes, len(names), f"{path}: the descriptions in 'att'")
-    check_length(names, f"{path}: allclasses_names", len(descriptions), "descriptions in 'att'")
-    return names, descriptions
+    return names, one_row_each(attributes, len(names), f"{path}: the descriptions in 'att'")
 
 
 def one_row_each(matrix: np.ndarray, count: int, what: str) -> Num[np.ndarray, "rows columns"]:
     """The layout has a column per item, but copies with a row per item are in circulation."""
     if matrix.ndim == 2 and count not in matrix.shape:
         raise ZslError(
-            f"{what} are {matrix.shape[0]:,} x {matrix.shape[1]:,}, but the file names "
+            f"{what} are {matrix.shape[0]:,} x {matrix.shape[1]:,}, but the file labels or names "
             f"{count:,} items. The sizes must agree: save a column for each."
         )
     return as_matrix(matrix.T if matrix.shape[-1] == count else matrix, what)
@@ -95,13 +112,13 @@ def _split(
     split[rows["trainval_loc"]] = TRAIN
     for key in _SPLITS[1:]:
         if shared := len(np.intersect1d(rows["trainval_loc"], rows[key])):
-            _warn(
+            warn(
                 f"{path}: trainval_loc and {key} overlap in {shared:,} samples. "
                 "Those are tested on, and left out of training."
             )
         split[rows[key]] = TEST
     if shared := len(np.intersect1d(rows["test_seen_loc"], rows["test_unseen_loc"])):
-        _warn(
+        warn(
             f"{path}: test_seen_loc and test_unseen_loc overlap in {shared:,} samples. "
             "Each is counted once."
         )
@@ -129,8 +146,4 @@ def _warn_of_shared_classes(
     }
     for message, classes in faults.items():
         if classes.size:
-            _warn(f"{path}: {message.format(some_of([names[i] for i in classes]))}.")
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, ZslWarning, stacklevel=2)
+            warn(f"{path}: {message.format(some_of([names[i] for i in classes]))}.")

@@ -13,6 +13,7 @@ from jaxtyping import Float32, Int, Num
 from numpy.typing import ArrayLike
 
 from zsl_jax.data.arrays import as_float32, as_indices, as_matrix, batches, check_length
+from zsl_jax.data.class_table import ClassTable
 from zsl_jax.data.labels import UNLABELLED, as_names, label_ids, split_codes, split_rows
 from zsl_jax.errors import ZslError
 
@@ -23,7 +24,7 @@ class Dataset:
 
     `features` are float32, except that a memory-mapped file stays mapped in its own type.
     A label of -1 marks an unlabelled sample, which is in neither `train_rows` nor `test_rows`.
-    `encoder` names what made the features, and `encoding` how a table became `descriptions`.
+    `encoder` names what made the features, and `encoding` how `table` became `descriptions`.
     """
 
     name: str
@@ -37,6 +38,7 @@ class Dataset:
     encoder: str | None = None
     encoding: Mapping[str, Any] | None = None
     ids: tuple[str, ...] | None = None
+    table: ClassTable | None = None
 
     @classmethod
     def from_arrays(

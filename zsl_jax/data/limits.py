@@ -1,8 +1,7 @@
 """Limits on sizes, checked against what a file declares before any memory is taken."""
 
-import contextlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from zsl_jax.errors import ZslError
@@ -36,24 +35,9 @@ def check_declared(
         )
 
 
-@contextlib.contextmanager
-def reading(path: Path, form: str) -> Iterator[None]:
-    """Turn whatever a parser raises on this file into a message that names it."""
-    if not path.is_file():
-        cause = "is a folder, not a file" if path.is_dir() else "does not exist"
-        raise ZslError(f"{path} {cause}. Give the path of {form}.")
-    try:
-        yield
-    except (ZslError, Warning):
-        raise
-    except MemoryError as error:
+def check_description_size(path: Path, classes: int, width: int) -> None:
+    if classes * width > MAX_DESCRIPTION_CELLS:
         raise ZslError(
-            f"{path} is too large for the memory that is free. Large features can be saved "
-            "as features.npy in a table folder, which is read in batches."
-        ) from error
-    except PermissionError as error:
-        raise ZslError(f"{path} can't be opened: permission denied.") from error
-    except Exception as error:  # parsers fail on damaged bytes with every type of exception
-        raise ZslError(
-            f"{path} is damaged, or is not {form} ({error}). Save or fetch it again."
-        ) from error
+            f"{path}: {classes:,} classes of {width:,} values each are over the limit of "
+            f"{MAX_DESCRIPTION_CELLS:,}. Leave columns with many categories out."
+        )

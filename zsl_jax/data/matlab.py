@@ -4,16 +4,16 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
-import pymatreader
-import scipy.sparse
 
-from zsl_jax.data.limits import check_declared, reading
-from zsl_jax.errors import ZslError, did_you_mean
+from zsl_jax.data.faults import missing_key, reading
+from zsl_jax.data.limits import check_declared
 
 _FORM = "a MATLAB file"
 
 
 def variable_shapes(path: Path) -> dict[str, tuple[int, ...]]:
+    import pymatreader  # slow to import, and needed for these files alone
+
     with reading(path, _FORM):
         return {name: tuple(shape) for name, shape, _ in pymatreader.whosmat(path)}
 
@@ -22,11 +22,13 @@ def read_variables(
     path: Path, required: Iterable[str], optional: Iterable[str] = ()
 ) -> dict[str, np.ndarray]:
     """Numbers keep their axes of length 1. Text, and cells of text, become vectors."""
+    import pymatreader
+
     shapes = variable_shapes(path)
     for name in required:
         if name not in shapes:
             raise missing_key(path, name, shapes)
-    wanted = [name for name in (*required, *optional) if name in shapes]
+    wanted = [name for name in dict.fromkeys((*required, *optional)) if name in shapes]
     for name in wanted:
         check_declared(path, repr(name), shapes[name], item_bytes=4)
     with reading(path, _FORM):
@@ -34,18 +36,10 @@ def read_variables(
         return {name: _as_array(values[name], shapes[name]) for name in wanted}
 
 
-def missing_key(path: Path, name: str, found: Iterable[str]) -> ZslError:
-    listed = ", ".join(found) or "nothing"
-    return ZslError(
-        f"{path} has no {name!r}: it holds {listed}.{did_you_mean(name, found)} "
-        f"Save it again with {name!r} in it."
-    )
-
-
 def _as_array(value: object, shape: tuple[int, ...]) -> np.ndarray:
     if value is None:
         return np.zeros(0)
-    if isinstance(value, scipy.sparse.spmatrix | scipy.sparse.sparray):
+    if hasattr(value, "toarray"):  # a sparse matrix
         return value.toarray()
     array = np.asarray(value)
     is_numeric = array.dtype.kind in "biuf" and array.size == np.prod(shape)

@@ -41,17 +41,18 @@ def match_classes(
 ) -> Int[np.ndarray, " names"]:
     """Each name's place in `class_names`. `where` opens the message about one that has none."""
     find = name_finder(class_names)
-    ids = []
-    for name in map(tidy, names):
-        places = find(name)
-        if not places:
-            hint = did_you_mean(name, class_names) or f" The classes are {some_of(class_names)}."
-            raise ZslError(f"{where}: there is no class {name!r}.{hint}")
-        if len(places) > 1:
-            rivals = some_of([class_names[place] for place in places])
-            raise ZslError(f"{where}: {name!r} could be any of {rivals}. Spell it exactly.")
-        ids.append(places[0])
+    ids = [only_place(name, find(name), class_names, where) for name in map(tidy, names)]
     return np.array(ids, dtype=np.int64)
+
+
+def only_place(name: str, places: list[int], class_names: Sequence[str], where: str) -> int:
+    if not places:
+        hint = did_you_mean(name, class_names) or f" The classes are {some_of(class_names)}."
+        raise ZslError(f"{where}: there is no class {name!r}.{hint}")
+    if len(places) > 1:
+        rivals = some_of([class_names[place] for place in places])
+        raise ZslError(f"{where}: {name!r} could be any of {rivals}. Spell it exactly.")
+    return places[0]
 
 
 def split_list(names: str | Iterable[object] | None, known: Sequence[str]) -> list[str]:

@@ -1,0 +1,102 @@
+"""Rows of text cells, out of CSV files and workbooks and into CSV files."""
+
+import contextlib
+import csv
+import re
+import zipfile
+from collections.abc import Generator, Iterable, Sequence
+from pathlib import Path
+from typing import Any, TextIO
+
+from zsl_jax.data.faults import reading
+from zsl_jax.data.limits import check_declared
+from zsl_jax.errors import ZslError
+
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
+_SAMPLE_BYTES = 2**20
+_MAX_CELL_CHARACTERS = 2**26
+_FORMULA = re.compile(r"'*[=+\-@]")
+
+
+def open_text(path: Path) -> TextIO:
+    from bs4 import UnicodeDammit  # slow to import, and needed for text alone
+
+    with path.open("rb") as file:
+        head = file.read(_SAMPLE_BYTES) + file.readline(_SAMPLE_BYTES)
+    if len(head) > _SAMPLE_BYTES:
+        head = head[: len(head) // 2 * 2]  # whole UTF-16 characters
+    text = UnicodeDammit(head, user_encodings=["utf-8", "windows-1252"])
+    if "\0" in (text.unicode_markup or ""):
+        raise ZslError(f"{path} is not a text file. Save it as CSV in UTF-8, or as .xlsx.")
+    return path.open(encoding=text.original_encoding, newline="")
+
+
+def csv_rows(path: Path, delimiter: str, *, strict: bool = True) -> Generator[list[str]]:
+    csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_CHARACTERS))
+    with reading(path, "a table in UTF-8"), open_text(path) as file:
+        if file.read(1) != "\ufeff":
+            file.seek(0)
+        number = 1
+        try:
+            for cells in csv.reader(
+                file, delimiter=delimiter, skipinitialspace=True, strict=strict
+            ):
+                yield cells
+                number += 1
+        except csv.Error as error:
+            raise ZslError(
+                f"{path}, row {number}: a quotation mark is not closed at the end of its cell "
+                f'({error}). Close it, and write a mark inside a quoted cell as "".'
+            ) from error
+
+
+def sheet_names(path: Path) -> list[str]:
+    with _workbook(path) as book:
+        return [sheet.title for sheet in book.worksheets if sheet.sheet_state == "visible"]
+
+
+def sheet_rows(path: Path, name: str) -> Generator[list[str]]:
+    with _workbook(path) as book:
+        sheet = book[name]
+        sheet.reset_dimensions()  # the declared size is often wrong, and may be absurd
+        for row in sheet.iter_rows():
+            yield [_shown(cell) for cell in row]
+
+
+@contextlib.contextmanager
+def _workbook(path: Path) -> Generator[Any]:
+    import openpyxl  # slow to import, and needed for workbooks alone
+
+    with reading(path, "an .xlsx workbook"):
+        with zipfile.ZipFile(path) as archive:
+            unpacked = sum(member.file_size for member in archive.infolist())
+        check_declared(path, "the size of its contents", (unpacked // 1024, 1024), item_bytes=1)
+        book = openpyxl.load_workbook(path, read_only=True, data_only=True)
+        with contextlib.closing(book):
+            yield book
+
+
+def _shown(cell: Any) -> str:
+    if type(cell.value) is int and set(cell.number_format) == {"0"}:
+        return str(cell.value).zfill(len(cell.number_format))  # 7 shown as 007
+    return "" if cell.value is None else str(cell.value)
+
+
+def cell_text(cell: str) -> str:
+    """A cell's text, without the apostrophe that kept a spreadsheet from computing it."""
+    text = cell.strip()
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+def write_rows(file: TextIO, rows: Iterable[Sequence[object]]) -> None:
+    """Write CSV to a file opened with `newline=""`.
+
+    Text that begins with = + - or @ gets an apostrophe, so that a spreadsheet doesn't run it as
+    a formula. The table reader takes it off again. Pass numbers as numbers, not as text.
+    """
+    csv.writer(file, lineterminator="\n").writerows(map(_guarded, row) for row in rows)
+
+
+def _guarded(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell.lstrip()) else cell

@@ -1,0 +1,146 @@
+"""A table with a row for each class, still as text."""
+
+import collections
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float64
+
+from zsl_jax.data.cells import cell_text
+from zsl_jax.data.names import fold, name_finder, some_of, split_list, tidy
+from zsl_jax.data.numerals import decimal_marks, read_numbers
+from zsl_jax.data.table import Row, Table, open_table
+from zsl_jax.errors import ZslError, did_you_mean
+
+_SUMMARY_ROWS = ("total", "totals", "grand total", "sum", "mean", "average")
+
+
+@dataclasses.dataclass(frozen=True)
+class ClassTable:
+    """`columns` holds, by header, each class's cell. `scaled` and `fill_blanks` say how to read."""
+
+    path: Path
+    names: tuple[str, ...]
+    row_numbers: Sequence[int]
+    columns: dict[str, list[str]]
+    delimiter: str | None = ","
+    class_column: str = "class"
+    ignored: tuple[str, ...] = ()
+    scaled: bool = True
+    fill_blanks: bool = False
+
+    def header(self, name: str) -> str:
+        """A column's header as this table spells it."""
+        if places := self._find(name):
+            return self._headers[places[0]]
+        raise ZslError(
+            f"{self.path} has no column {name!r}: it has {some_of(self._headers)}."
+            f"{did_you_mean(name, self._headers)} Add or rename the column."
+        )
+
+    def column(self, name: str) -> list[str]:
+        return self.columns[self.header(name)]
+
+    def where(self, place: int, header: str) -> str:
+        return (
+            f"{self.path}, row {self.row_numbers[place]} ({self.names[place]}), column {header!r}"
+        )
+
+    def numbers(self, header: str) -> Float64[np.ndarray, " classes"]:
+        """A column's values, with NaN where there is no number."""
+        where = functools.partial(self.where, header=header)
+        return read_numbers(self.columns[header], self.delimiter, self._marks, where)
+
+    @functools.cached_property
+    def _headers(self) -> list[str]:
+        return list(self.columns)
+
+    @functools.cached_property
+    def _find(self) -> Callable[[object], list[int]]:
+        return name_finder(self._headers)
+
+    @functools.cached_property
+    def _marks(self) -> frozenset[str]:
+        return decimal_marks(list(itertools.chain(*self.columns.values())))
+
+
+def read_class_table(
+    path: str | Path,
+    class_column: str | None = None,
+    ignore_columns: str | Iterable[str] | None = None,
+    known_names: Iterable[str] = (),
+) -> ClassTable:
+    """Names that differ only in letter case are one class, unless `known_names` has both."""
+    table = open_table(Path(path), (class_column, "class"))
+    key, rows = table.class_column(class_column), list(table.rows())
+    if not rows:
+        raise ZslError(f"{path} has a header but no classes. Add a row for each class.")
+    ignored = [_ignored(table, name) for name in split_list(ignore_columns, table.header)]
+    skipped = {key, table.find("id"), table.row_labels(), *ignored}
+    columns = _columns(table, rows, skipped)
+    if not columns:
+        raise ZslError(f"{path} has only class names. Add columns that describe the classes.")
+    return ClassTable(
+        path=table.path,
+        names=_names(table, rows, key, set(known_names)),
+        row_numbers=[row.number for row in rows],
+        columns=columns,
+        delimiter=table.delimiter,
+        class_column=table.header[key],
+        ignored=tuple(table.header[place] for place in ignored),
+    )
+
+
+def _ignored(table: Table, name: str) -> int:
+    place = table.find(name)
+    if place is None:
+        raise ZslError(
+            f"--ignore-columns: {table.path} has no column {name!r}."
+            f"{did_you_mean(name, table.header) or f' It has {some_of(table.header)}.'}"
+        )
+    return place
+
+
+def _columns(table: Table, rows: list[Row], skipped: set[int | None]) -> dict[str, list[str]]:
+    columns, folded = {}, set()
+    for place, header in enumerate(table.header):
+        cells = [cell_text(row.cells[place]) for row in rows]
+        if place in skipped or not (header or any(cells)):
+            continue
+        if not header:
+            raise ZslError(
+                f"{table.where(table.header_row, place)}: the column has no header. Name it."
+            )
+        if fold(header) in folded:
+            table.find(header)  # which refuses a header that is given twice
+        folded.add(fold(header))
+        columns[header] = cells
+    return columns
+
+
+def _names(table: Table, rows: list[Row], key: int, known: set[str]) -> tuple[str, ...]:
+    names = tuple(tidy(cell_text(row.cells[key])) for row in rows)
+    first_rows: dict[str, int] = {}
+    spellings = collections.defaultdict(set)
+    for name in names:
+        spellings[fold(name)].add(name)
+    for name, row in zip(names, rows, strict=True):
+        where = table.where(row.number, key)
+        if not name:
+            raise ZslError(f"{where}: the class name is empty. Name the class, or remove the row.")
+        identity = name if spellings[fold(name)] <= known else fold(name)
+        first = first_rows.setdefault(identity, row.number)
+        if first != row.number:
+            raise ZslError(
+                f"{where}: the class {name!r} is given twice, here and in row {first}. Keep one."
+            )
+    if fold(names[-1]).rstrip(":") in _SUMMARY_ROWS and fold(names[-1]) not in map(fold, known):
+        raise ZslError(
+            f"{table.where(rows[-1].number, key)}: {names[-1]!r} looks like a summary of the "
+            "rows above. Remove the row or, if it is a class, move it up."
+        )
+    return names

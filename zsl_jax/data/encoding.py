@@ -1,0 +1,107 @@
+"""The encoding: how a class table becomes descriptions. A model stores it for later tables."""
+
+import dataclasses
+import json
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float32, Int
+
+from zsl_jax.data.arrays import as_float32, check_finite
+from zsl_jax.data.class_table import ClassTable
+from zsl_jax.data.faults import warn
+from zsl_jax.data.limits import check_description_size
+from zsl_jax.data.names import fold, some_of
+from zsl_jax.data.traits import encode_trait, fit_trait, trait_numbers
+from zsl_jax.errors import ZslError, ZslWarning
+
+Encoding = Mapping[str, Any]
+
+
+def fit_encoding(table: ClassTable, seen: Int[np.ndarray, " seen"]) -> Encoding:
+    """`seen` are rows of the table. Only they count, so that the others can't move any weight."""
+    traits = [fit_trait(table, header, seen) for header in table.columns]
+    width = sum(len(trait.get("categories", [None])) for trait in traits)
+    check_description_size(table.path, len(table.names), width)
+    return {
+        "class_column": table.class_column,
+        "ignored": list(table.ignored),
+        "scaled": table.scaled,
+        "fill_blanks": table.fill_blanks,
+        "columns": traits,
+    }
+
+
+def plain_encoding(table: ClassTable) -> Encoding:
+    """Every column as a number, as it stands: for a model that was trained on arrays."""
+    if table.fill_blanks:
+        raise ZslError(
+            "--fill-blanks needs a model that was trained on a table: this one has no means of "
+            f"the columns to fill with. Fill the blanks in {table.path} yourself."
+        )
+    traits = [{"name": header, "scale": None, "yes_no": True} for header in table.columns]
+    return {"ignored": [], "fill_blanks": False, "columns": traits}
+
+
+def encode(table: ClassTable, encoding: Encoding) -> Float32[np.ndarray, "classes attributes"]:
+    """Columns are matched by name, so their order doesn't matter."""
+    table = dataclasses.replace(table, fill_blanks=table.fill_blanks or encoding["fill_blanks"])
+    traits = encoding["columns"]
+    descriptions = as_float32(np.hstack([encode_trait(table, trait) for trait in traits]))
+    check_finite(descriptions, f"{table.path}: the descriptions")
+    known = {fold(name) for name in (*encoding["ignored"], *(trait["name"] for trait in traits))}
+    if extra := [header for header in table.columns if fold(header) not in known]:
+        message = f"{table.path}: the model was trained without {some_of(extra)}: left out."
+        warn(message)
+    return descriptions
+
+
+def plain_cells(
+    table: ClassTable, encoding: Encoding, class_names: Sequence[str]
+) -> dict[str, list[Any]]:
+    """The columns that count, for these classes, with numbers in their own units."""
+    row_of = {name: row for row, name in enumerate(table.names)}
+    columns = {}
+    for trait in encoding["columns"]:
+        cells: list[Any] = table.columns[table.header(trait["name"])]
+        if "categories" not in trait:
+            cells = ["" if np.isnan(n) else n for n in trait_numbers(table, trait).tolist()]
+        columns[trait["name"]] = [cells[row_of[name]] for name in class_names]
+    return columns
+
+
+def pack_table(table: ClassTable, encoding: Encoding, class_names: Sequence[str]) -> str:
+    """A table as one string, so that a file of arrays can carry it beside its descriptions."""
+    return json.dumps({"encoding": encoding, "columns": plain_cells(table, encoding, class_names)})
+
+
+def unpack_table(
+    path: Path,
+    packed: str,
+    class_names: tuple[str, ...],
+    descriptions: Float32[np.ndarray, "classes attributes"],
+) -> ClassTable | None:
+    """The table, unless someone has changed the descriptions since it was packed."""
+    try:
+        parts = json.loads(packed)
+        encoding = parts["encoding"]
+        table = ClassTable(
+            path,
+            class_names,
+            range(2, len(class_names) + 2),
+            {header: list(map(str, cells)) for header, cells in parts["columns"].items()},
+            **{key: encoding[key] for key in ("class_column", "scaled", "fill_blanks")},
+            ignored=tuple(encoding["ignored"]),
+        )
+        with warnings.catch_warnings(action="ignore", category=ZslWarning):
+            encoded = encode(table, encoding)
+    except (ValueError, LookupError, TypeError, AttributeError):
+        encoded = np.zeros(0, np.float32)
+    if encoded.shape == descriptions.shape and np.allclose(encoded, descriptions):
+        return table
+    message = f"{path}: 'traits' no longer agrees with the descriptions, so it is left out."
+    warn(message)
+    return None

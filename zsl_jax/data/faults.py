@@ -1,0 +1,54 @@
+"""Messages that every reader needs."""
+
+import contextlib
+import warnings
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from zsl_jax.errors import ZslError, ZslWarning, did_you_mean
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, ZslWarning, stacklevel=3)
+
+
+@contextlib.contextmanager
+def reading(path: Path, form: str) -> Iterator[None]:
+    """Turn whatever a parser raises on this file into a message that names it."""
+    if not path.is_file():
+        cause = "is a folder, not a file" if path.is_dir() else "does not exist"
+        raise ZslError(f"{path} {cause}. Give the path of {form}.")
+    try:
+        yield
+    except (ZslError, Warning):
+        raise
+    except MemoryError as error:
+        raise ZslError(
+            f"{path} is too large for the memory that is free. Large features can be saved "
+            "as features.npy in a table folder, which is read in batches."
+        ) from error
+    except PermissionError as error:
+        raise ZslError(f"{path} can't be opened: permission denied.") from error
+    except Exception as error:  # parsers fail on damaged bytes with every type of exception
+        raise ZslError(
+            f"{path} is damaged, or is not {form} ({error}). Save or fetch it again."
+        ) from error
+
+
+@contextlib.contextmanager
+def blaming(place: object) -> Iterator[None]:
+    """Open the message of a check that knows no files with the place that it concerns."""
+    try:
+        yield
+    except ZslError as error:
+        if str(error).startswith(str(place)):
+            raise
+        raise ZslError(f"{place}: {error}") from None
+
+
+def missing_key(path: Path, name: str, found: Iterable[str]) -> ZslError:
+    listed = ", ".join(found) or "nothing"
+    return ZslError(
+        f"{path} has no {name!r}: it holds {listed}.{did_you_mean(name, found)} "
+        f"Save it again with {name!r} in it."
+    )

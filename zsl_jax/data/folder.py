@@ -1,0 +1,166 @@
+"""DATA as a table folder: `samples.csv`, `classes.csv` and perhaps `features.npy`."""
+
+import dataclasses
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Int, Num
+
+from zsl_jax.data.arrays import as_matrix, check_length
+from zsl_jax.data.cells import TABLE_SUFFIXES, cell_text
+from zsl_jax.data.contents import Contents
+from zsl_jax.data.faults import blaming, reading, warn
+from zsl_jax.data.labels import BLANK, UNLABELLED, distinct_names, split_code
+from zsl_jax.data.names import some_of, tidy
+from zsl_jax.data.npy import map_npy
+from zsl_jax.data.samples import SampleTable, open_samples
+from zsl_jax.data.table import Row
+from zsl_jax.errors import ZslError
+
+FEATURES_FILE = "features.npy"
+SETTINGS_FILE = "dataset.json"
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """What the tables have no place for. `zsl data convert` writes it to `dataset.json`."""
+
+    class_order: tuple[str, ...] = ()
+    validation_classes: tuple[str, ...] = ()
+    encoder: str | None = None
+    scaled: bool = True
+    fill_blanks: bool = False
+
+
+def read_settings(folder: Path) -> Settings:
+    path = folder / SETTINGS_FILE
+    if not path.exists():
+        return Settings()
+    with reading(path, "the settings of a table folder"):
+        given = Settings(**json.loads(path.read_bytes()))
+        return dataclasses.replace(
+            given,
+            class_order=tuple(map(tidy, given.class_order)),
+            validation_classes=tuple(map(tidy, given.validation_classes)),
+        )
+
+
+def find_table(folder: Path, stem: str) -> Path | None:
+    names = {stem + suffix for suffix in TABLE_SUFFIXES if suffix != ".txt"}
+    found = sorted(path for path in folder.iterdir() if path.name.lower() in names)
+    if len(found) > 1:
+        listed = some_of([path.name for path in found])
+        raise ZslError(f"{folder} has {listed}, which may differ. Move all but one away.")
+    return found[0] if found else None
+
+
+def find_array(folder: Path) -> Path | None:
+    return folder / FEATURES_FILE if (folder / FEATURES_FILE).exists() else None
+
+
+def read_folder(table: Path, features: Path | None, class_column: str | None) -> Contents:
+    samples = open_samples(table, class_column, labelled=True)
+    features = features or find_array(table.parent)
+    columns = _Columns(samples)
+    if features:
+        matrix = as_matrix(map_npy(features), f"{features}: features")
+        for row in rows_beside(samples, features, len(matrix)):
+            columns.add(row)
+    else:
+        matrix = _table_features(samples, columns)
+    settings = read_settings(table.parent)
+    labels, names = distinct_names(np.array(columns.labels, dtype=object))
+    return Contents(
+        features=matrix,
+        labels=labels,
+        class_names=names,
+        split=None if samples.split is None else columns.split_codes(labels),
+        validation_classes=settings.validation_classes,
+        ids=None if samples.id is None else tuple(columns.ids),
+        encoder=settings.encoder,
+        class_order=settings.class_order,
+        places=columns.first_places(labels, names),
+    )
+
+
+def rows_beside(samples: SampleTable, features: Path, count: int) -> Iterator[Row]:
+    """The table's rows, of which there must be one for each row of the array."""
+    table = samples.table
+    if samples.features:
+        extra = some_of([table.header[place] for place in samples.features])
+        warn(f"{table.path}: the features are those of {features.name}, so {extra} is left out.")
+    # In a table of one column, an unlabelled sample is an empty line.
+    keep_empty = len(table.header) == 1 and sum(1 for _ in table.rows()) < count
+    found = 0
+    for found, row in enumerate(table.rows(keep_empty=keep_empty), 1):
+        if found <= count:
+            yield row
+    check_length(range(found), str(table.path), count, str(features))
+
+
+def require_features(samples: SampleTable) -> None:
+    if not samples.features:
+        raise ZslError(
+            f"{samples.table.path} has no feature columns, and there is no {FEATURES_FILE} "
+            "beside it. Add one or the other."
+        )
+
+
+def _table_features(
+    samples: SampleTable, columns: "_Columns"
+) -> Num[np.ndarray, "samples features"]:
+    require_features(samples)
+    parts = []
+    for rows, batch in samples.batches():
+        parts.append(batch)
+        for row in rows:
+            columns.add(row)
+    if not parts:
+        raise ZslError(f"{samples.table.path} has a header but no samples. Add a row for each.")
+    return np.concatenate(parts)
+
+
+class _Columns:
+    """The text columns of a table of samples, gathered row by row."""
+
+    def __init__(self, samples: SampleTable) -> None:
+        self.samples = samples
+        self.numbers: list[int] = []
+        self.labels: list[str] = []
+        self.ids: list[str] = []
+        self.splits: list[str] = []
+        kept = [(samples.label, self.labels), (samples.id, self.ids), (samples.split, self.splits)]
+        self._kept = [(place, cells) for place, cells in kept if place is not None]
+
+    def add(self, row: Row) -> None:
+        self.numbers.append(row.number)
+        for place, cells in self._kept:
+            cells.append(cell_text(row.cells[place]))
+
+    def first_places(
+        self, labels: Int[np.ndarray, " samples"], names: tuple[str, ...]
+    ) -> dict[str, str]:
+        firsts = zip(*np.unique(labels, return_index=True), strict=True)
+        column = self.samples.label
+        return {names[label]: self._where(at, column) for label, at in firsts if label >= 0}
+
+    def split_codes(
+        self, labels: Int[np.ndarray, " samples"]
+    ) -> Int[np.ndarray, " samples"] | None:
+        places, words = distinct_names(np.array(self.splits, dtype=object))
+        if not words:
+            return None
+        codes = []
+        for place, word in enumerate(words):
+            with blaming(self._where((places == place).argmax(), self.samples.split)):
+                codes.append(split_code(word))
+        split = np.array([*codes, BLANK])[places]
+        if (undecided := (split == BLANK) & (labels != UNLABELLED)).any():
+            where = self._where(undecided.argmax(), self.samples.split)
+            raise ZslError(f"{where}: the cell is empty. Write 'train' or 'test'.")
+        return split
+
+    def _where(self, sample: int | np.integer, column: int | None) -> str:
+        return self.samples.table.where(self.numbers[sample], column or 0)

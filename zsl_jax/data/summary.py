@@ -1,0 +1,86 @@
+"""What was understood of the data, in words."""
+
+import collections
+from collections.abc import Iterable
+
+import numpy as np
+
+from zsl_jax.data.dataset import Dataset
+from zsl_jax.data.encoding import Encoding
+from zsl_jax.data.faults import warn
+from zsl_jax.data.names import some_of
+
+
+def summarise(dataset: Dataset) -> dict[str, str]:
+    """Lines for a person to check, by topic. Warns of what is allowed but seldom meant."""
+    samples, width = dataset.features.shape
+    validation = dataset.validation_classes
+    lines = {
+        "data": dataset.name,
+        "samples": f"{samples:,}, each of {width:,} features",
+        "encoder": dataset.encoder or "",
+        "classes": f"{len(dataset.class_names):,}, each described by "
+        f"{dataset.descriptions.shape[1]:,} numbers",
+        "seen": _listed(dataset, dataset.seen),
+        "unseen": _listed(dataset, dataset.unseen),
+        "validation": "drawn from the seen classes"
+        if validation is None
+        else _listed(dataset, validation),
+        **_split_lines(dataset),
+        **(_column_lines(dataset.encoding) if dataset.encoding else {}),
+        "sha256": dataset.sha256,
+    }
+    _warn_of_twins(dataset)
+    return {topic: line for topic, line in lines.items() if line}
+
+
+def _listed(dataset: Dataset, ids: Iterable[int]) -> str:
+    names = [dataset.class_names[label] for label in ids]
+    return f"{len(names):,} ({some_of(names)})" if names else "0"
+
+
+def _split_lines(dataset: Dataset) -> dict[str, str]:
+    train, test, unlabelled = map(
+        len, (dataset.train_rows, dataset.test_rows, dataset.unlabelled_rows)
+    )
+    unseen, unused = len(dataset.pool_rows("unseen")), len(dataset.labels) - train - test
+    sizes = np.bincount(dataset.labels[dataset.train_rows], minlength=1)[dataset.seen]
+    return {
+        "training": f"{train:,} samples, {sizes.min():,} to {sizes.max():,} a class"
+        if train
+        else "none",
+        "test": f"{test - unseen:,} seen and {unseen:,} unseen samples"
+        if test
+        else "none, so a run gives validation figures only",
+        "unlabelled": f"{unlabelled:,} samples" if unlabelled else "",
+        "in no split": f"{unused - unlabelled:,} samples" if unused > unlabelled else "",
+    }
+
+
+def _column_lines(encoding: Encoding) -> dict[str, str]:
+    traits = encoding["columns"]
+    numbers = [trait["name"] for trait in traits if "categories" not in trait]
+    idle = [trait["name"] for trait in traits if trait.get("scale") == 0]
+    treatment = "scaled" if encoding["scaled"] else "as they stand"
+    return {
+        "numbers": f"{some_of(numbers)} ({treatment})" if numbers else "",
+        "categories": "; ".join(
+            f"{trait['name']}: {some_of(trait['categories'])}"
+            for trait in traits
+            if "categories" in trait
+        ),
+        "not learnt": f"{some_of(idle)} (0 in every seen class)" if idle else "",
+        "left out": some_of(encoding["ignored"]),
+        "blanks": "filled with the seen classes' mean" if encoding["fill_blanks"] else "",
+    }
+
+
+def _warn_of_twins(dataset: Dataset) -> None:
+    alike = collections.defaultdict(list)
+    for name, description in zip(dataset.class_names, dataset.descriptions, strict=True):
+        alike[description.tobytes()].append(name)
+    if twins := [some_of(names) for names in alike.values() if len(names) > 1]:
+        warn(
+            f"{dataset.name}: some classes have the same description, which can't tell them "
+            f"apart: {'; '.join(twins[:5])}. Add a trait in which they differ."
+        )

@@ -1,0 +1,145 @@
+"""A table as people save it: finds the delimiter or the sheet, and the header below any title."""
+
+import contextlib
+import dataclasses
+import functools
+import itertools
+import statistics
+from collections.abc import Callable, Generator, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from zsl_jax.data.cells import WORKBOOK_SUFFIXES, cell_text, csv_rows, sheet_names, sheet_rows
+from zsl_jax.data.faults import warn
+from zsl_jax.data.names import fold, some_of, tidy
+from zsl_jax.errors import ZslError, did_you_mean
+
+# A comma comes last, because it also stands inside numbers.
+_DELIMITERS = "\t;|,"
+_HEAD_ROWS = 50
+_ROW_LABEL_HEADERS = ("", "unnamed: 0")
+
+
+class Row(NamedTuple):
+    number: int
+    cells: list[str]
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """Rows are read from the file as they are asked for, and numbered as a spreadsheet does."""
+
+    path: Path
+    header: tuple[str, ...]
+    header_row: int
+    delimiter: str | None
+    read: Callable[[], Iterator[list[str]]]
+
+    def rows(self, *, keep_empty: bool = False) -> Iterator[Row]:
+        """The rows below the header, each as wide as it is."""
+        width = len(self.header)
+        below = itertools.islice(self.read(), self.header_row, None)
+        for number, cells in enumerate(below, self.header_row + 1):
+            if not keep_empty and not any(map(str.strip, cells)):
+                continue
+            if len(cells) != width:
+                if len(cells) == 1 and cells[0].startswith("#"):
+                    continue
+                cells = self._fitted(number, cells)
+            yield Row(number, cells)
+
+    def _fitted(self, number: int, cells: list[str]) -> list[str]:
+        width = len(self.header)
+        if _width(cells) > width:
+            raise ZslError(
+                f"{self.path}, row {number} has {_width(cells)} cells, but the header has {width}. "
+                f"Name every column, and put quotes around a cell that holds {self.delimiter!r}."
+            )
+        return (cells + [""] * width)[:width]
+
+    def find(self, name: str) -> int | None:
+        places = [place for place, title in enumerate(self.header) if fold(title) == fold(name)]
+        if len(places) > 1:
+            raise ZslError(
+                f"{self.path}, row {self.header_row}: the column {name!r} is given twice. "
+                "Rename or remove one."
+            )
+        return places[0] if places else None
+
+    def class_column(self, name: str | None) -> int:
+        """The column that the user named, or else `class`."""
+        for candidate in filter(None, (name, "class")):
+            if (place := self.find(candidate)) is not None:
+                return place
+        wanted = name or "class"
+        raise ZslError(
+            f"{self.path} has no column {wanted!r}: row {self.header_row} has "
+            f"{some_of(self.header)}.{did_you_mean(wanted, self.header)} Head the column of class "
+            "names 'class', or name it with --class-column."
+        )
+
+    def row_labels(self) -> int | None:
+        """The first column where it has no name: that is how pandas and R save row labels."""
+        return 0 if fold(self.header[0]) in _ROW_LABEL_HEADERS else None
+
+    def where(self, row: int, column: int) -> str:
+        name = repr(self.header[column]) if self.header[column] else column + 1
+        return f"{self.path}, row {row}, column {name}"
+
+
+def open_table(path: Path, keys: Sequence[str | None] = ("class",)) -> Table:
+    """A `.csv` or `.xlsx` file. A row with one of the column names in `keys` is the header."""
+    is_workbook = path.suffix.lower() in WORKBOOK_SUFFIXES
+    rows = functools.partial(sheet_rows if is_workbook else csv_rows, path)
+    peek = rows if is_workbook else functools.partial(rows, strict=False)
+    heads = {way: _head(peek(way)) for way in (sheet_names(path) if is_workbook else _DELIMITERS)}
+    heads = {way: head for way, head in heads.items() if head}
+    if not heads:
+        raise ZslError(f"{path} is empty. It needs a header and a row for each item.")
+    wanted = {fold(key) for key in keys if key}
+    keyed = {way: row for way, head in heads.items() if (row := _keyed_header(head, wanted))}
+    headers = keyed or {way: _plain_header(head) for way, head in heads.items()}
+    if is_workbook:
+        way = _first_sheet(path, list(headers))
+    elif keyed:
+        way = max(keyed, key=lambda way: len(keyed[way].cells))
+    else:
+        way = next((way for way in headers if len(headers[way].cells) > 1), ",")
+    header = tuple(tidy(cell_text(cell)) for cell in headers[way].cells)
+    delimiter = None if is_workbook else way
+    return Table(path, header, headers[way].number, delimiter, functools.partial(rows, way))
+
+
+def _width(cells: list[str]) -> int:
+    return next((n for n in range(len(cells), 0, -1) if cells[n - 1].strip()), 0)
+
+
+def _head(rows: Generator[list[str]]) -> list[Row]:
+    """The first rows that hold anything, without their empty ends."""
+    with contextlib.closing(rows):
+        trimmed = (Row(number, cells[: _width(cells)]) for number, cells in enumerate(rows, 1))
+        return list(itertools.islice((row for row in trimmed if row.cells), _HEAD_ROWS))
+
+
+def _keyed_header(head: list[Row], keys: set[str]) -> Row | None:
+    """The widest row that has a key, since a title may have one too."""
+    longest = max(map(len, keys), default=0)
+    keyed = [
+        row
+        for row in head
+        if any(fold(cell) in keys for cell in row.cells if len(cell.strip()) <= 2 * longest)
+    ]
+    return max(keyed, key=lambda row: len(row.cells), default=None)
+
+
+def _plain_header(head: list[Row]) -> Row:
+    """The first row about as wide as most rows are: a title is narrower."""
+    usual = statistics.median_high(len(row.cells) for row in head)
+    return next(row for row in head if len(row.cells) >= min(usual, max(usual - 1, 2)))
+
+
+def _first_sheet(path: Path, sheets: list[str]) -> str:
+    if len(sheets) > 1:
+        message = f"{path} has tables on the sheets {some_of(sheets)}. Only the first is read."
+        warn(message)
+    return sheets[0]
