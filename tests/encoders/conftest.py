@@ -1,7 +1,10 @@
+import json
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
+import onnxruntime
 import pytest
 from PIL import Image
 from safetensors.numpy import save_file
@@ -33,3 +36,56 @@ def photos(tmp_path):
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(rng.integers(256, size=(5, 7, 3), dtype=np.uint8)).save(path)
     return tmp_path / "photos"
+
+
+VOCABULARY = ["[UNK]", "[CLS]", "[SEP]", "striped", "horse", "grey", "dog"]
+
+
+class OneHotSession:
+    """Stands in for the network: a token's state is its one-hot, so a description counts words."""
+
+    def __init__(self, path, providers):
+        pass
+
+    def get_inputs(self):
+        return [SimpleNamespace(name="input_ids")]
+
+    def get_outputs(self):
+        return [SimpleNamespace(name="last_hidden_state")]
+
+    def run(self, outputs, inputs):
+        assert inputs["input_ids"].shape[1] <= 256
+        return [np.eye(len(VOCABULARY), dtype=np.float32)[inputs["input_ids"]]]
+
+
+@pytest.fixture
+def word_counter(tmp_path, monkeypatch):
+    """A model folder whose tokenizer, like the default's, asks for a cut and for padding."""
+    tokenizer = {
+        "version": "1.0",
+        "truncation": {
+            "direction": "Right",
+            "max_length": 8,
+            "strategy": "LongestFirst",
+            "stride": 0,
+        },
+        "padding": {
+            "strategy": {"Fixed": 8},
+            "direction": "Right",
+            "pad_id": 0,
+            "pad_type_id": 0,
+            "pad_token": "[UNK]",
+        },
+        "pre_tokenizer": {"type": "Whitespace"},
+        "post_processor": {"type": "BertProcessing", "cls": ["[CLS]", 1], "sep": ["[SEP]", 2]},
+        "model": {
+            "type": "WordLevel",
+            "vocab": {word: place for place, word in enumerate(VOCABULARY)},
+            "unk_token": "[UNK]",
+        },
+    }
+    (tmp_path / "model/onnx").mkdir(parents=True)
+    (tmp_path / "model/onnx/model.onnx").touch()
+    (tmp_path / "model/tokenizer.json").write_text(json.dumps(tokenizer))
+    monkeypatch.setattr(onnxruntime, "InferenceSession", OneHotSession)
+    return tmp_path / "model"

@@ -42,3 +42,38 @@ def images(
         f"Wrote {out}. Images: {count}, classes: {len(set(result.labels) - {''})}, "
         f"unlabelled: {result.labels.count('')}, features: {width}."
     )
+
+
+@app.command()
+def text(
+    file: Annotated[Path, typer.Argument(help="A table with the columns class and text.")],
+    out: Annotated[Path, typer.Option(metavar="FILE.csv", help="The descriptions to write.")],
+    class_column: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The column of class names.")
+    ] = None,
+    text_column: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The column of texts.")
+    ] = None,
+    model: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME|DIR", help="An ONNX sentence encoder on huggingface.co, or its folder."
+        ),
+    ] = "Xenova/all-MiniLM-L6-v2",
+    overwrite: Overwrite = False,
+) -> None:
+    """Encode a text about each class with a pretrained sentence encoder."""
+    from zsl_jax.encoders import embed_text
+
+    with progress_bar() as report:
+        result = embed_text(
+            file,
+            out,
+            class_column=class_column,
+            text_column=text_column,
+            model=model,
+            overwrite=overwrite,
+            progress=report,
+        )
+    count, width = result.descriptions.shape
+    typer.echo(f"Wrote {out}. Classes: {count}, numbers for each: {width}.")

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from zsl_jax.data.names import some_of
 from zsl_jax.errors import ZslError, ZslWarning
 
 # HEIC can't be read, but it is a photograph, and its owner should hear how to convert it.
@@ -90,6 +91,4 @@ def _id(path: Path, root: Path) -> str:
 
 def _warn_skipped(folder: Path, kind: str, names: Sequence[str]) -> None:
     if names:
-        more = f" and {len(names) - 5} more" if len(names) > 5 else ""
-        message = f"{folder}: skipped {kind}: {', '.join(names[:5])}{more}."
-        warnings.warn(message, ZslWarning, stacklevel=2)
+        warnings.warn(f"{folder}: skipped {kind}: {some_of(names)}.", ZslWarning, stacklevel=2)

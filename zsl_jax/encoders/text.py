@@ -1,0 +1,109 @@
+"""A table of texts about classes to a table of descriptions."""
+
+import dataclasses
+import warnings
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float32
+
+from zsl_jax.data import read_class_table, write_rows
+from zsl_jax.data.class_table import ClassTable
+from zsl_jax.data.names import fold, some_of, tidy
+from zsl_jax.encoders.output import check_output, replacing
+from zsl_jax.encoders.sentences import SentenceEncoder
+from zsl_jax.encoders.sources import Progress, no_progress
+from zsl_jax.errors import ZslError, ZslWarning
+
+DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+_MOST_UNKNOWN_SHARE = 0.2
+# The letters of what R, pandas and spreadsheets write for a missing value, and of a bare number.
+_NO_WORDS = ("", "na", "nan", "null", "none")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class TextDescriptions:
+    """A row of unit length per class, in the table's order."""
+
+    descriptions: Float32[np.ndarray, "classes width"]
+    class_names: tuple[str, ...]
+
+
+def embed_text(
+    file: str | Path,
+    out: str | Path | None = None,
+    *,
+    class_column: str | None = None,
+    text_column: str | None = None,
+    model: str | Path = DEFAULT_MODEL,
+    overwrite: bool = False,
+    progress: Progress = no_progress,
+) -> TextDescriptions:
+    """Encode a table with the columns `class` and `text`, and write the CSV file `out` if given.
+
+    Where the table has one column beside the classes, that is the text, whatever its header.
+    `model` is a sentence encoder in ONNX form: its name on the hub, or a local folder.
+    """
+    if out is not None:
+        if Path(out).resolve() == Path(file).resolve():
+            raise ZslError(f"{out}: the output would replace your texts. Choose another name.")
+        check_output(Path(out), ".csv", overwrite=overwrite)
+    table = read_class_table(file, class_column)
+    texts = _texts(table, text_column)
+    descriptions = _encode(SentenceEncoder(str(model), progress), table, texts, progress)
+    result = TextDescriptions(descriptions, table.names)
+    if out is not None:
+        _write(Path(out), result)
+    return result
+
+
+def _texts(table: ClassTable, column: str | None) -> list[str]:
+    header = table.header(column) if column else _text_header(table)
+    for place, text in enumerate(table.columns[header]):
+        if "".join(filter(str.isalpha, fold(text))) in _NO_WORDS:
+            raise ZslError(
+                f"{table.where(place, header)}: {text!r} is no text. "
+                "Describe the class in words, or remove the row."
+            )
+    return [tidy(text) for text in table.columns[header]]
+
+
+def _text_header(table: ClassTable) -> str:
+    headers = list(table.columns)
+    if len(headers) == 1:
+        return headers[0]
+    if "text" not in map(fold, headers):
+        raise ZslError(
+            f"{table.path} has no column 'text': it has {some_of(headers)}. "
+            "Head the column of texts 'text', or name it with --text-column."
+        )
+    headers.remove(header := table.header("text"))
+    message = f"{table.path}: only the column {header!r} is encoded, not {some_of(headers)}."
+    warnings.warn(message, ZslWarning, stacklevel=2)
+    return header
+
+
+def _encode(
+    encoder: SentenceEncoder, table: ClassTable, texts: list[str], progress: Progress
+) -> Float32[np.ndarray, "classes width"]:
+    rows, foreign = [], []
+    for name, text in zip(table.names, texts, strict=True):
+        tokens = encoder.tokenize(text)
+        if encoder.unknown_share(tokens) > _MOST_UNKNOWN_SHARE:
+            foreign.append(name)
+        rows.append(encoder.encode(tokens))
+        progress("Encoding texts", len(rows), len(texts))
+    if foreign:
+        message = (
+            f"{table.path}: much of the text of {some_of(foreign)} is outside the model's "
+            "vocabulary. Translate it, or choose a --model that knows its language."
+        )
+        warnings.warn(message, ZslWarning, stacklevel=2)
+    return np.stack(rows)
+
+
+def _write(out: Path, result: TextDescriptions) -> None:
+    header = ["class", *(f"text{n + 1}" for n in range(result.descriptions.shape[1]))]
+    rows = ([name, *row] for name, row in zip(result.class_names, result.descriptions, strict=True))
+    with replacing(out) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        write_rows(file, [header, *rows])
