@@ -1,0 +1,113 @@
+"""Balancing seen against unseen classes, and turning scores into probabilities.
+
+A refitted model scores on another scale than the one that was validated. So calibration works on
+standard scores: each sample's scores less their mean over the seen classes, divided by the spread
+that such scores have on the model's own training samples.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Bool, Float, Int
+
+from zsl_jax.core.metrics import Curve, finalists, harmonic_mean, seen_unseen_curve
+from zsl_jax.core.numerics import masked_mean, nonzero
+
+SCALES = (0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.15, 1.3)
+# Candidates are averaged, with a weight that falls by e for each such share of the best figure
+# that they lack. The very peak of a noisy curve is mostly luck.
+_SCALE_TOLERANCE = 0.005
+_BIAS_TOLERANCE = 0.01
+# With no held-out seen sample h is unknown. Its peak usually costs about this share of zsl.
+_UNSEEN_SHARE_GIVEN_UP = 0.25
+_TEMPERATURE_STEPS = 7
+
+
+class Calibration(NamedTuple):
+    """A scale and a bias for the seen classes' standard scores, and a softmax temperature."""
+
+    scale: Float[Array, ""] | float = 1.0
+    bias: Float[Array, ""] | float = 0.0
+    temperature: Float[Array, ""] | float = 1.0
+
+
+def score_spread(
+    training_scores: Float[Array, "samples classes"], seen: Bool[Array, " classes"]
+) -> Float[Array, ""]:
+    """The root mean square of training samples' centred scores over the seen classes."""
+    centred = standard_scores(training_scores, seen, 1.0)
+    return jnp.sqrt(jnp.mean(centred**2, where=seen[None]))
+
+
+def standard_scores(
+    scores: Float[Array, "samples classes"],
+    seen: Bool[Array, " classes"],
+    spread: Float[Array, ""] | float,
+) -> Float[Array, "samples classes"]:
+    """Scores in units that carry over from one fit to another. No unseen class enters the units."""
+    centre = jnp.mean(scores, axis=1, where=seen[None], keepdims=True)
+    return (scores - centre) / nonzero(jnp.asarray(spread))
+
+
+def calibrate(
+    scores: Float[Array, "samples classes"], seen: Bool[Array, " classes"], calibration: Calibration
+) -> Float[Array, "samples classes"]:
+    """Standard scores as logits: their argmax is the prediction, their softmax its probability."""
+    balanced = jnp.where(seen[None], calibration.scale * scores + calibration.bias, scores)
+    return balanced / calibration.temperature
+
+
+def fit_calibration(
+    scores: Float[Array, "samples classes"],
+    labels: Int[Array, " samples"],
+    seen: Bool[Array, " classes"],
+    mask: Bool[Array, " samples"] | None = None,
+) -> Calibration:
+    """From held-out standard scores: the scale by `ausuc`, the bias by `h`, then a temperature."""
+    best = finalists(scores, seen)
+
+    def curve(scale: Float[Array, ""]) -> Curve:
+        scaled = best._replace(seen_score=scale * best.seen_score)
+        return seen_unseen_curve(scaled, labels, seen, mask)
+
+    scales = jnp.array(SCALES)
+    areas = jax.vmap(lambda scale: curve(scale).area)(scales)
+    scale = jnp.where(areas.max() > 0, _near_best(scales, areas, _SCALE_TOLERANCE), 1.0)
+    balance = Calibration(scale, _choose_bias(curve(scale)))
+    temperature = _fit_temperature(calibrate(scores, seen, balance), labels, mask)
+    return balance._replace(temperature=temperature)
+
+
+def _near_best(
+    values: Float[Array, " candidates"], merit: Float[Array, " candidates"], tolerance: float
+) -> Float[Array, ""]:
+    return jax.nn.softmax(merit / nonzero(merit.max()) / tolerance) @ values
+
+
+def _choose_bias(curve: Curve) -> Float[Array, ""]:
+    h = harmonic_mean(curve.unseen, curve.seen)[1:-1]
+    # Tied samples share one point of the curve, which holds up to the next larger bias.
+    above = jnp.searchsorted(curve.bias, curve.bias[:-1], side="right")
+    midpoints = (curve.bias[:-1] + curve.bias.at[above].get(mode="clip")) / 2
+    given_up = jnp.argmax(curve.unseen[1:] <= (1 - _UNSEEN_SHARE_GIVEN_UP) * curve.unseen[0])
+    return jnp.where(h.max() > 0, _near_best(midpoints, h, _BIAS_TOLERANCE), curve.bias[given_up])
+
+
+def _fit_temperature(
+    scores: Float[Array, "samples classes"],
+    labels: Int[Array, " samples"],
+    mask: Bool[Array, " samples"] | None,
+) -> Float[Array, ""]:
+    """The temperature at which the mean top probability equals the accuracy."""
+    below_top = scores - scores.max(axis=1, keepdims=True)
+    accuracy = masked_mean((scores.argmax(axis=1) == labels).astype(float), mask)
+
+    def halve(bounds: Float[Array, "2"], _: None) -> tuple[Float[Array, "2"], None]:
+        middle = bounds.mean()
+        confidence = masked_mean(1 / jnp.exp(below_top / jnp.exp(middle)).sum(axis=1), mask)
+        return bounds.at[jnp.where(confidence > accuracy, 0, 1)].set(middle), None
+
+    bounds, _ = jax.lax.scan(halve, jnp.log(jnp.array([0.005, 5.0])), length=_TEMPERATURE_STEPS)
+    return jnp.exp(bounds.mean())

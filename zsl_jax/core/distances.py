@@ -1,0 +1,50 @@
+"""Distances from each sample to each prototype. A score is a distance with its sign turned."""
+
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float
+
+from zsl_jax.core.numerics import inner_products, safe_sqrt, unit_length
+
+
+def asymmetric_dot_distance(
+    samples: Float[Array, "samples size"],
+    prototypes: Float[Array, "classes size"],
+    *,
+    scale: Float[Array, "*#classes"] | float = 1.0,
+    precision: str = "float32",
+) -> Float[Array, "samples classes"]:
+    """−max(m · x·v, 0). `scale` is the paper's m: one number, or one for each class."""
+    products = inner_products(samples, prototypes, precision)
+    return -jnp.maximum(products * jnp.reshape(scale, (1, -1)), 0)
+
+
+def cosine_distance(
+    samples: Float[Array, "samples size"],
+    prototypes: Float[Array, "classes size"],
+    *,
+    precision: str = "float32",
+) -> Float[Array, "samples classes"]:
+    """1 − cos(x, v). The zero vector is at distance 1 from everything."""
+    return 1 - inner_products(unit_length(samples), unit_length(prototypes), precision)
+
+
+def squared_euclidean_distance(
+    samples: Float[Array, "samples size"],
+    prototypes: Float[Array, "classes size"],
+    *,
+    precision: str = "float32",
+) -> Float[Array, "samples classes"]:
+    """‖x − v‖², by one matrix product. Centre data that lies far from the origin first."""
+    lengths = jnp.sum(samples**2, axis=1)[:, None] + jnp.sum(prototypes**2, axis=1)[None]
+    return jnp.maximum(lengths - 2 * inner_products(samples, prototypes, precision), 0)
+
+
+def euclidean_distance(
+    samples: Float[Array, "samples size"],
+    prototypes: Float[Array, "classes size"],
+    *,
+    precision: str = "float32",
+) -> Float[Array, "samples classes"]:
+    """‖x − v‖, with a finite gradient where the two coincide."""
+    return safe_sqrt(squared_euclidean_distance(samples, prototypes, precision=precision))

@@ -1,0 +1,62 @@
+"""Probability vectors and their information measures (arXiv 2112.03134, section 4.2).
+
+Each takes scores over one set of classes, and works in log space. "Regularised" is the paper's
+word for nats divided by log₂ of the number of classes, which keeps an entropy in [0, ln 2].
+With a single class there is nothing to be unsure of, and every measure is 0.
+"""
+
+import math
+
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Bool, Float
+
+from zsl_jax.core.numerics import log_probabilities, masked_mean
+
+
+def probability_vector(scores: Float[Array, "*batch classes"]) -> Float[Array, "*batch classes"]:
+    """Eq. 1: the softmax of the scores."""
+    return jnp.exp(log_probabilities(scores))
+
+
+def regularised_cross_entropy(
+    target_scores: Float[Array, "*batch classes"], scores: Float[Array, "*batch classes"]
+) -> Float[Array, "*batch"]:
+    """−Σ p ln q / log₂ n, with p from `target_scores` and q from `scores`. It has no ceiling."""
+    if target_scores.shape != scores.shape:
+        raise ValueError(f"Scores of shapes {target_scores.shape} and {scores.shape} differ.")
+    nats = -jnp.sum(probability_vector(target_scores) * log_probabilities(scores), axis=-1)
+    return _regularise(nats, scores.shape[-1])
+
+
+def regularised_entropy(scores: Float[Array, "*batch classes"]) -> Float[Array, "*batch"]:
+    """Ĥ(p) = −Σ p ln p / log₂ n."""
+    return regularised_cross_entropy(scores, scores)
+
+
+def marginal_entropy(
+    scores: Float[Array, "samples classes"],
+    mask: Bool[Array, " samples"] | None = None,
+    *,
+    axis_name: str | None = None,
+) -> Float[Array, ""]:
+    """Ĥ of the batch's mean probability vector."""
+    marginal = masked_mean(probability_vector(scores), mask, axis_name=axis_name)
+    # A class that no sample chooses has p = 0, where the logarithm's gradient is infinite.
+    nats = -jnp.sum(marginal * jnp.log(jnp.maximum(marginal, 1e-18)))
+    return _regularise(nats, scores.shape[-1])
+
+
+def mutual_information(
+    scores: Float[Array, "samples classes"],
+    mask: Bool[Array, " samples"] | None = None,
+    *,
+    axis_name: str | None = None,
+) -> Float[Array, ""]:
+    """Ĥ(class) − Ĥ(class | sample) over the batch: Eq. 4, regularised, with its sign turned."""
+    conditional = masked_mean(regularised_entropy(scores), mask, axis_name=axis_name)
+    return marginal_entropy(scores, mask, axis_name=axis_name) - conditional
+
+
+def _regularise(nats: Float[Array, "*batch"], classes: int) -> Float[Array, "*batch"]:
+    return nats / math.log2(max(classes, 2))

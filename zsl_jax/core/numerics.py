@@ -1,0 +1,58 @@
+"""One named helper for each numerical hazard."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Bool, Float
+
+# Far below any log-probability that matters, yet a batch of them sums without overflow.
+_LOG_ZERO = -1e30
+
+
+def log_probabilities(scores: Float[Array, "*batch classes"]) -> Float[Array, "*batch classes"]:
+    """A log-softmax in at least float32 that is never -inf, so that p · log p is never NaN."""
+    scores = jnp.asarray(scores, jnp.promote_types(scores.dtype, jnp.float32))
+    return jnp.maximum(jax.nn.log_softmax(scores), _LOG_ZERO)
+
+
+def safe_sqrt(squares: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """A square root whose gradient at zero is zero, not infinite."""
+    zero = squares <= 0
+    return jnp.where(zero, 0, jnp.sqrt(jnp.where(zero, 1, squares)))
+
+
+def nonzero(divisor: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """1 in place of 0, for a quotient whose numerator is zero wherever its divisor is."""
+    return jnp.where(divisor == 0, 1, divisor)
+
+
+def unit_length(vectors: Float[Array, "*batch size"]) -> Float[Array, "*batch size"]:
+    """Each vector at length 1. The zero vector stays zero, with a finite gradient."""
+    return vectors / nonzero(safe_sqrt(jnp.sum(vectors**2, axis=-1, keepdims=True)))
+
+
+def masked_mean(
+    values: Float[Array, "samples *rest"],
+    mask: Bool[Array, " samples"] | None = None,
+    *,
+    axis_name: str | None = None,
+) -> Float[Array, "*rest"]:
+    """The mean over the samples in `mask`, on all devices along `axis_name`; 0 if there is none."""
+    if mask is None:
+        mask = jnp.ones(len(values), bool)
+    if mask.shape != values.shape[:1]:
+        raise ValueError(f"A mask of shape {mask.shape} does not fit {len(values)} samples.")
+    total = jnp.where(jnp.expand_dims(mask, range(1, values.ndim)), values, 0).sum(axis=0)
+    count = mask.sum(dtype=total.dtype)
+    if axis_name is not None:
+        total, count = jax.lax.psum((total, count), axis_name)
+    return total / nonzero(count)
+
+
+def inner_products(
+    left: Float[Array, "left size"], right: Float[Array, "right size"], precision: str = "float32"
+) -> Float[Array, "left right"]:
+    """All pairs' dot products. With "bfloat16" they are taken in that type and widened after."""
+    if precision == "bfloat16":
+        return (left.astype(jnp.bfloat16) @ right.astype(jnp.bfloat16).T).astype(jnp.float32)
+    return left @ right.T
