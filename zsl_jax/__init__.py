@@ -1,0 +1,44 @@
+"""Generalized zero-shot learning in JAX. docs/python.md lists what is public."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# Names are imported on first use, so that `zsl --help` need not wait for JAX.
+_HOMES = {
+    "api.saved": ("evaluate", "load_model", "load_run"),
+    "api.training": ("sweep", "train"),
+    "contracts": ("Classes", "Method", "Stage", "Task"),
+    "data": ("Dataset", "load"),
+    "errors": ("DivergedError", "ZslError", "ZslWarning"),
+    "methods": ("register",),
+    "model": ("Model", "Prediction"),
+    "options": ("option",),
+    "runs.run": ("Run",),
+}
+_HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
+__all__ = sorted(_HOME_OF)
+
+if TYPE_CHECKING:
+    from zsl_jax.api.saved import evaluate, load_model, load_run
+    from zsl_jax.api.training import sweep, train
+    from zsl_jax.contracts import Classes, Method, Stage, Task
+    from zsl_jax.data import Dataset, load
+    from zsl_jax.errors import DivergedError, ZslError, ZslWarning
+    from zsl_jax.methods import register
+    from zsl_jax.model import Model, Prediction
+    from zsl_jax.options import option
+    from zsl_jax.runs.run import Run
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("core", "nets", "methods"):
+        return importlib.import_module(f"{__name__}.{name}")
+    if name not in _HOME_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOME_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Everything that a command does, as one call in Python."""

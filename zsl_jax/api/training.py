@@ -1,0 +1,139 @@
+"""`train` and `sweep`: from a user's words to a plan, and from the plan to a run."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from zsl_jax.api.execution import Execution, execute
+from zsl_jax.contracts import Method, Progress
+from zsl_jax.data import Dataset, load, match_classes
+from zsl_jax.errors import ZslError
+from zsl_jax.methods import make_method
+from zsl_jax.options import option_name
+from zsl_jax.protocol.configurations import grid_configurations, search_configurations, with_pool
+from zsl_jax.protocol.plan import Plan, make_plan
+from zsl_jax.protocol.splits import MIN_CLASSES_TO_VALIDATE, Splitter
+from zsl_jax.runs.run import Run
+
+Source = Dataset | str | os.PathLike[str] | None
+MethodLike = str | Method | type[Method]
+CHECKPOINT_SECONDS = 30.0
+
+
+def train(
+    data: Source = None,
+    method: MethodLike = "prototypical",
+    options: Mapping[str, Any] | None = None,
+    *,
+    preset: str | None = None,
+    seeds: int = 1,
+    first_seed: int = 0,
+    folds: int | None = None,
+    val_classes: Sequence[Iterable[str]] = (),
+    select: str = "h",
+    label_fraction: float = 1.0,
+    out: str | os.PathLike[str] | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    wave_size: int | None = None,
+    checkpoint_seconds: float = CHECKPOINT_SECONDS,
+    progress: Progress | None = None,
+) -> Run:
+    """Validates, refits and scores one method, for each seed. With no data it uses `glyphs`.
+
+    The arguments are the flags of `zsl train`. `options` override `preset`. `val_classes` has a
+    list of class names for each fold. `progress(label, done, total)` is called between epochs.
+    """
+    base = make_method(method, options, preset)
+    plan = plan_for(
+        data, seeds, first_seed, folds, val_classes, select, label_fraction, base.default_folds
+    )
+    execution = Execution(out, resume, overwrite, wave_size, checkpoint_seconds, progress)
+    return execute([with_pool(base, plan.splitter.data)], plan, execution)
+
+
+def sweep(
+    data: Source = None,
+    method: MethodLike = "prototypical",
+    options: Mapping[str, Any] | None = None,
+    *,
+    grid: Mapping[str, Sequence[Any]] | None = None,
+    search: int | None = None,
+    halving: bool | None = None,
+    preset: str | None = None,
+    seeds: int = 1,
+    first_seed: int = 0,
+    folds: int | None = None,
+    val_classes: Sequence[Iterable[str]] = (),
+    select: str = "h",
+    label_fraction: float = 1.0,
+    out: str | os.PathLike[str] | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    wave_size: int | None = None,
+    checkpoint_seconds: float = CHECKPOINT_SECONDS,
+    progress: Progress | None = None,
+) -> Run:
+    """Validates many configurations; the best alone is refitted and meets the test set.
+
+    Give `grid`, the values to try for each option, or `search`, a number of quasi-random
+    configurations. `halving` stops weak ones early, by default in a search only. `options` hold
+    for all configurations. The other arguments are those of `train`.
+    """
+    base = make_method(method, options, preset)
+    configurations = _configurations(base, list(options or {}), grid, search)
+    plan = plan_for(data, seeds, first_seed, folds, val_classes, select, label_fraction, 1)
+    if not plan.folds:
+        raise ZslError(
+            f"A sweep chooses on validation, which needs {MIN_CLASSES_TO_VALIDATE} seen classes. "
+            f"{plan.splitter.data.name} has {len(plan.splitter.data.seen)}: use zsl train."
+        )
+    execution = Execution(out, resume, overwrite, wave_size, checkpoint_seconds, progress)
+    return execute(
+        list(dict.fromkeys(with_pool(method, plan.splitter.data) for method in configurations)),
+        plan,
+        execution,
+        is_sweep=True,
+        halving=search is not None if halving is None else halving,
+    )
+
+
+def as_dataset(data: Source) -> Dataset:
+    return data if isinstance(data, Dataset) else load(data)
+
+
+def plan_for(
+    source: Source,
+    seeds: int,
+    first_seed: int,
+    folds: int | None,
+    val_classes: Sequence[Iterable[str]],
+    select: str,
+    label_fraction: float,
+    default_folds: int,
+) -> Plan:
+    data = as_dataset(source)
+    data.require_trainable()
+    lists = [np.unique(match_classes(n, data.class_names, "val_classes")) for n in val_classes]
+    return make_plan(
+        Splitter(data, label_fraction, lists),
+        seeds=seeds,
+        first_seed=first_seed,
+        folds=folds,
+        default_folds=default_folds,
+        select=select,
+    )
+
+
+def _configurations(
+    base: Method, fixed: Sequence[str], grid: Mapping[str, Sequence[Any]] | None, search: int | None
+) -> list[Method]:
+    if search is not None and not grid:
+        return search_configurations(base, search, fixed)
+    if search is not None or not grid:
+        raise ZslError("A sweep needs either --grid KEY=V1,V2,... or --search N, and not both.")
+    if both := set(map(option_name, grid)) & set(map(option_name, fixed)):
+        raise ZslError(f"{min(both)} is both set and in the grid. Give it in one place.")
+    return grid_configurations(base, grid)

@@ -1,0 +1,61 @@
+"""The commands put together, and how their errors and warnings reach the user."""
+
+import logging
+import sys
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import zsl_jax
+from zsl_jax.cli import data, embed, evaluate, methods, training
+from zsl_jax.cli.console import stderr
+from zsl_jax.errors import ZslError, ZslWarning
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(training.train)
+app.command()(training.sweep)
+app.command()(methods.methods)
+app.command()(evaluate.evaluate)
+app.add_typer(data.app, name="data")
+app.add_typer(embed.app, name="embed")
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Generalized zero-shot learning: recognise classes that have a description but no sample."""
+    if version:
+        typer.echo(f"zsl_jax {zsl_jax.__version__}")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Exits with 2 after a user's mistake, and with 128 plus its number after a signal."""
+    # Orbax logs every save, and a traceback for each failure that we report in a line.
+    logging.getLogger("absl").setLevel(logging.CRITICAL)
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        warnings.simplefilter("default", ZslWarning)
+        try:
+            app(_spread_lists(sys.argv[1:] if arguments is None else arguments), prog_name="zsl")
+        except ZslError as error:
+            stderr.print(f"Error: {error}")
+            sys.exit(2)
+
+
+def _spread_lists(arguments: Sequence[str]) -> list[str]:
+    """`--val-classes A B` as `--val-classes A --val-classes B`, since a flag takes one value."""
+    spread: list[str] = []
+    for argument in arguments:
+        path = Path(argument)
+        if spread[-2:-1] == ["--val-classes"] and path.is_file() and path.suffix != ".npz":
+            spread.append("--val-classes")
+        spread.append(argument)
+    return spread
+
+
+def _show_warning(message: Warning | str, *place: Any, **details: Any) -> None:
+    stderr.print(f"Warning: {message}")

@@ -1,0 +1,66 @@
+"""Setting JAX up for a command: its compile cache, and the other hosts of a job."""
+
+import dataclasses
+import functools
+import os
+import warnings
+from typing import Annotated
+
+import platformdirs
+
+from zsl_jax.cli.flags import flag
+from zsl_jax.errors import ZslError
+
+_hosts = functools.partial(flag, panel="Several hosts")
+
+
+def use_compile_cache() -> None:
+    import jax
+
+    if not jax.config.jax_compilation_cache_dir:
+        cache = platformdirs.user_cache_path("zsl_jax") / "compiled"
+        jax.config.update("jax_compilation_cache_dir", str(cache))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    # A cache that cannot be used costs some seconds, and nothing else.
+    warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
+
+
+@dataclasses.dataclass
+class HostFlags:
+    slurm: Annotated[bool, _hosts("--slurm", None, "Join the other tasks of this srun.")] = False
+    coordinator: Annotated[
+        str | None, _hosts("--coordinator", "HOST:PORT", "Where process 0 listens.")
+    ] = None
+    num_processes: Annotated[
+        int | None, _hosts("--num-processes", "N", "How many processes take part.")
+    ] = None
+    process_id: Annotated[int | None, _hosts("--process-id", "I", "This one, from 0.")] = None
+
+    def join(self) -> None:
+        """Nothing is detected unasked: the tasks of a SLURM array must not wait for each other."""
+        import jax
+
+        given = [self.coordinator, self.num_processes, self.process_id]
+        if self.slurm and "SLURM_STEP_NODELIST" not in os.environ:
+            raise ZslError("--slurm works inside a job step only. Start zsl with srun.")
+        if not self.slurm:
+            if given == [None] * 3:
+                return
+            if None in given or self.process_id not in range(self.num_processes or 0):
+                raise ZslError(
+                    "Several hosts need --coordinator HOST:PORT, --num-processes N and a "
+                    "--process-id from 0 to N - 1; or else --slurm."
+                )
+        host, _, port = (self.coordinator or "").rpartition(":")
+        if self.coordinator and not (host and port.isdigit()):
+            raise ZslError(f"--coordinator is {self.coordinator!r}, but must be HOST:PORT.")
+        jax.distributed.initialize(
+            self.coordinator,
+            self.num_processes,
+            self.process_id,
+            cluster_detection_method="slurm" if self.slurm else "deactivate",
+            # JAX listens on every interface unless told, which a job on one machine has no use for.
+            coordinator_bind_address=self.coordinator
+            if host in ("127.0.0.1", "localhost")
+            else None,
+        )

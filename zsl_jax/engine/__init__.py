@@ -1,0 +1,1 @@
+"""Scan over steps, vmap over runs, sharding over devices. The engine knows no method."""

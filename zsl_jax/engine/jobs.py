@@ -1,0 +1,72 @@
+"""The engine's unit of work: one stage, on one split, for some epochs."""
+
+import dataclasses
+import functools
+import hashlib
+import json
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import PRNGKeyArray, UInt32
+
+from zsl_jax.contracts import Metrics, Stage, Task, Weights
+from zsl_jax.options import option_values
+
+Judge = Callable[[Any, Weights, Task, Any], Metrics]
+"""Scores a method's weights on a split's `holdout`. It is compiled into the epoch's program."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Split:
+    """A task, and what is held out from it. Fold -1 is the refit, which holds out nothing."""
+
+    name: str
+    seed: int
+    fold: int
+    task: Task
+    holdout: Any = None
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Job:
+    stage: Stage
+    split: Split
+    epochs: int
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Job) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    @classmethod
+    def whole(cls, stage: Stage, split: Split) -> "Job":
+        return cls(stage, split, stage.epochs if stage.is_trained else 0)
+
+    @functools.cached_property
+    def key(self) -> str:
+        """The same for two jobs exactly when they give the same result."""
+        options = json.dumps(option_values(self.stage), sort_keys=True)
+        digest = hashlib.sha256(f"{self.stage.name} {options}".encode()).hexdigest()[:16]
+        return f"{digest}-{self.split.name}-epochs{self.epochs}"
+
+    @property
+    def earlier(self) -> list["Job"]:
+        return [Job.whole(stage, self.split) for stage in self.stage.earlier()]
+
+    @property
+    def entropy(self) -> UInt32[np.ndarray, "3"]:
+        """All that its random numbers depend on: never its place in a wave, nor its device."""
+        stage = zlib.crc32(self.stage.name.encode())
+        return np.array([self.split.seed, self.split.fold + 1, stage], np.uint32)
+
+
+def random_key(entropy: UInt32[Any, "3"], epoch: Any) -> PRNGKeyArray:
+    """The key of an epoch, counted from 1. Epoch 0 is `init`."""
+    key = jax.random.key(0)
+    for number in (*entropy, epoch):
+        key = jax.random.fold_in(key, number)
+    return key

@@ -1,0 +1,118 @@
+"""The compiled programs: an epoch of steps under `scan`, for a wave of runs under `vmap`."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.sharding import Mesh, PartitionSpec
+from jaxtyping import Float, Int, PRNGKeyArray, UInt32
+
+from zsl_jax.contracts import Metrics, Stage, State, Task, Weights
+from zsl_jax.engine.devices import RUN_AXIS
+from zsl_jax.engine.jobs import Judge, random_key
+
+# An epoch of very few samples would be one step, and `epochs` far too few steps to learn from.
+MIN_STEPS_PER_EPOCH = 8
+
+
+class Run(NamedTuple):
+    """One run's inputs. `task.features` is left out, since a whole wave shares it."""
+
+    stage: Stage
+    entropy: UInt32[Array, "3"]
+    task: Task
+    holdout: Any
+
+
+class Programs(NamedTuple):
+    """Each takes a wave of runs or states stacked along the first axis, and the features."""
+
+    init: Callable[..., State]
+    epoch: Callable[..., tuple[State, Metrics]]
+    output: Callable[..., Weights]
+
+
+@functools.cache
+def programs(mesh: Mesh, judge: Judge | None) -> Programs:
+    """Data and options are arguments, so that the compile cache serves other values of them."""
+    epoch = functools.partial(_epoch, judge=judge)
+    return Programs(
+        jax.jit(_over_wave(init_run, mesh)),
+        jax.jit(_over_wave(epoch, mesh), donate_argnums=2),
+        jax.jit(_over_wave(_output, mesh)),
+    )
+
+
+def epoch_shape(stage: Stage, task: Task) -> tuple[int, int]:
+    """The steps in an epoch, and the samples in a step."""
+    batch_size = min(stage.batch_size, task.epoch_size)
+    return max(math.ceil(task.epoch_size / batch_size), MIN_STEPS_PER_EPOCH), batch_size
+
+
+def init_run(features: Float[Array, "rows features"], run: Run) -> State:
+    return run.stage.init(random_key(run.entropy, 0), run.task.replace(features=features))
+
+
+def _output(features: Float[Array, "rows features"], run: Run, state: State) -> Weights:
+    return run.stage.output(state, run.task.replace(features=features))
+
+
+def _epoch(
+    features: Float[Array, "rows features"],
+    run: Run,
+    state: State,
+    epoch: Int[Array, ""],
+    *,
+    judge: Judge | None,
+) -> tuple[State, Metrics]:
+    stage, task = run.stage, run.task.replace(features=features)
+    order_key, steps_key, end_key = jax.random.split(random_key(run.entropy, epoch), 3)
+    batches = _shuffled_batches(order_key, task, *epoch_shape(stage, task))
+    state, per_step = jax.lax.scan(
+        lambda state, drawn: stage.step(state, *drawn, task),
+        state,
+        (jax.random.split(steps_key, len(batches)), batches),
+    )
+    state, at_end = stage.end_epoch(state, end_key, task)
+    metrics = {name: values.mean() for name, values in per_step.items()} | at_end
+    if "loss" in per_step:
+        metrics["first_loss"] = per_step["loss"][0]
+    if judge is not None:
+        metrics |= judge(stage, stage.output(state, task), task, run.holdout)
+    return state, metrics
+
+
+def _shuffled_batches(
+    key: PRNGKeyArray, task: Task, steps: int, batch_size: int
+) -> Int[Array, "steps batch"]:
+    """A pass through the real rows in a new order, which wraps round to fill the last batch."""
+    order = jnp.argsort(jnp.where(task.mask, jax.random.uniform(key, task.rows.shape), 2))
+    return order[jnp.arange(steps * batch_size) % task.count].reshape(steps, batch_size)
+
+
+def _over_wave(program: Callable[..., Any], mesh: Mesh) -> Callable[..., Any]:
+    def on_one_device(features: Float[Array, "rows features"], stacked: tuple[Any, ...]) -> Any:
+        of_run = functools.partial(program, features)
+        if len(stacked[0].entropy) > 1:
+            return jax.vmap(of_run)(*stacked)
+        # XLA's CPU products are four times slower with a batch axis of length 1 than with none.
+        alone = of_run(*jax.tree.map(lambda leaf: leaf[0], stacked))
+        return jax.tree.map(lambda leaf: jnp.asarray(leaf)[None], alone)
+
+    by_run = PartitionSpec(RUN_AXIS)
+    sharded = jax.shard_map(
+        on_one_device,
+        mesh=mesh,
+        in_specs=(PartitionSpec(), by_run),
+        out_specs=by_run,
+        check_vma=False,
+    )
+
+    def wave(features: Float[Array, "rows features"], *stacked: Any) -> Any:
+        return sharded(features, stacked)
+
+    return wave

@@ -1,0 +1,67 @@
+"""What the trained methods share: a step of Adam, and the options that all of them have."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import optax
+from jax import Array
+from jaxtyping import Float
+
+from zsl_jax.contracts import Metrics, Weights
+from zsl_jax.options import option
+
+Loss = Callable[[Weights], tuple[Float[Array, ""], Metrics]]
+
+
+class Learner(NamedTuple):
+    """A network's parameters, with Adam's moments of their gradients."""
+
+    params: Weights
+    moments: optax.OptState
+
+
+class Training(NamedTuple):
+    """The state of a stage with one network. `fixed` is what `init` measured of the task."""
+
+    fixed: Weights
+    learner: Learner
+
+    @property
+    def weights(self) -> Weights:
+        return {**self.fixed, "params": self.learner.params}
+
+
+def new_learner(params: Weights) -> Learner:
+    return Learner(params, optax.scale_by_adam().init(params))
+
+
+def descend(
+    learner: Learner, loss: Loss, learning_rate: Float[Array, ""] | float, *, momentum: float = 0.9
+) -> tuple[Learner, Metrics]:
+    """One step of Adam. The metrics are the loss's own, and its value as `loss`."""
+    (value, metrics), gradients = jax.value_and_grad(loss, has_aux=True)(learner.params)
+    directions, moments = optax.scale_by_adam(b1=momentum).update(gradients, learner.moments)
+    params = jax.tree.map(lambda old, up: old - learning_rate * up, learner.params, directions)
+    return Learner(params, moments), {"loss": value, **metrics}
+
+
+def epochs_option(default: int) -> Any:
+    return option(default, "The most passes through the training data.", high=100_000)
+
+
+def batch_size_option(default: int) -> Any:
+    return option(default, "Training samples in each step.")
+
+
+def learning_rate_option(default: float, search: tuple[float, float] | None = None) -> Any:
+    return option(default, "Adam's learning rate.", positive=True, search=search)
+
+
+def precision_option() -> Any:
+    return option(
+        "float32",
+        "The type of the matrix products. Weights and losses stay float32.",
+        choices=("float32", "bfloat16"),
+        shared=True,
+    )

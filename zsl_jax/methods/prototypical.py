@@ -1,0 +1,191 @@
+"""Prototypical Model with Novel Information-theoretic Loss Function for GZSL (arXiv 2112.03134).
+
+An MLP turns each class description into a prototype among the features, and the nearest prototype
+wins. Three further losses let the seen samples shape the unseen classes' prototypes too.
+"""
+
+from typing import ClassVar
+
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float, Int, PRNGKeyArray
+
+from zsl_jax.contracts import Classes, Method, Metrics, Task, Weights
+from zsl_jax.core import distances, losses
+from zsl_jax.methods import learning
+from zsl_jax.methods.learning import Training, descend, new_learner
+from zsl_jax.methods.preprocessing import centred_descriptions, centred_features, centres
+from zsl_jax.nets import PrototypeMLP
+from zsl_jax.options import option
+
+_PAPER = {
+    "hidden": 2048,
+    "batch_size": 512,
+    "learning_rate": 1e-3,
+    "seen_scale": 0.5,
+    "unseen_scale": 1.0,
+    "mi_weight": 0.05,
+    "entropy_margin": 0.15,
+    "constraint_weight": 0.5,
+    "constraint_margin": 0.05,
+    "semantic_weight": 0.05,
+    "semantic_margin": 0.3,
+}
+
+
+class Prototypical(Method):
+    """An MLP maps descriptions to prototypes, under three information-theoretic losses."""
+
+    name = "prototypical"
+    setting = "class-transductive"
+    presets: ClassVar = {
+        "AwA1": _PAPER | {"constraint_margin": 0.0},
+        "AwA2": _PAPER | {"constraint_margin": 0.0},
+        "CUB": _PAPER,
+        "SUN": _PAPER | {"mi_weight": 0.5},
+        "aPY": _PAPER,
+    }
+
+    epochs: int = learning.epochs_option(40)
+    batch_size: int = learning.batch_size_option(512)
+    learning_rate: float = learning.learning_rate_option(1e-3, search=(3e-4, 3e-3))
+    hidden: int = option(2048, "Units in the MLP's hidden layer.", high=2**16)
+    dropout: float = option(0.5, "The share of hidden units dropped.", high=0.99, search=(0, 0.8))
+    space: str = option(
+        "features", "Where samples meet prototypes.", choices=("features", "descriptions")
+    )
+    distance: str = option("dot", "The distance there.", choices=("dot", "cosine", "euclidean"))
+    length: float = option(
+        10.0, "The length of the side that the MLP does not map.", positive=True, search=(4, 25)
+    )
+    seen_scale: float = option(1.0, "m₁, the factor on seen classes' scores.", positive=True)
+    unseen_scale: float = option(1.0, "m₂, the factor on unseen classes' scores.", positive=True)
+    mi_weight: float = option(0.05, "λ₁, the weight of L_MI.", search=(0.01, 1))
+    marginal_weight: float = option(1.0, "The marginal entropy's weight in L_MI.")
+    entropy_weight: float = option(1.0, "λ₀, the weight of L_Ent in L_MI.")
+    entropy_margin: float = option(0.15, "margin₁, of L_Ent.")
+    constraint_weight: float = option(0.5, "λ₂, the weight of L_EC.", search=(0.05, 2))
+    constraint_margin: float = option(0.05, "margin₂, of L_EC.")
+    semantic_weight: float = option(0.05, "λ₃, the weight of L_SPCE.", search=(0.01, 1))
+    semantic_margin: float = option(0.3, "margin₃, of L_SPCE.")
+    semantic_temperature: float = option(
+        0.1, "Divides the cosines between classes in L_SPCE.", positive=True
+    )
+    precision: str = learning.precision_option()
+
+    def init(self, key: PRNGKeyArray, task: Task) -> Training:
+        fixed = centres(task)
+        mapped = fixed["description_centre" if self.space == "features" else "feature_centre"]
+        return Training(fixed, new_learner(self._network(fixed).init(key, mapped[None])["params"]))
+
+    def step(
+        self, state: Training, key: PRNGKeyArray, batch: Int[Array, " batch"], task: Task
+    ) -> tuple[Training, Metrics]:
+        features, labels = task.labelled(batch)
+
+        def loss(params: Weights) -> tuple[Float[Array, ""], Metrics]:
+            weights = {**state.fixed, "params": params}
+            samples, prototypes = self.embed(weights, features, task.classes, key)
+            scores = self.compare(samples, prototypes, task.classes)
+            return self.loss(weights, scores, labels, prototypes, task.classes)
+
+        learner, metrics = descend(state.learner, loss, self.learning_rate)
+        return state._replace(learner=learner), metrics
+
+    def output(self, state: Training, task: Task) -> Weights:
+        return state.weights
+
+    def scores(
+        self, weights: Weights, features: Float[Array, "samples features"], classes: Classes
+    ) -> Float[Array, "samples classes"]:
+        return self.compare(*self.embed(weights, features, classes), classes)
+
+    def embed(
+        self,
+        weights: Weights,
+        features: Float[Array, "samples features"],
+        classes: Classes,
+        dropout_key: PRNGKeyArray | None = None,
+    ) -> tuple[Float[Array, "samples size"], Float[Array, "classes size"]]:
+        """Samples and prototypes in the common space."""
+        samples = centred_features(weights, features)
+        prototypes = centred_descriptions(weights, classes.all)
+
+        def mapped(inputs: Float[Array, "rows inputs"]) -> Float[Array, "rows size"]:
+            return self._network(weights).apply(
+                {"params": weights["params"]},
+                inputs,
+                dropout_key=dropout_key,
+                dropout_rate=self.dropout,
+            )
+
+        if self.space == "features":
+            return self.length * samples, mapped(prototypes)
+        return mapped(samples), self.length * prototypes
+
+    def compare(
+        self,
+        samples: Float[Array, "samples size"],
+        prototypes: Float[Array, "classes size"],
+        classes: Classes,
+    ) -> Float[Array, "samples classes"]:
+        """One score matrix, which all the terms of the loss share."""
+        scale = jnp.where(classes.is_seen, self.seen_scale, self.unseen_scale)[None]
+        precision = self.precision
+        if self.distance == "dot":
+            return -distances.asymmetric_dot_distance(
+                samples, prototypes, scale=scale[0], precision=precision
+            )
+        if self.distance == "cosine":
+            # Bare cosines differ by 2 at most, which leaves every probability vector near uniform.
+            cosines = 1 - distances.cosine_distance(samples, prototypes, precision=precision)
+            return scale * self.length * cosines
+        return -scale * distances.euclidean_distance(samples, prototypes, precision=precision)
+
+    def loss(
+        self,
+        weights: Weights,
+        scores: Float[Array, "samples classes"],
+        labels: Int[Array, " samples"],
+        prototypes: Float[Array, "classes size"],
+        classes: Classes,
+    ) -> tuple[Float[Array, ""], Metrics]:
+        """Eq. 9, and its terms before their weights."""
+        seen, unseen = jnp.split(scores, [len(classes.seen)], axis=1)
+        terms = {
+            "cross_entropy": losses.cross_entropy_loss(seen, labels).mean(),
+            "mi": losses.mutual_information_loss(
+                unseen,
+                margin=self.entropy_margin,
+                entropy_weight=self.entropy_weight,
+                marginal_weight=self.marginal_weight,
+            ),
+            "constraint": losses.entropy_constraint_loss(
+                seen, unseen, margin=self.constraint_margin
+            ).mean(),
+            "semantic": losses.semantic_preserving_loss(
+                self._kinship(centred_descriptions(weights, classes.all), len(classes.seen)),
+                self._kinship(prototypes, len(classes.seen)),
+                margin=self.semantic_margin,
+            ).mean(),
+        }
+        total = (
+            terms["cross_entropy"]
+            + self.mi_weight * terms["mi"]
+            + self.constraint_weight * terms["constraint"]
+            + self.semantic_weight * terms["semantic"]
+        )
+        return total, terms
+
+    def _kinship(
+        self, classes: Float[Array, "classes size"], seen: int
+    ) -> Float[Array, "unseen seen"]:
+        """Each unseen class's scores over the seen ones."""
+        distance = distances.cosine_distance(
+            classes[seen:], classes[:seen], precision=self.precision
+        )
+        return -distance / self.semantic_temperature
+
+    def _network(self, weights: Weights) -> PrototypeMLP:
+        common = weights["feature_centre" if self.space == "features" else "description_centre"]
+        return PrototypeMLP(len(common), self.hidden, self.precision)

@@ -1,0 +1,203 @@
+"""A fitted model: it scores features against named classes, and takes new classes."""
+
+import dataclasses
+import functools
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Bool, Float, Int
+from numpy.typing import ArrayLike
+
+from zsl_jax.contracts import Classes, Method, Weights, as_host
+from zsl_jax.core.calibration import Calibration, calibrate, standard_scores
+from zsl_jax.core.information import probability_vector, regularised_entropy
+from zsl_jax.data.names import match_classes, tidy
+from zsl_jax.errors import ZslError
+
+_SCORES_IN_A_BATCH = 2**22
+
+
+class Prediction(NamedTuple):
+    """Each sample's likeliest classes, best first. `uncertainty` runs from 0 to ln 2."""
+
+    classes: np.ndarray
+    probability: Float[np.ndarray, "samples top"]
+    seen: Bool[np.ndarray, "samples top"]
+    uncertainty: Float[np.ndarray, " samples"]
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """One seed's result of `train`. Scores have a column for each of `class_names`, in order."""
+
+    method: Method
+    weights: Weights
+    class_names: tuple[str, ...]
+    descriptions: Float[np.ndarray, "classes attributes"]
+    seen: Bool[np.ndarray, " classes"]
+    feature_count: int
+    calibration: Calibration
+    spread: float = 1.0
+    seed: int = 0
+    encoder: str | None = None
+    encoding: Mapping[str, Any] | None = None
+
+    def __repr__(self) -> str:
+        counts = f"{self.seen.sum()} seen and {(~self.seen).sum()} unseen classes"
+        return f"<Model {self.method.name}, seed {self.seed}, {counts}>"
+
+    @property
+    def batch_size(self) -> int:
+        """The samples that are scored at once."""
+        return min(_power_of_two(_SCORES_IN_A_BATCH // len(self.class_names)), 4096)
+
+    def scores(
+        self, features: ArrayLike, *, calibrated: bool = True
+    ) -> Float[np.ndarray, "samples classes"]:
+        """Logits; or, with `calibrated=False`, the method's own scores."""
+        return self._in_batches(self._logits if calibrated else self._raw_scores, features)
+
+    def probabilities(self, features: ArrayLike) -> Float[np.ndarray, "samples classes"]:
+        return self._in_batches(lambda batch: probability_vector(self._logits(batch)), features)
+
+    def predict(
+        self, features: ArrayLike, *, top: int = 1, only: str | Sequence[str] | None = None
+    ) -> Prediction:
+        """The `top` classes among all, or among `only`: "seen", "unseen" or a list of names."""
+        if top < 1:
+            raise ZslError(f"--top is {top}, but must be at least 1.")
+        allowed = self._allowed(only)
+        places, probability, uncertainty = self._in_batches(
+            lambda batch: _rank(self._logits(batch), allowed, min(top, len(allowed))), features
+        )
+        names = np.array(self.class_names, object)
+        return Prediction(names[places], probability, self.seen[places], uncertainty)
+
+    def add_classes(self, names: Sequence[str], descriptions: ArrayLike) -> "Model":
+        """A new model in which these classes are unseen ones too. Nothing is trained again."""
+        added = _matrix(descriptions, self.descriptions.shape[1], "descriptions")
+        if isinstance(names, str) or len(names) != len(added):
+            raise ZslError(f"Give a list of {len(added)} names, one for each description.")
+        all_names = (*self.class_names, *map(tidy, names))
+        if repeated := [name for name, count in Counter(all_names).items() if count > 1]:
+            raise ZslError(f"The class {repeated[0]!r} would be there twice. Add new classes only.")
+        longer = dataclasses.replace(
+            self,
+            class_names=all_names,
+            descriptions=np.concatenate([self.descriptions, added]),
+            seen=np.append(self.seen, np.zeros(len(added), bool)),
+        )
+        weights = self.method.add_classes(self.weights, longer._classes)
+        return dataclasses.replace(longer, weights=as_host(weights))
+
+    def generate(
+        self, descriptions: ArrayLike, n: int = 1, seed: int = 0
+    ) -> Float[np.ndarray, "samples features"]:
+        """`n` made-up samples for each description in turn, in the training features' units."""
+        if n < 1:
+            raise ZslError(f"n is {n}, but must be at least 1.")
+        wanted = _matrix(descriptions, self.descriptions.shape[1], "descriptions").repeat(n, axis=0)
+        return np.array(self.method.generate(self._on_device, jax.random.key(seed), wanted))
+
+    def describe(self, features: ArrayLike) -> Float[np.ndarray, "samples attributes"]:
+        """A description of each sample, in the units of the class descriptions."""
+        return self._in_batches(functools.partial(self.method.describe, self._on_device), features)
+
+    def require_encoder(self, encoder: str | None, source: str) -> None:
+        """Refuses features that say they come from another encoder than the training data's."""
+        if encoder and self.encoder and encoder != self.encoder:
+            raise ZslError(
+                f"{source} holds features of {encoder}, but the model was trained on features of "
+                f"{self.encoder}. Embed the samples again with that encoder."
+            )
+
+    @functools.cached_property
+    def _on_device(self) -> Weights:
+        return jax.device_put(self.weights)
+
+    @functools.cached_property
+    def _classes(self) -> Classes:
+        return jax.device_put(Classes(self.descriptions[self.seen], self.descriptions[~self.seen]))
+
+    def _raw_scores(self, batch: Float[np.ndarray, "batch size"]) -> Float[Array, "batch classes"]:
+        # A method puts the seen classes first; this is where each of ours stands among them.
+        columns = np.argsort(np.argsort(~self.seen, kind="stable"))
+        return _scores(self.method, self._on_device, batch, self._classes, columns)
+
+    def _logits(self, batch: Float[np.ndarray, "batch size"]) -> Float[Array, "batch classes"]:
+        return _calibrated(self._raw_scores(batch), self.seen, self.spread, self.calibration)
+
+    def _in_batches(self, work: Callable[[np.ndarray], Any], features: ArrayLike) -> Any:
+        features = np.atleast_2d(np.asarray(features))
+        results = []
+        for start in range(0, max(len(features), 1), self.batch_size):
+            batch = _matrix(
+                features[start : start + self.batch_size], self.feature_count, "features"
+            )
+            # Few distinct shapes mean few compilations.
+            padding = _power_of_two(len(batch)) - len(batch)
+            padded = as_host(work(np.pad(batch, ((0, padding), (0, 0)))))
+            results.append(jax.tree.map(lambda part, size=len(batch): part[:size], padded))
+        return jax.tree.map(lambda *parts: np.concatenate(parts), *results)
+
+    def _allowed(self, only: str | Sequence[str] | None) -> Int[np.ndarray, " allowed"]:
+        if only is None:
+            return np.arange(len(self.class_names))
+        if isinstance(only, str) and only in ("seen", "unseen"):
+            return np.flatnonzero(self.seen == (only == "seen"))
+        names = [only] if isinstance(only, str) else list(only)
+        if not names:
+            raise ZslError("--only names no class. Give some, or leave it out.")
+        return np.unique(match_classes(names, self.class_names, "--only"))
+
+
+@jax.jit
+def _scores(
+    method: Method,
+    weights: Weights,
+    features: Float[Array, "batch features"],
+    classes: Classes,
+    columns: Int[Array, " classes"],
+) -> Float[Array, "batch classes"]:
+    return method.scores(weights, features, classes)[:, columns]
+
+
+@jax.jit
+def _calibrated(
+    scores: Float[Array, "batch classes"],
+    seen: Bool[Array, " classes"],
+    spread: Float[Array, ""],
+    calibration: Calibration,
+) -> Float[Array, "batch classes"]:
+    return calibrate(standard_scores(scores, seen, spread), seen, calibration)
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _rank(
+    logits: Float[Array, "batch classes"], allowed: Int[Array, " allowed"], top: int
+) -> tuple[Int[Array, "batch top"], Float[Array, "batch top"], Float[Array, " batch"]]:
+    logits = logits[:, allowed]
+    places = jax.lax.top_k(logits, top)[1]
+    probability = jnp.take_along_axis(probability_vector(logits), places, axis=1)
+    return allowed[places], probability, regularised_entropy(logits)
+
+
+def _matrix(values: ArrayLike, columns: int, what: str) -> Float[np.ndarray, "rows columns"]:
+    matrix = np.atleast_2d(np.asarray(values, np.float32))
+    if matrix.ndim != 2 or matrix.shape[1] != columns:
+        raise ZslError(
+            f"The {what} have shape {matrix.shape}, but the model was trained on rows of {columns} "
+            "numbers. Make them as the training data's were made."
+        )
+    if not np.isfinite(matrix).all():
+        raise ZslError(f"The {what} hold NaN or infinity. Fill or remove those rows.")
+    return matrix
+
+
+def _power_of_two(at_least: int) -> int:
+    return 1 << max(at_least - 1, 0).bit_length()

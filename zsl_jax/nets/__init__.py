@@ -1,0 +1,5 @@
+"""The networks, as Flax linen modules."""
+
+from zsl_jax.nets.mlp import PrototypeMLP
+
+__all__ = ["PrototypeMLP"]

@@ -1,0 +1,30 @@
+"""The network of the prototypical model."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float, PRNGKeyArray
+
+from zsl_jax.nets.layers import dense, dropout
+
+
+class PrototypeMLP(nn.Module):
+    """ψ of arXiv 2112.03134: a hidden layer with LeakyReLU and dropout, then an output in tanh."""
+
+    size: int
+    hidden: int = 2048
+    precision: str = "float32"
+
+    @nn.compact
+    def __call__(
+        self,
+        inputs: Float[Array, "rows inputs"],
+        *,
+        dropout_key: PRNGKeyArray | None = None,
+        dropout_rate: Float[Array, ""] | float = 0.5,
+    ) -> Float[Array, "rows size"]:
+        """Units drop out only when a key is given."""
+        hidden = nn.leaky_relu(dense(inputs, self.hidden, "hidden", self.precision))
+        if dropout_key is not None:
+            hidden = dropout(dropout_key, hidden, dropout_rate)
+        return jnp.tanh(dense(hidden, self.size, "output", self.precision))

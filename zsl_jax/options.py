@@ -1,0 +1,149 @@
+"""Declaring a method's options, and setting them from what a user typed."""
+
+import dataclasses
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar
+
+from flax import struct
+
+from zsl_jax.errors import ZslError, did_you_mean
+
+Value = bool | int | float | str | None
+Options = TypeVar("Options", bound=struct.PyTreeNode)
+
+_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+@dataclasses.dataclass(frozen=True)
+class Option:
+    """What an option means and which values it takes. `option` explains the fields."""
+
+    default: Value
+    help: str
+    choices: tuple[str, ...] = ()
+    low: float | None = None
+    high: float = math.inf
+    positive: bool = False
+    search: tuple[float, float] | None = None
+    candidates: tuple[float, ...] = ()
+    shared: bool = False
+
+
+def option(default: Value, help: str, **rules: Any) -> Any:
+    """A field of a stage or method. Floats are traced, so a sweep over them compiles once.
+
+    `choices` lists a text option's values. A number lies from `low` to `high`; `low` is 1 for a
+    whole number and 0 otherwise, and `positive` rules out 0. `search` is the range for `--search`:
+    logarithmic, unless it starts at 0. A float whose default is None is chosen on validation from
+    `candidates`, whose first serves where the data is too small to validate. A `shared` option
+    has one value in a method and all its groups.
+    """
+    traced = default is None or isinstance(default, float)
+    metadata = {"option": Option(default, help, **rules)}
+    return struct.field(pytree_node=traced, default=default, metadata=metadata)
+
+
+def group(default: struct.PyTreeNode, prefix: str = "", *, search: bool = True) -> Any:
+    """A field that holds another set of options, which users see under `prefix`."""
+    return struct.field(default=default, metadata={"prefix": prefix, "search": search})
+
+
+def declared_options(options: struct.PyTreeNode) -> dict[str, Option]:
+    """Every option by the name that users know, with its present value as the default."""
+    return dict(_walk(options, "", searched=True))
+
+
+def option_values(options: struct.PyTreeNode) -> dict[str, Value]:
+    """Every option's value by the name that users know."""
+    return {name: rules.default for name, rules in declared_options(options).items()}
+
+
+def with_options(options: Options, values: Mapping[str, Any]) -> Options:
+    """A copy with the given values, which are checked and may be text."""
+    known = declared_options(options)
+    parsed = {}
+    for typed, value in values.items():
+        name = option_name(typed)
+        if name not in known:
+            raise ZslError(
+                f"There is no option {typed!r}.{did_you_mean(name, known)}\n"
+                f"The options are: {', '.join(known)}."
+            )
+        parsed[name] = _parse(name, value, known[name])
+    return _replace(options, parsed, "")
+
+
+def option_name(typed: str) -> str:
+    """An option's own name, however its case and its underscores were typed."""
+    return typed.strip().lower().replace("-", "_")
+
+
+def _user_name(field: dataclasses.Field[Any], prefix: str) -> str:
+    return field.name if field.metadata["option"].shared else prefix + field.name
+
+
+def _walk(options: Any, prefix: str, searched: bool) -> Iterator[tuple[str, Option]]:
+    for field in dataclasses.fields(options):
+        value, metadata = getattr(options, field.name), field.metadata
+        if "prefix" in metadata:
+            yield from _walk(value, prefix + metadata["prefix"], searched and metadata["search"])
+        elif "option" in metadata:
+            search = metadata["option"].search if searched else None
+            rules = dataclasses.replace(metadata["option"], default=value, search=search)
+            yield _user_name(field, prefix), rules
+        else:
+            raise ZslError(
+                f"{type(options).__name__}.{field.name} must be declared with "
+                "zsl_jax.option(default, help), or else as a ClassVar."
+            )
+
+
+def _replace(options: Any, values: Mapping[str, Value], prefix: str) -> Any:
+    changes = {}
+    for field in dataclasses.fields(options):
+        if "prefix" in field.metadata:
+            inner = getattr(options, field.name)
+            changes[field.name] = _replace(inner, values, prefix + field.metadata["prefix"])
+        elif (name := _user_name(field, prefix)) in values:
+            changes[field.name] = values[name]
+    return options.replace(**changes)
+
+
+def _parse(name: str, value: Any, rules: Option) -> Value:
+    text = str(value).strip().lower()
+    if rules.candidates and text in ("none", "auto"):
+        return None
+    if isinstance(rules.default, bool):
+        if text in _BOOLEANS:
+            return _BOOLEANS[text]
+        raise ZslError(f"Option {name} is {value!r}, but must be true or false.")
+    if isinstance(rules.default, str):
+        if not rules.choices:
+            return str(value)
+        for choice in rules.choices:
+            if text == choice.lower():
+                return choice
+        raise ZslError(
+            f"Option {name} is {value!r}, but must be one of: {', '.join(rules.choices)}."
+            + did_you_mean(text, rules.choices)
+        )
+    return _parse_number(name, text, rules)
+
+
+def _parse_number(name: str, text: str, rules: Option) -> int | float:
+    whole = isinstance(rules.default, int)
+    low = int(whole) if rules.low is None else rules.low
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    in_range = math.isfinite(number) and low <= number <= rules.high
+    if in_range and not (rules.positive and number == 0) and (number.is_integer() or not whole):
+        return int(number) if whole else number
+    wanted = "a whole number" if whole else "a number"
+    wanted += " above 0" if rules.positive else f" of at least {low:g}"
+    if rules.high < math.inf:
+        wanted += f" and at most {rules.high:g}"
+    hint = " Write decimals with a point." if "," in text else ""
+    raise ZslError(f"Option {name} is {text!r}, but must be {wanted}.{hint}")

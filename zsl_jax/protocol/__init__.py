@@ -1,0 +1,1 @@
+"""Validation folds, selection, the refit and the one look at the test set."""

@@ -1,0 +1,89 @@
+"""The configurations that an experiment tries: a grid, a quasi-random search, or candidates."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from zsl_jax.contracts import Method
+from zsl_jax.data import Dataset
+from zsl_jax.errors import ZslError
+from zsl_jax.options import Option, declared_options, option_name, option_values, with_options
+from zsl_jax.protocol.plan import pool_of, require_within
+
+MOST_CONFIGURATIONS = 100_000
+
+
+def grid_configurations(method: Method, grid: Mapping[str, Sequence[Any]]) -> list[Method]:
+    """Every distinct combination, with the last option varying fastest."""
+    for name, values in grid.items():
+        if isinstance(values, str) or not len(values):
+            raise ZslError(f"The grid needs a list of values for {name}, but has {values!r}.")
+    count = math.prod(len(values) for values in grid.values())
+    require_within("The grid's size", count, 1, MOST_CONFIGURATIONS)
+    combinations = (dict(zip(grid, row, strict=True)) for row in itertools.product(*grid.values()))
+    return list(dict.fromkeys(with_options(method, values) for values in combinations))
+
+
+def search_configurations(method: Method, count: int, fixed: Sequence[str]) -> list[Method]:
+    """The method as it is, then scrambled Halton points in the ranges that it declares.
+
+    A longer search begins with the points of a shorter one. Options in `fixed` are left alone.
+    """
+    from scipy.stats import qmc  # slow to import
+
+    require_within("--search", count, 1, MOST_CONFIGURATIONS)
+    ranges = {
+        name: rules
+        for name, rules in declared_options(method).items()
+        if rules.search and name not in map(option_name, fixed)
+    }
+    if not ranges:
+        raise ZslError(f"{method.name} has no range left to search. Use --grid KEY=V1,V2.")
+    points = qmc.Halton(len(ranges), seed=0).random(count - 1)
+    drawn = (
+        {name: _within(ranges[name], share) for name, share in zip(ranges, point, strict=True)}
+        for point in points
+    )
+    return [method, *(with_options(method, values) for values in drawn)]
+
+
+def candidates(method: Method) -> list[Method]:
+    """The method with each combination of values for the options that it leaves to validation."""
+    open_options = {
+        name: rules.candidates
+        for name, rules in declared_options(method).items()
+        if rules.default is None
+    }
+    return grid_configurations(method, open_options)
+
+
+def varied_options(methods: Sequence[Method]) -> list[str]:
+    values = [option_values(method) for method in methods]
+    return [name for name, first in values[0].items() if any(v[name] != first for v in values)]
+
+
+def with_pool(method: Method, data: Dataset) -> Method:
+    """Settles `pool=auto`, and refuses data that has nothing for the pool."""
+    if pool_of(method) == "auto":
+        method = with_options(method, {"pool": "mixed" if len(data.unlabelled_rows) else "unseen"})
+    if (pool := pool_of(method)) and not len(data.pool_rows(pool)):
+        if len(data.pool_rows("mixed")):
+            raise ZslError(
+                f"pool=unseen needs test samples of unseen classes, and {data.name} has none. "
+                "Samples with no class are a mixed pool: use --set pool=mixed."
+            )
+        raise ZslError(
+            f"{method.name} learns from unlabelled samples, and {data.name} has none. "
+            "Add samples with an empty class, hold classes out with --unseen, "
+            "or choose a method that is not transductive."
+        )
+    return method
+
+
+def _within(rules: Option, share: float) -> float:
+    assert rules.search is not None
+    low, high = rules.search
+    value = low * (high / low) ** share if low > 0 else low + (high - low) * share
+    # Three digits, so that the value can be typed again.
+    return round(value) if isinstance(rules.default, int) else float(f"{value:.3g}")

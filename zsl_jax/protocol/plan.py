@@ -1,0 +1,71 @@
+"""How an experiment is run, whatever its method."""
+
+import dataclasses
+import math
+
+from zsl_jax.contracts import Method
+from zsl_jax.engine.jobs import Split
+from zsl_jax.errors import ZslError, did_you_mean
+from zsl_jax.protocol.splits import REFIT, Splitter
+
+CRITERIA = ("h", "zsl", "ausuc")
+MOST_SEEDS, MOST_FOLDS = 10_000, 100
+_VALIDATION_CLASSES_WANTED, _MOST_DEFAULT_FOLDS = 20, 5
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    splitter: Splitter
+    seeds: tuple[int, ...]
+    folds: int
+    select: str
+
+    def validation_splits(self, method: Method, seed: int) -> list[Split]:
+        return [self._split(method, seed, fold) for fold in range(self.folds)]
+
+    def refit_split(self, method: Method, seed: int) -> Split:
+        return self._split(method, seed, REFIT)
+
+    def _split(self, method: Method, seed: int, fold: int) -> Split:
+        return self.splitter.split(seed, fold, method.setting, pool_of(method))
+
+
+def make_plan(
+    splitter: Splitter,
+    *,
+    seeds: int,
+    first_seed: int,
+    folds: int | None,
+    default_folds: int,
+    select: str,
+) -> Plan:
+    """Checks the user's numbers. A plan has no fold where the data is too small to validate."""
+    require_within("--seeds", seeds, 1, MOST_SEEDS)
+    require_within("--first-seed", first_seed, 0, 2**31)
+    if not 0 < splitter.label_fraction <= 1:
+        raise ZslError(
+            f"--label-fraction is {splitter.label_fraction:g}, but must be above 0 and at most 1. "
+            "For a tenth of the labels, give 0.1."
+        )
+    if select.lower() not in CRITERIA:
+        raise ZslError(
+            f"--select is {select!r}, but must be one of: {', '.join(CRITERIA)}."
+            + did_you_mean(select, CRITERIA)
+        )
+    if folds is not None:
+        require_within("--folds", folds, 1, len(splitter.class_lists) or MOST_FOLDS)
+    else:
+        # Few validation classes make a noisy choice, so they take more turns.
+        needed = math.ceil(_VALIDATION_CLASSES_WANTED / splitter.validation_class_count)
+        folds = len(splitter.class_lists) or max(default_folds, min(needed, _MOST_DEFAULT_FOLDS))
+    all_seeds = tuple(range(first_seed, first_seed + seeds))
+    return Plan(splitter, all_seeds, folds if splitter.can_validate else 0, select.lower())
+
+
+def pool_of(method: Method) -> str | None:
+    return getattr(method, "pool", "mixed") if method.setting == "transductive" else None
+
+
+def require_within(flag: str, value: float, low: int, high: int) -> None:
+    if not low <= value <= high:
+        raise ZslError(f"{flag} is {value}, but must be from {low} to {high:,}.")

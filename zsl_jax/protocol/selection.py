@@ -1,0 +1,146 @@
+"""Choosing the configuration, the epoch and the calibration, from validation figures alone."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Float
+
+from zsl_jax.contracts import History, Method
+from zsl_jax.core.calibration import Calibration
+from zsl_jax.engine.engine import Engine
+from zsl_jax.engine.jobs import Job
+from zsl_jax.protocol.configurations import candidates
+from zsl_jax.protocol.plan import Plan
+from zsl_jax.protocol.validation import FIGURES, failure, judge
+
+HALVING_FACTOR = 4
+_FEWEST_EPOCHS_IN_A_RUNG = 2
+_SMOOTHING = np.array([1, 2, 3, 2, 1])
+
+
+@dataclasses.dataclass(frozen=True)
+class Choice:
+    """What one seed's folds say of one configuration. `merit` is the smoothed criterion."""
+
+    method: Method
+    epochs: int
+    calibration: Calibration = dataclasses.field(default_factory=Calibration)
+    figures: dict[str, float] = dataclasses.field(
+        default_factory=lambda: dict.fromkeys(FIGURES, math.nan)
+    )
+    merit: float = -math.inf
+    histories: Sequence[History] = ()
+    failure: str | None = None
+
+    @property
+    def epochs_run(self) -> int:
+        return max(len(history["zsl"]) for history in self.histories) * self.method.is_trained
+
+
+@dataclasses.dataclass(frozen=True)
+class Trial:
+    """One configuration, with a choice for each seed. A trial that is not `whole` was halved."""
+
+    configuration: Method
+    choices: list[Choice]
+    whole: bool
+
+    @property
+    def merit(self) -> float:
+        return float(np.mean([choice.merit for choice in self.choices]))
+
+
+def run_trials(
+    configurations: Sequence[Method], plan: Plan, engine: Engine, *, halving: bool
+) -> list[Trial]:
+    """Each configuration's trial, at the last rung that it reached.
+
+    A rung ranks all its configurations together, whatever the waves. Survivors are packed into new
+    waves and replay their first epochs, so that no state has to be kept for them.
+    """
+    shares = _rung_shares(configurations) if halving else [1.0]
+    trials: dict[int, Trial] = {}
+    alive = list(range(len(configurations)))
+    for rung, share in enumerate(shares, 1):
+        label = "validating" + (f", rung {rung} of {len(shares)}" if len(shares) > 1 else "")
+        reached = _validate([configurations[index] for index in alive], share, plan, engine, label)
+        trials.update(zip(alive, reached, strict=True))
+        sound = [index for index in alive if math.isfinite(trials[index].merit)]
+        ranked = sorted(sound, key=lambda index: -trials[index].merit)
+        alive = sorted(ranked[: math.ceil(len(alive) / HALVING_FACTOR)])
+    return list(trials.values())
+
+
+def unvalidated(method: Method) -> Choice:
+    """The stated default: all the epochs, the first candidates and no calibration."""
+    return Choice(candidates(method)[0], method.epochs if method.is_trained else 0)
+
+
+def choose(method: Method, histories: Sequence[History], select: str) -> Choice:
+    """The peak of the folds' mean curve, smoothed over epochs, and the calibration there."""
+    mean = {
+        name: np.mean([history[name] for history in histories], axis=0)
+        for name in (*FIGURES, *Calibration._fields)
+    }
+    # With one sample in each class none can be held out, and only zsl is known.
+    merits = _smoothed(mean["zsl" if np.isnan(mean[select]).any() else select])
+    best = int(merits.argmax())
+    return Choice(
+        method=method,
+        epochs=best + 1 if method.is_trained else 0,
+        calibration=Calibration(*(float(_smoothed(mean[n])[best]) for n in Calibration._fields)),
+        figures={name: float(mean[name][best]) for name in FIGURES},
+        merit=float(merits[best]),
+        histories=histories,
+    )
+
+
+def _validate(
+    configurations: Sequence[Method], share: float, plan: Plan, engine: Engine, label: str
+) -> list[Trial]:
+    def folds(method: Method, seed: int) -> list[Job]:
+        epochs = math.ceil(share * method.epochs) if method.is_trained else 0
+        return [Job(method, split, epochs) for split in plan.validation_splits(method, seed)]
+
+    jobs = {
+        (configuration, seed): {method: folds(method, seed) for method in candidates(configuration)}
+        for configuration in configurations
+        for seed in plan.seeds
+    }
+    engine.run([j for tried in jobs.values() for fs in tried.values() for j in fs], label, judge)
+
+    def choice(method: Method, folds: Sequence[Job]) -> Choice:
+        histories = [engine.histories[job.key] for job in folds]
+        for job, history in zip(folds, histories, strict=True):
+            if reason := failure(history, len(job.split.task.classes.seen)):
+                return Choice(method, 0, histories=histories, failure=reason)
+        return choose(method, histories, plan.select)
+
+    def best_choice(configuration: Method, seed: int) -> Choice:
+        choices = (choice(method, folds) for method, folds in jobs[configuration, seed].items())
+        return max(choices, key=lambda choice: choice.merit)
+
+    return [
+        Trial(configuration, [best_choice(configuration, seed) for seed in plan.seeds], share == 1)
+        for configuration in configurations
+    ]
+
+
+def _rung_shares(configurations: Sequence[Method]) -> list[float]:
+    """The share of its epochs that a configuration has run at each rung."""
+    shares = [1.0]
+    if configurations[0].is_trained:
+        epochs = min(method.epochs for method in configurations)
+        # A final between at least two, and no rung too short to tell anything.
+        while len(configurations) > HALVING_FACTOR ** len(shares) and (
+            math.ceil(epochs * shares[0] / HALVING_FACTOR) >= _FEWEST_EPOCHS_IN_A_RUNG
+        ):
+            shares.insert(0, shares[0] / HALVING_FACTOR)
+    return shares
+
+
+def _smoothed(curve: Float[np.ndarray, " epochs"]) -> Float[np.ndarray, " epochs"]:
+    padded = np.pad(curve, len(_SMOOTHING) // 2, mode="edge")
+    return np.convolve(padded, _SMOOTHING / _SMOOTHING.sum(), mode="valid")

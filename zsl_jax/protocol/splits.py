@@ -1,0 +1,217 @@
+"""Imitating the test inside the training data. Splits depend on seed and fold, never on a method."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from zsl_jax.contracts import Classes, Task
+from zsl_jax.data import Dataset
+from zsl_jax.engine.jobs import Split
+from zsl_jax.errors import ZslError
+
+REFIT = -1
+# Two classes play unseen and two stay seen, or there is nothing to tell apart.
+MIN_CLASSES_TO_VALIDATE = 4
+_MOST_ROWS_SCORED, _FEWEST_ROWS_PER_CLASS = 5000, 10
+_PROBE_ROWS = 512
+_LABELS, _CLASSES, _HELD_OUT = range(3)
+
+
+class Fold(NamedTuple):
+    """Class ids and rows of the data set. `scored` is `held_out`, thinned if that is very large."""
+
+    seen: Int[np.ndarray, " seen"]
+    unseen: Int[np.ndarray, " unseen"]
+    train: Int[np.ndarray, " train"]
+    held_out: Int[np.ndarray, " held_out"]
+    scored: Int[np.ndarray, " scored"]
+
+
+class Holdout(NamedTuple):
+    """What a validation run is judged on. No stage ever receives it."""
+
+    rows: Int[np.ndarray, " padded"]
+    labels: Int[np.ndarray, " padded"]
+    mask: Bool[np.ndarray, " padded"]
+    classes: Classes
+    probe_rows: Int[np.ndarray, " probe"]
+    probe_labels: Int[np.ndarray, " probe"]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Splitter:
+    """`class_lists` gives each fold's validation classes, in place of a seeded draw."""
+
+    data: Dataset
+    label_fraction: float = 1.0
+    class_lists: Sequence[Int[np.ndarray, " classes"]] = ()
+    _splits: dict[str, Split] = dataclasses.field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        for number, listed in enumerate(self.class_lists, 1):
+            if len(strangers := np.setdiff1d(listed, self.data.seen)):
+                raise ZslError(
+                    f"Validation list {number} names {self.data.class_names[strangers[0]]!r}, "
+                    "which has no training sample. List seen classes only."
+                )
+            if not 2 <= len(listed) <= len(self.data.seen) - 2:
+                raise ZslError(
+                    f"Validation list {number} has {len(listed)} of the {len(self.data.seen)} "
+                    "seen classes. It must name at least two, and leave at least two."
+                )
+
+    @property
+    def can_validate(self) -> bool:
+        return len(self.data.seen) >= MIN_CLASSES_TO_VALIDATE
+
+    @functools.cached_property
+    def validation_class_count(self) -> int:
+        """As many as the data names; else the test's share of unseen classes, from 1/10 to 1/3."""
+        seen, unseen = len(self.data.seen), len(self.data.unseen)
+        share = min(max(unseen / (seen + unseen), 1 / 10), 1 / 3)
+        return len(self._named_classes) or max(round(share * seen), 2)
+
+    def labelled_rows(self, seed: int) -> Int[np.ndarray, " rows"]:
+        """The training rows that keep their labels: the same share of each class, rounded up."""
+        rows, ranks = self._ranked(self.data.train_rows, _generator(seed, _LABELS))
+        return rows[ranks < self._class_sizes[self.data.labels[rows]]]
+
+    def fold(self, seed: int, fold: int) -> Fold:
+        unseen = np.sort(self._validation_classes(seed, fold))
+        rows, ranks = self._ranked(self.labelled_rows(seed), _generator(seed, _HELD_OUT, fold))
+        labels = self.data.labels[rows]
+        held = np.isin(labels, unseen) | (ranks < _fifth(self._class_sizes)[labels])
+        scored = rows[held][np.argsort(ranks[held], kind="stable")[: self._most_scored]]
+        seen = np.setdiff1d(self.data.seen, unseen)
+        return Fold(seen, unseen, rows[~held], np.sort(rows[held]), np.sort(scored))
+
+    def split(self, seed: int, fold: int, setting: str, pool: str | None) -> Split:
+        """A fold, or the `REFIT`, as a method of that setting may see it."""
+        place = "refit" if fold == REFIT else f"fold{fold}"
+        name = f"seed{seed}-{place}-{pool or setting}"
+        if name not in self._splits:
+            task, holdout = (
+                self._refit(seed, pool) if fold == REFIT else self._fold(seed, fold, pool)
+            )
+            if setting == "inductive":
+                task = task.replace(classes=task.classes._replace(unseen=task.classes.unseen[:0]))
+            self._splits[name] = Split(name, seed, fold, task, holdout)
+        return self._splits[name]
+
+    def _refit(self, seed: int, pool: str | None) -> tuple[Task, None]:
+        data, rows = self.data, self.labelled_rows(seed)
+        pool_rows = data.pool_rows(pool) if pool else rows[:0]
+        return self._task(data.seen, data.unseen, rows, pool_rows, len(pool_rows), len(rows)), None
+
+    def _fold(self, seed: int, number: int, pool: str | None) -> tuple[Task, Holdout]:
+        fold, labels = self.fold(seed, number), self.data.labels
+        # Shapes and step counts hold for any draw of the classes, so that seeds and folds stack.
+        sizes = np.sort(self._class_sizes[self.data.seen])
+        most_unseen = sizes[len(fold.seen) :].sum()
+        most_held_out = most_unseen + _fifth(sizes[: len(fold.seen)]).sum()
+        epoch_size = math.ceil((sizes - _fifth(sizes)).mean() * len(fold.seen))
+        pool_rows, pool_room = {
+            None: (fold.held_out[:0], 0),
+            "unseen": (fold.held_out[np.isin(labels[fold.held_out], fold.unseen)], most_unseen),
+            "mixed": (fold.held_out, most_held_out),
+        }[pool]
+        task = self._task(fold.seen, fold.unseen, fold.train, pool_rows, pool_room, epoch_size)
+        room = min(most_held_out, self._most_scored)
+        numbers = self._numbering(fold.seen, fold.unseen)
+        probe = probe_positions(task)
+        return task, Holdout(
+            rows=_padded(fold.scored, room),
+            labels=_padded(numbers[labels[fold.scored]], room),
+            mask=np.arange(room) < len(fold.scored),
+            classes=task.classes,
+            probe_rows=task.rows[probe],
+            probe_labels=task.labels[probe],
+        )
+
+    def _task(
+        self,
+        seen: Int[np.ndarray, " seen"],
+        unseen: Int[np.ndarray, " unseen"],
+        rows: Int[np.ndarray, " rows"],
+        pool: Int[np.ndarray, " pool"],
+        pool_room: int,
+        epoch_size: int,
+    ) -> Task:
+        room, descriptions = self._class_sizes.sum(), self.data.descriptions
+        return Task(
+            features=self.data.features,
+            rows=_padded(rows, room),
+            labels=_padded(self._numbering(seen, unseen)[self.data.labels[rows]], room),
+            count=np.array(len(rows), np.int32),
+            pool=_padded(pool, pool_room),
+            pool_count=np.array(len(pool), np.int32),
+            classes=Classes(descriptions[seen], descriptions[unseen]),
+            epoch_size=epoch_size,
+        )
+
+    def _numbering(
+        self, seen: Int[np.ndarray, " seen"], unseen: Int[np.ndarray, " unseen"]
+    ) -> Int[np.ndarray, " classes"]:
+        numbers = np.full(len(self.data.class_names), -1)
+        numbers[np.concatenate([seen, unseen])] = np.arange(len(seen) + len(unseen))
+        return numbers
+
+    def _validation_classes(self, seed: int, fold: int) -> Int[np.ndarray, " classes"]:
+        """Folds take turns through a shuffle of the classes, so that they overlap late."""
+        if self.class_lists:
+            return self.class_lists[fold]
+        count = self.validation_class_count
+        shuffle, turn = divmod(fold, len(self.data.seen) // count)
+        order = _generator(seed, _CLASSES, shuffle).permutation(self.data.seen)
+        if shuffle == 0:
+            order = order[np.argsort(~np.isin(order, self._named_classes), kind="stable")]
+        return order[turn * count : (turn + 1) * count]
+
+    def _ranked(
+        self, rows: Int[np.ndarray, " rows"], generator: np.random.Generator
+    ) -> tuple[Int[np.ndarray, " rows"], Int[np.ndarray, " rows"]]:
+        """The rows sorted by class and shuffled within it, and each one's place in its class."""
+        rows = generator.permutation(rows)
+        rows = rows[np.argsort(self.data.labels[rows], kind="stable")]
+        labels = self.data.labels[rows]
+        return rows, np.arange(len(rows)) - np.searchsorted(labels, labels)
+
+    @functools.cached_property
+    def _named_classes(self) -> Int[np.ndarray, " classes"]:
+        named = self.data.validation_classes
+        usable = named is not None and 2 <= len(named) <= len(self.data.seen) - 2
+        return np.asarray(named if usable else [], int)
+
+    @functools.cached_property
+    def _class_sizes(self) -> Int[np.ndarray, " classes"]:
+        labels = self.data.labels[self.data.train_rows]
+        sizes = np.bincount(labels, minlength=len(self.data.class_names))
+        # 0.07 × 100 is a hair above 7 in floating point, and must not round up to 8.
+        return np.ceil(sizes * self.label_fraction * (1 - 1e-12)).astype(int)
+
+    @property
+    def _most_scored(self) -> int:
+        return max(_MOST_ROWS_SCORED, _FEWEST_ROWS_PER_CLASS * len(self.data.seen))
+
+
+def probe_positions(task: Task) -> Int[np.ndarray, " probe"]:
+    """Training rows from all the classes, on which a fit's spread of scores is measured."""
+    return np.arange(_PROBE_ROWS) * int(task.count) // _PROBE_ROWS
+
+
+def _fifth(sizes: Int[np.ndarray, " classes"]) -> Int[np.ndarray, " classes"]:
+    return np.maximum(np.rint(sizes / 5).astype(int), sizes >= 2)
+
+
+def _generator(seed: int, purpose: int, number: int = 0) -> np.random.Generator:
+    return np.random.default_rng([seed, purpose, number])
+
+
+def _padded(values: Int[np.ndarray, " values"], room: int) -> Int[np.ndarray, " room"]:
+    """Padding repeats the last value, so that even a careless reader meets no foreign row."""
+    return np.pad(values, (0, room - len(values)), mode="edge").astype(np.int32)

@@ -1,0 +1,86 @@
+"""Files that are written whole or not at all, and errors that say which file failed."""
+
+import contextlib
+import json
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from zsl_jax.errors import ZslError
+
+FORMAT = 1
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except ZslError:
+        raise
+    except (OSError, ValueError) as error:  # orbax's storage layer raises ValueError
+        raise ZslError(
+            f"Cannot write {path}: {_first_line(error)}\n"
+            "Make room or choose another --out. What was saved so far is kept for --resume."
+        ) from error
+
+
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except ZslError:
+        raise
+    except Exception as error:  # a damaged file fails in a different way in every library
+        raise ZslError(
+            f"{path} is missing or damaged: {_first_line(error)}\n"
+            "Copy the whole run folder again, or train again."
+        ) from error
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A file that takes its name only once all of it is on the disk."""
+    partial = path.with_name(f".{path.name}.partial")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+
+
+def write_json(path: Path, value: Any, *, indent: int | None = 1) -> None:
+    with replacing(path) as file:
+        file.write(json.dumps(value, indent=indent, ensure_ascii=False).encode() + b"\n")
+
+
+def read_json(path: Path) -> Any:
+    with reading(path):
+        return json.loads(path.read_bytes())
+
+
+def read_versioned_json(path: Path) -> dict[str, Any]:
+    value = read_json(path)
+    with reading(path):
+        if value["format"] > FORMAT:
+            raise ZslError(
+                f"{path} has format {value['format']}, and this release reads up to {FORMAT}. "
+                "Upgrade zsl_jax."
+            )
+    return value
+
+
+def strict_json(value: Any) -> Any:
+    """NaN and infinity, which JSON lacks, as None."""
+    if isinstance(value, dict):
+        return {key: strict_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [strict_json(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0][:300] or type(error).__name__

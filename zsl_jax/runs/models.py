@@ -1,0 +1,54 @@
+"""A model on disk: its options and classes as JSON, and its arrays through orbax."""
+
+from pathlib import Path
+
+from zsl_jax.contracts import as_host
+from zsl_jax.core.calibration import Calibration
+from zsl_jax.errors import ZslError
+from zsl_jax.methods import is_registered, method_class
+from zsl_jax.model import Model
+from zsl_jax.options import option_values, with_options
+from zsl_jax.runs.checkpoints import load_tree, save_tree
+from zsl_jax.runs.files import FORMAT, read_versioned_json, reading, write_json
+
+
+def save_model(directory: Path, model: Model) -> None:
+    arrays = {"weights": model.weights, "descriptions": model.descriptions, "seen": model.seen}
+    save_tree(directory / "arrays", as_host(arrays))
+    facts = {
+        "format": FORMAT,
+        "method": model.method.name,
+        "options": option_values(model.method),
+        "seed": model.seed,
+        "feature_count": model.feature_count,
+        "calibration": model.calibration._asdict(),
+        "spread": model.spread,
+        "encoder": model.encoder,
+        "encoding": model.encoding,
+        "class_names": model.class_names,
+    }
+    write_json(directory / "model.json", facts)
+
+
+def read_model(directory: Path) -> Model:
+    facts = read_versioned_json(directory / "model.json")
+    with reading(directory):
+        # The name is only looked up, never imported: opening a folder must run no code from it.
+        if not is_registered(facts["method"]):
+            raise ZslError(
+                f"{directory} was trained with {facts['method']!r}, which is not built in. Name "
+                "its class with --method my_package.module:MyMethod, or call zsl_jax.register."
+            )
+        arrays = load_tree(directory / "arrays")
+        if arrays is None:
+            raise FileNotFoundError("it has no arrays")
+        return Model(
+            method=with_options(method_class(facts["method"])(), facts["options"]),
+            class_names=tuple(facts["class_names"]),
+            calibration=Calibration(**facts["calibration"]),
+            **{
+                key: facts[key]
+                for key in ("seed", "feature_count", "spread", "encoder", "encoding")
+            },
+            **arrays,
+        )

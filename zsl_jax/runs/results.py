@@ -1,0 +1,131 @@
+"""An experiment's outcome as the records that a run folder keeps."""
+
+import platform
+from collections.abc import Mapping, Sequence
+from importlib import metadata
+from typing import Any
+
+import jax
+import numpy as np
+
+import zsl_jax
+from zsl_jax.data import Dataset
+from zsl_jax.options import option_values
+from zsl_jax.protocol.configurations import varied_options
+from zsl_jax.protocol.experiment import Outcome
+from zsl_jax.protocol.plan import Plan, pool_of
+from zsl_jax.protocol.scoring import Scored
+from zsl_jax.protocol.selection import Choice, Trial
+from zsl_jax.protocol.validation import FIGURES
+from zsl_jax.runs.files import FORMAT, strict_json
+from zsl_jax.runs.run import Run
+
+
+def record(outcome: Outcome, plan: Plan, cost: Mapping[str, Any], *, is_sweep: bool) -> Run:
+    method, choices = outcome.winner.configuration, outcome.winner.choices
+    results = {
+        "format": FORMAT,
+        "method": method.name,
+        "setting": method.setting,
+        "pool": pool_of(method),
+        "options": option_values(method),
+        **protocol_results(plan, choices, outcome.test),
+        "diagnostics": by_seed(
+            [
+                jax.tree.map(np.ndarray.tolist, refit.model.weights.get("diagnostics", {}))
+                for refit in outcome.refits
+            ]
+        ),
+        "warnings": outcome.warnings,
+        **cost,
+    }
+    varied = varied_options([trial.configuration for trial in outcome.trials])
+    settled = varied + [name for name, value in option_values(method).items() if value is None]
+    results["chosen"]["options"] = [
+        {name: option_values(choice.method)[name] for name in settled} for choice in choices
+    ]
+    if is_sweep:
+        winner = next(i for i, trial in enumerate(outcome.trials) if trial is outcome.winner)
+        results["sweep"] = {"configurations": len(outcome.trials), "winner": winner}
+    history = [
+        {"seed": seed, "folds": list(choice.histories), "refit": refit.histories}
+        for seed, choice, refit in zip(plan.seeds, choices, outcome.refits, strict=True)
+    ]
+    return Run(
+        results=strict_json(results),
+        history=strict_json(history),
+        predictions=prediction_arrays(plan.splitter.data, outcome.test),
+        trials=strict_json(_sweep_rows(outcome.trials, plan.seeds)) if is_sweep else [],
+        _models={refit.model.seed: refit.model for refit in outcome.refits},
+    )
+
+
+def protocol_results(
+    plan: Plan, choices: Sequence[Choice], test: Sequence[Scored]
+) -> dict[str, Any]:
+    """The part of results.json that is the same for a method of ours and for outside scores."""
+    return {
+        "data": describe_data(plan.splitter.data),
+        "protocol": {
+            "folds": plan.folds,
+            "select": plan.select,
+            "label_fraction": plan.splitter.label_fraction,
+        },
+        "seeds": plan.seeds,
+        "devices": jax.device_count(),
+        "chosen": by_seed(
+            [{"epochs": c.epochs, **c.calibration._asdict(), "options": {}} for c in choices]
+        ),
+        "validation": by_seed([choice.figures for choice in choices]),
+        "test": by_seed([scored.figures for scored in test]) or None,
+        "versions": {
+            "zsl_jax": zsl_jax.__version__,
+            "python": platform.python_version(),
+            **{name: metadata.version(name) for name in ("jax", "flax", "optax", "numpy")},
+        },
+    }
+
+
+def describe_data(data: Dataset) -> dict[str, Any]:
+    return {
+        "name": data.name,
+        "sha256": data.sha256,
+        "samples": len(data.features),
+        "features": data.features.shape[1],
+        "seen_classes": len(data.seen),
+        "unseen_classes": len(data.unseen),
+    }
+
+
+def prediction_arrays(data: Dataset, test: Sequence[Scored]) -> dict[str, np.ndarray]:
+    per_seed = by_seed([scored.predictions for scored in test])
+    return {
+        "class_names": np.array(data.class_names),
+        "seen": np.isin(np.arange(len(data.class_names)), data.seen),
+        "rows": data.test_rows,
+        "labels": data.labels[data.test_rows],
+        **{name: np.stack(arrays) for name, arrays in per_seed.items()},
+    }
+
+
+def by_seed(records: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
+    """One record for each seed, turned into one list for each entry."""
+    return {name: [record[name] for record in records] for name in (records[0] if records else ())}
+
+
+def _sweep_rows(trials: Sequence[Trial], seeds: Sequence[int]) -> list[dict[str, Any]]:
+    varied = varied_options([trial.configuration for trial in trials])
+    return [
+        {
+            "configuration": number,
+            "seed": seed,
+            **{name: option_values(choice.method)[name] for name in varied},
+            "status": "diverged" if choice.failure else "finished" if trial.whole else "stopped",
+            "epochs_run": choice.epochs_run,
+            "chosen_epoch": None if choice.failure else choice.epochs,
+            "validation_merit": choice.merit,
+            **{f"validation_{name}": choice.figures[name] for name in FIGURES},
+        }
+        for number, trial in enumerate(trials)
+        for seed, choice in zip(seeds, trial.choices, strict=True)
+    ]

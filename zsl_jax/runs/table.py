@@ -1,0 +1,53 @@
+"""A run's figures as plain text: the mean and the standard deviation over its seeds."""
+
+import statistics
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+_COLUMNS = ("zsl", "unseen", "seen", "h", "ausuc", "ece")
+
+
+def setting_of(results: Mapping[str, Any]) -> str:
+    """What training could see, with the kind of pool where there is one."""
+    return results["setting"] + (f", pool={results['pool']}" if results.get("pool") else "")
+
+
+def figures_table(results: Mapping[str, Any]) -> str:
+    seeds, test, validation = results["seeds"], results["test"], results.get("validation")
+    heading = f"{results['method']} on {results['data']['name']} ({setting_of(results)})"
+    over = f"mean ± sd of {len(seeds)} seeds" if len(seeds) > 1 else f"seed {seeds[0]}"
+    rows = [["", *_COLUMNS]]
+    if validation:
+        rows.append(["validation", *(_summary(validation.get(name)) for name in _COLUMNS)])
+    if test:
+        rows.append(["test", *(_summary(test[name]) for name in _COLUMNS)])
+        rows.append(["test, raw", *(_summary(test.get(f"raw_{name}")) for name in _COLUMNS)])
+    lines = [f"{heading}, {over}", "", aligned(rows)]
+    if sweep := results.get("sweep"):
+        chosen = results["chosen"]["options"][0]
+        values = ", ".join(f"{name}={value}" for name, value in chosen.items())
+        lines += ["", f"The best of {sweep['configurations']} on validation: {values}"]
+    if not test:
+        lines += [
+            "",
+            "The data has no test labels. The validation figures are optimistic, since every "
+            "choice was made on them, and they are for other classes than your unseen ones.",
+        ]
+    return "\n".join(lines)
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    """Columns of text: the first to the left, and the others to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
+        for row in rows
+    )
+
+
+def _summary(values: Sequence[float | None] | None) -> str:
+    known = [value for value in values or () if value is not None]
+    if not known:
+        return "" if values is None else "-"
+    mean = f"{statistics.fmean(known):.1f}"
+    return f"{mean} ± {statistics.stdev(known):.1f}" if len(known) > 1 else mean
