@@ -22,7 +22,8 @@ def table(tmp_path):
 
 def test_the_real_model_gives_the_published_similarities(real_data, table):
     # The sentences and figures of the Sentence Transformers quickstart, for all-MiniLM-L6-v2.
-    texts = "a,The weather is lovely today.\nb,It's so sunny outside!\nc,He drove to the stadium."
+    # Its apostrophe is straight, and curling it must change nothing.
+    texts = "a,The weather is lovely today.\nb,It’s so sunny outside!\nc,He drove to the stadium."
     rows = embed_text(table(f"class,text\n{texts}")).descriptions
     np.testing.assert_allclose(
         (rows @ rows.T)[np.triu_indices(3, 1)], [0.666, 0.1046, 0.1411], atol=2e-4

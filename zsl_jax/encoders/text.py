@@ -19,6 +19,8 @@ DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 _MOST_UNKNOWN_SHARE = 0.2
 # The letters of what R, pandas and spreadsheets write for a missing value, and of a bare number.
 _NO_WORDS = ("", "na", "nan", "null", "none")
+# Word processors curl quotes as one types, and the vocabulary has other tokens for those.
+_STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -65,7 +67,7 @@ def _texts(table: ClassTable, column: str | None) -> list[str]:
                 f"{table.where(place, header)}: {text!r} is no text. "
                 "Describe the class in words, or remove the row."
             )
-    return [tidy(text) for text in table.columns[header]]
+    return [tidy(text).translate(_STRAIGHT_QUOTES) for text in table.columns[header]]
 
 
 def _text_header(table: ClassTable) -> str:
