@@ -75,7 +75,7 @@ def find_features(folder: Path) -> Path:
     if not found:
         raise ZslError(
             f"{folder} has no {FEATURES_FILE}, and no other .mat file with 'features' and "
-            "'labels'. Put one there, or name it with --features FILE."
+            "'labels'. Put one there (again, if it was cut short), or name it with --features FILE."
         )
     if len(found) > 1:
         names = some_of([path.name for path in found])

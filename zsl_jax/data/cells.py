@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import itertools
 import re
 import zipfile
 from collections.abc import Generator, Iterable, Sequence
@@ -16,6 +17,7 @@ WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
 _SAMPLE_BYTES = 2**20
 _MAX_CELL_CHARACTERS = 2**26
+_MAX_SHEET_ROWS = 2**20
 _FORMULA = re.compile(r"'*[=+\-@]")
 
 
@@ -60,7 +62,7 @@ def sheet_rows(path: Path, name: str) -> Generator[list[str]]:
     with _workbook(path) as book:
         sheet = book[name]
         sheet.reset_dimensions()  # the declared size is often wrong, and may be absurd
-        for row in sheet.iter_rows():
+        for row in itertools.islice(sheet.iter_rows(), _MAX_SHEET_ROWS):
             yield [_shown(cell) for cell in row]
 
 

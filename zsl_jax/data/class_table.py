@@ -16,8 +16,6 @@ from zsl_jax.data.numerals import decimal_marks, read_numbers
 from zsl_jax.data.table import Row, Table, open_table
 from zsl_jax.errors import ZslError, did_you_mean
 
-_SUMMARY_ROWS = ("total", "totals", "grand total", "sum", "mean", "average")
-
 
 @dataclasses.dataclass(frozen=True)
 class ClassTable:
@@ -80,6 +78,7 @@ def read_class_table(
     if not rows:
         raise ZslError(f"{path} has a header but no classes. Add a row for each class.")
     ignored = [_ignored(table, name) for name in split_list(ignore_columns, table.header)]
+    ignored = sorted({*ignored, *table.notes(ignored)})
     skipped = {key, table.find("id"), table.row_labels(), *ignored}
     columns = _columns(table, rows, skipped)
     if not columns:
@@ -136,11 +135,9 @@ def _names(table: Table, rows: list[Row], key: int, known: set[str]) -> tuple[st
         first = first_rows.setdefault(identity, row.number)
         if first != row.number:
             raise ZslError(
-                f"{where}: the class {name!r} is given twice, here and in row {first}. Keep one."
+                f"{where}: the class {name!r} is given twice, here and in row {first}. Keep one "
+                "row or, if another column names the classes, give --class-column."
             )
-    if fold(names[-1]).rstrip(":") in _SUMMARY_ROWS and fold(names[-1]) not in map(fold, known):
-        raise ZslError(
-            f"{table.where(rows[-1].number, key)}: {names[-1]!r} looks like a summary of the "
-            "rows above. Remove the row or, if it is a class, move it up."
-        )
+    if fold(names[-1]) not in map(fold, known):
+        table.refuse_summary(rows[-1].number, key, names[-1])
     return names

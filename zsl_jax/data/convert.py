@@ -14,6 +14,7 @@ from zsl_jax.data.cells import write_rows
 from zsl_jax.data.dataset import Dataset
 from zsl_jax.data.encoding import pack_table, plain_cells
 from zsl_jax.data.labels import SPLIT_WORDS, TEST, TRAIN, UNUSED
+from zsl_jax.data.names import fold
 from zsl_jax.data.sources import PathLike
 from zsl_jax.errors import ZslError
 
@@ -67,11 +68,14 @@ def _write_tables(dataset: Dataset, path: Path) -> None:
         columns = plain_cells(table, encoding, dataset.class_names)
     else:
         columns = {f"a{n}": list(column) for n, column in enumerate(dataset.descriptions.T, 1)}
-    _write_csv(path / "classes.csv", {"class": dataset.class_names, **columns})
+    # A trait may be headed 'class' too, as the taxonomic rank is.
+    key = table.class_column if table and "class" in map(fold, columns) else None
+    _write_csv(path / "classes.csv", {key or "class": dataset.class_names, **columns})
     settings = folder.Settings(
         class_order=dataset.class_names,
         validation_classes=_validation_names(dataset),
         encoder=dataset.encoder,
+        class_column=key,
         scaled=bool(table and table.scaled),
         fill_blanks=bool(table and table.fill_blanks),
     )

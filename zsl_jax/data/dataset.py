@@ -6,7 +6,7 @@ import functools
 import hashlib
 import json
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from jaxtyping import Float32, Int, Num
@@ -60,8 +60,8 @@ class Dataset:
         ids, names = label_ids(labels, class_names, len(matrix))
         codes = None if split is None else split_codes(split)
         train_rows, test_rows = split_rows(ids, codes, unseen, names)
-        features = as_matrix(features, "features")
-        return cls(name, features, ids, as_float32(matrix), names, train_rows, test_rows)
+        samples = cast(np.ndarray, features)  # converted and checked with the rest
+        return cls(name, samples, ids, as_float32(matrix), names, train_rows, test_rows)
 
     def __post_init__(self) -> None:
         put = functools.partial(object.__setattr__, self)

@@ -23,7 +23,9 @@ Encoding = Mapping[str, Any]
 
 def fit_encoding(table: ClassTable, seen: Int[np.ndarray, " seen"]) -> Encoding:
     """`seen` are rows of the table. Only they count, so that the others can't move any weight."""
-    traits = [fit_trait(table, header, seen) for header in table.columns]
+    # By name, so that moving a column changes nothing. Unscaled columns are an array's.
+    headers = sorted(table.columns, key=fold) if table.scaled else table.columns
+    traits = [fit_trait(table, header, seen) for header in headers]
     width = sum(len(trait.get("categories", [None])) for trait in traits)
     check_description_size(table.path, len(table.names), width)
     return {
@@ -69,8 +71,8 @@ def plain_cells(
         cells: list[Any] = table.columns[table.header(trait["name"])]
         if "categories" not in trait:
             cells = ["" if np.isnan(n) else n for n in trait_numbers(table, trait).tolist()]
-        columns[trait["name"]] = [cells[row_of[name]] for name in class_names]
-    return columns
+        columns[table.header(trait["name"])] = [cells[row_of[name]] for name in class_names]
+    return {header: columns[header] for header in table.columns if header in columns}
 
 
 def pack_table(table: ClassTable, encoding: Encoding, class_names: Sequence[str]) -> str:

@@ -23,10 +23,7 @@ def reading(path: Path, form: str) -> Iterator[None]:
     except (ZslError, Warning):
         raise
     except MemoryError as error:
-        raise ZslError(
-            f"{path} is too large for the memory that is free. Large features can be saved "
-            "as features.npy in a table folder, which is read in batches."
-        ) from error
+        raise _too_large(path) from error
     except PermissionError as error:
         raise ZslError(f"{path} can't be opened: permission denied.") from error
     except Exception as error:  # parsers fail on damaged bytes with every type of exception
@@ -44,11 +41,20 @@ def blaming(place: object) -> Iterator[None]:
         if str(error).startswith(str(place)):
             raise
         raise ZslError(f"{place}: {error}") from None
+    except MemoryError as error:
+        raise _too_large(place) from error
+
+
+def _too_large(place: object) -> ZslError:
+    return ZslError(
+        f"{place} is too large for the memory that is free. Large features can be saved as "
+        "features.npy in a table folder, which is read in batches."
+    )
 
 
 def missing_key(path: Path, name: str, found: Iterable[str]) -> ZslError:
     listed = ", ".join(found) or "nothing"
     return ZslError(
         f"{path} has no {name!r}: it holds {listed}.{did_you_mean(name, found)} "
-        f"Save it again with {name!r} in it."
+        f"Save it again with {name!r} in it, or fetch it again if it is damaged or cut short."
     )

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Int, Num
 
-from zsl_jax.data.arrays import as_matrix, check_length
+from zsl_jax.data.arrays import check_length, check_matrix
 from zsl_jax.data.cells import TABLE_SUFFIXES, cell_text
 from zsl_jax.data.contents import Contents
 from zsl_jax.data.faults import blaming, reading, warn
@@ -30,6 +30,7 @@ class Settings:
     class_order: tuple[str, ...] = ()
     validation_classes: tuple[str, ...] = ()
     encoder: str | None = None
+    class_column: str | None = None
     scaled: bool = True
     fill_blanks: bool = False
 
@@ -65,7 +66,8 @@ def read_folder(table: Path, features: Path | None, class_column: str | None) ->
     features = features or find_array(table.parent)
     columns = _Columns(samples)
     if features:
-        matrix = as_matrix(map_npy(features), f"{features}: features")
+        matrix: np.ndarray = map_npy(features)
+        check_matrix(matrix.shape, matrix.dtype, f"{features}: features")
         for row in rows_beside(samples, features, len(matrix)):
             columns.add(row)
     else:

@@ -70,8 +70,8 @@ def _read(
     path: Path | None, features: Path | None, classes: Path | None, class_column: str | None
 ) -> tuple[Contents, Path | None]:
     """The contents, and `classes` unless the reader has used it."""
-    kind = form(path)
-    if features and kind in (Form.GLYPHS, Form.NPZ):
+    kind = form(path) if path else None
+    if features and (path is None or kind is Form.NPZ):
         raise ZslError(f"--features is for folders: {path or GLYPHS} holds its own. Leave it out.")
     if path is None:
         return draw_glyphs(), classes
@@ -110,7 +110,7 @@ def _class_table(
         return unpack_table(path, packed, contents.class_names, contents.descriptions)
     if path and form(path) is Form.TABLES and (own := find_table(path, "classes")):
         settings = read_settings(path)
-        table = read_class_table(own, class_column, ignore_columns, known)
+        table = read_class_table(own, class_column or settings.class_column, ignore_columns, known)
         return dataclasses.replace(table, scaled=settings.scaled, fill_blanks=settings.fill_blanks)
     return None
 

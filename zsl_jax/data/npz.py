@@ -23,8 +23,8 @@ def read_npz(path: Path) -> Contents:
     with blaming(path):
         features = as_matrix(features, "features")
         descriptions = None if descriptions is None else as_matrix(descriptions, "descriptions")
+        check_length(as_vector(labels, "labels"), "labels", len(features), "features")
         labels, names = _labels(labels, class_names, descriptions)
-        check_length(labels, "labels", len(features), "features")
         return Contents(
             features=features,
             labels=labels,

@@ -9,6 +9,7 @@ from jaxtyping import Float64
 
 from zsl_jax.errors import ZslError
 
+_PLAIN_SIGNS = str.maketrans("−－．", "--.")
 _GROUP_MARKS = {".": ",", ",": "."}
 _NUMERALS = {
     mark: re.compile(
@@ -21,7 +22,7 @@ _NUMERALS = {
 
 def readings(cell: str) -> dict[str, float]:
     """The cell's value under each decimal mark that it can be read with."""
-    text = cell.strip().lstrip("'").replace("−", "-")
+    text = cell.strip().lstrip("'").translate(_PLAIN_SIGNS)
     values = {}
     for mark, numeral in _NUMERALS.items():
         if (match := numeral.fullmatch(text)) and (match["whole"] or match["part"]):

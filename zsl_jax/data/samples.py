@@ -30,7 +30,7 @@ class SampleTable:
     def batches(
         self, size: int | None = None
     ) -> Iterator[tuple[list[Row], Float32[np.ndarray, "batch features"]]]:
-        rows, marks = self.table.rows(), frozenset[str]()
+        rows, marks, last = self.table.rows(), frozenset[str](), None
         size = size or max(1, _BATCH_CELLS // len(self.features))
         unnamed = [place for place, header in enumerate(self.table.header) if place and not header]
         while batch := list(itertools.islice(rows, size)):
@@ -38,6 +38,9 @@ class SampleTable:
             cells = [row.cells[place] for row in batch for place in self.features]
             marks = marks or decimal_marks(cells)
             yield batch, self._numbers(batch, cells, marks)
+            last = batch[-1]
+        if last and self.id is not None:
+            self.table.refuse_summary(last.number, self.id, last.cells[self.id])
 
     def _refuse_values(self, batch: list[Row], unnamed: list[int]) -> None:
         for row, place in itertools.product(batch, unnamed):
@@ -74,7 +77,7 @@ def open_samples(path: Path, class_column: str | None, *, labelled: bool) -> Sam
     has_classes = labelled or any(table.find(n) is not None for n in (class_column, "class") if n)
     label = table.class_column(class_column) if has_classes else None
     named_id, split = table.find("id"), table.find("split")
-    taken = (label, named_id, split, table.row_labels())
+    taken = (label, named_id, split, table.row_labels(), *table.notes())
     features = [place for place, header in enumerate(table.header) if header and place not in taken]
     return SampleTable(
         table, label, table.row_labels() if named_id is None else named_id, split, features

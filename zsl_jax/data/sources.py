@@ -13,7 +13,6 @@ GLYPHS = "glyphs"
 
 
 class Form(enum.Enum):
-    GLYPHS = enum.auto()
     NPZ = enum.auto()
     TABLES = enum.auto()
     BENCHMARK = enum.auto()
@@ -37,9 +36,7 @@ def locate(source: PathLike | None) -> Path | None:
     )
 
 
-def form(path: Path | None) -> Form | None:
-    if path is None:
-        return Form.GLYPHS
+def form(path: Path) -> Form | None:
     if not path.is_dir():
         return Form.NPZ if path.suffix.lower() == ".npz" else None
     if not os.access(path, os.R_OK | os.X_OK):
@@ -49,10 +46,10 @@ def form(path: Path | None) -> Form | None:
     return Form.BENCHMARK if any(path.glob("[!.]*.mat")) else None
 
 
-def not_data(path: Path | None) -> ZslError:
+def not_data(path: Path) -> ZslError:
     remedy = (
         "For a folder of photographs, run `zsl embed images` first."
-        if path and path.is_dir()
+        if path.is_dir()
         else "For a .mat, .csv or .npy file, give the folder that holds it."
     )
     return ZslError(

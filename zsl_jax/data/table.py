@@ -17,6 +17,8 @@ from zsl_jax.errors import ZslError, did_you_mean
 # A comma comes last, because it also stands inside numbers.
 _DELIMITERS = "\t;|,"
 _HEAD_ROWS = 50
+_NOTE_HEADERS = ("note", "notes", "comment", "comments", "remark", "remarks")
+_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
 _ROW_LABEL_HEADERS = ("", "unnamed: 0")
 
 
@@ -81,6 +83,20 @@ class Table:
     def row_labels(self) -> int | None:
         """The first column where it has no name: that is how pandas and R save row labels."""
         return 0 if fold(self.header[0]) in _ROW_LABEL_HEADERS else None
+
+    def notes(self, ignored: Sequence[int] = ()) -> list[int]:
+        """The columns whose header says that they are notes. They are left out, with a warning."""
+        places = [place for place, name in enumerate(self.header) if fold(name) in _NOTE_HEADERS]
+        if unasked := [self.header[place] for place in places if place not in ignored]:
+            warn(f"{self.path}: {some_of(unasked)} is taken for a column of notes, and left out.")
+        return places
+
+    def refuse_summary(self, last_row: int, column: int, name: str) -> None:
+        if fold(name).rstrip(":") in _SUMMARIES:
+            raise ZslError(
+                f"{self.where(last_row, column)}: {name!r} looks like a summary of the rows "
+                "above. Remove the row or, if it is not one, move it up."
+            )
 
     def where(self, row: int, column: int) -> str:
         name = repr(self.header[column]) if self.header[column] else column + 1

@@ -15,11 +15,10 @@ from zsl_jax.data.names import fold, some_of
 from zsl_jax.data.numerals import readings
 from zsl_jax.errors import ZslError, did_you_mean
 
-_BLANKS = {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "?", "-", "--", "."}
+_BLANKS = {"", "na", "n/a", "n.a", "#n/a", "<na>", "nan", "null", "?", "-", "--"}
 _ANSWERS = dict.fromkeys(["yes", "true", "y", "t", "✓", "✔"], 1.0)
 _ANSWERS |= dict.fromkeys(["no", "false", "n", "f", "✗", "✘"], 0.0)
 _TICKS = {"x", "1", "yes", "y", "true", "✓", "✔"}
-_NOTE_HEADERS = {"note", "notes", "comment", "comments", "remark", "remarks", "text"}
 _STARTS_AS_NUMBER = re.compile(r"[-+~<>≈$€£(\s.,]*\d")
 _FEWEST_NOTES = 8
 
@@ -82,7 +81,8 @@ def trait_numbers(table: ClassTable, trait: Mapping[str, Any]) -> Float64[np.nda
 
 
 def _words(table: ClassTable, header: str) -> list[str]:
-    return ["" if word in _BLANKS else word for word in map(fold, table.columns[header])]
+    words = (fold(cell).rstrip(".") for cell in table.columns[header])
+    return ["" if word in _BLANKS else word for word in words]
 
 
 def _leave_out(header: str) -> str:
@@ -112,7 +112,7 @@ def _is_notes(header: str, counts: collections.Counter[str]) -> bool:
         return False
     has_sentences = any(word.count(" ") >= 3 for word in counts)
     never_repeats = max(counts.values()) == 1 and (len(counts) >= _FEWEST_NOTES or has_sentences)
-    return fold(header) in _NOTE_HEADERS or (
+    return fold(header) == "text" or (
         never_repeats and not all(map(_STARTS_AS_NUMBER.match, counts))
     )
 
