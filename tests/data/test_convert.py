@@ -79,7 +79,7 @@ def test_the_commands(tables, tmp_path):
     checked = CliRunner().invoke(app, ["check", out])
     lines = {line[:13].strip(): line[13:] for line in checked.stdout.splitlines()}
     assert lines["unseen"] == "1 ('gull')"
-    assert lines["test"] == "1 seen and 1 unseen samples"
+    assert lines["test"] == "1 seen and 1 unseen sample"
     assert lines["categories"] == "colour: 'brown', 'grey'"
     assert lines["left out"] == "'mass'"
 

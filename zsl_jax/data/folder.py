@@ -20,12 +20,12 @@ from zsl_jax.data.table import Row
 from zsl_jax.errors import ZslError
 
 FEATURES_FILE = "features.npy"
-SETTINGS_FILE = "dataset.json"
+SETTINGS_FILE = "zsl.json"
 
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    """What the tables have no place for. `zsl data convert` writes it to `dataset.json`."""
+    """What the tables have no place for. `zsl data convert` writes it to `zsl.json`."""
 
     class_order: tuple[str, ...] = ()
     validation_classes: tuple[str, ...] = ()

@@ -45,16 +45,17 @@ def _split_lines(dataset: Dataset) -> dict[str, str]:
     )
     unseen, unused = len(dataset.pool_rows("unseen")), len(dataset.labels) - train - test
     sizes = np.bincount(dataset.labels[dataset.train_rows], minlength=1)[dataset.seen]
+    tested = f"{test - unseen:,} seen and {_samples(unseen, 'unseen ')}"
     return {
-        "training": f"{train:,} samples, {sizes.min():,} to {sizes.max():,} a class"
-        if train
-        else "none",
-        "test": f"{test - unseen:,} seen and {unseen:,} unseen samples"
-        if test
-        else "none, so a run gives validation figures only",
-        "unlabelled": f"{unlabelled:,} samples" if unlabelled else "",
-        "in no split": f"{unused - unlabelled:,} samples" if unused > unlabelled else "",
+        "training": f"{_samples(train)}, at least {sizes.min():,} a class" if train else "none",
+        "test": tested if test else "none, so a run gives validation figures only",
+        "unlabelled": _samples(unlabelled) if unlabelled else "",
+        "in no split": _samples(unused - unlabelled) if unused > unlabelled else "",
     }
+
+
+def _samples(count: int, kind: str = "") -> str:
+    return f"{count:,} {kind}sample{'' if count == 1 else 's'}"
 
 
 def _column_lines(encoding: Encoding) -> dict[str, str]:
