@@ -27,6 +27,7 @@ class Option:
     positive: bool = False
     search: tuple[float, float] | None = None
     candidates: tuple[float, ...] = ()
+    chosen_in_fit: bool = False
     shared: bool = False
 
 
@@ -36,8 +37,9 @@ def option(default: Value, help: str, **rules: Any) -> Any:
     `choices` lists a text option's values. A number lies from `low` to `high`; `low` is 1 for a
     whole number and 0 otherwise, and `positive` rules out 0. `search` is the range for `--search`:
     logarithmic, unless it starts at 0. A float whose default is None is chosen on validation from
-    `candidates`, whose first serves where the data is too small to validate. A `shared` option
-    has one value in a method and all its groups.
+    `candidates`, whose first serves where the data is too small to validate; with `chosen_in_fit`
+    the method chooses by itself, and puts the value under `chosen` in its weights. A `shared`
+    option has one value in a method and all its groups.
     """
     traced = default is None or isinstance(default, float)
     metadata = {"option": Option(default, help, **rules)}

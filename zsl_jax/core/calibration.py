@@ -15,7 +15,7 @@ from jaxtyping import Bool, Float, Int
 from zsl_jax.core.metrics import Curve, finalists, harmonic_mean, seen_unseen_curve
 from zsl_jax.core.numerics import masked_mean, nonzero
 
-SCALES = (0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.15, 1.3)
+SCALES = (0.5, 0.63, 0.8, 1.0, 1.25, 1.6, 2.0)
 # Candidates are averaged, with a weight that falls by e for each such share of the best figure
 # that they lack. The very peak of a noisy curve is mostly luck.
 _SCALE_TOLERANCE = 0.005

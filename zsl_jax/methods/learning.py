@@ -46,6 +46,19 @@ def descend(
     return Learner(params, moments), {"loss": value, **metrics}
 
 
+def train_step(
+    state: Training, loss: Loss, learning_rate: Float[Array, ""] | float, *, momentum: float = 0.9
+) -> tuple[Training, Metrics]:
+    """`descend`, for a loss of the whole weights: the fixed ones, and `params`."""
+    learner, metrics = descend(
+        state.learner,
+        lambda params: loss({**state.fixed, "params": params}),
+        learning_rate,
+        momentum=momentum,
+    )
+    return state._replace(learner=learner), metrics
+
+
 def epochs_option(default: int) -> Any:
     return option(default, "The most passes through the training data.", high=100_000)
 

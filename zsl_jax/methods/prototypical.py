@@ -13,7 +13,7 @@ from jaxtyping import Float, Int, PRNGKeyArray
 from zsl_jax.contracts import Classes, Method, Metrics, Task, Weights
 from zsl_jax.core import distances, losses
 from zsl_jax.methods import learning
-from zsl_jax.methods.learning import Training, descend, new_learner
+from zsl_jax.methods.learning import Training, new_learner
 from zsl_jax.methods.preprocessing import centred_descriptions, centred_features, centres
 from zsl_jax.nets import PrototypeMLP
 from zsl_jax.options import option
@@ -38,6 +38,7 @@ class Prototypical(Method):
 
     name = "prototypical"
     setting = "class-transductive"
+    default_folds = 2
     presets: ClassVar = {
         "AwA1": _PAPER | {"constraint_margin": 0.0},
         "AwA2": _PAPER | {"constraint_margin": 0.0},
@@ -46,25 +47,25 @@ class Prototypical(Method):
         "aPY": _PAPER,
     }
 
-    epochs: int = learning.epochs_option(40)
+    epochs: int = learning.epochs_option(50)
     batch_size: int = learning.batch_size_option(512)
     learning_rate: float = learning.learning_rate_option(1e-3, search=(3e-4, 3e-3))
     hidden: int = option(2048, "Units in the MLP's hidden layer.", high=2**16)
-    dropout: float = option(0.5, "The share of hidden units dropped.", high=0.99, search=(0, 0.8))
+    dropout: float = option(0.7, "The share of hidden units dropped.", high=0.99, search=(0, 0.8))
     space: str = option(
         "features", "Where samples meet prototypes.", choices=("features", "descriptions")
     )
     distance: str = option("dot", "The distance there.", choices=("dot", "cosine", "euclidean"))
     length: float = option(
-        10.0, "The length of the side that the MLP does not map.", positive=True, search=(4, 25)
+        14.0, "The length of the side that the MLP does not map.", positive=True, search=(4, 25)
     )
     seen_scale: float = option(1.0, "m₁, the factor on seen classes' scores.", positive=True)
     unseen_scale: float = option(1.0, "m₂, the factor on unseen classes' scores.", positive=True)
-    mi_weight: float = option(0.05, "λ₁, the weight of L_MI.", search=(0.01, 1))
+    mi_weight: float = option(0.6, "λ₁, the weight of L_MI.", search=(0.01, 1))
     marginal_weight: float = option(1.0, "The marginal entropy's weight in L_MI.")
     entropy_weight: float = option(1.0, "λ₀, the weight of L_Ent in L_MI.")
     entropy_margin: float = option(0.15, "margin₁, of L_Ent.")
-    constraint_weight: float = option(0.5, "λ₂, the weight of L_EC.", search=(0.05, 2))
+    constraint_weight: float = option(1.0, "λ₂, the weight of L_EC.", search=(0.05, 2))
     constraint_margin: float = option(0.05, "margin₂, of L_EC.")
     semantic_weight: float = option(0.05, "λ₃, the weight of L_SPCE.", search=(0.01, 1))
     semantic_margin: float = option(0.3, "margin₃, of L_SPCE.")
@@ -83,14 +84,12 @@ class Prototypical(Method):
     ) -> tuple[Training, Metrics]:
         features, labels = task.labelled(batch)
 
-        def loss(params: Weights) -> tuple[Float[Array, ""], Metrics]:
-            weights = {**state.fixed, "params": params}
+        def loss(weights: Weights) -> tuple[Float[Array, ""], Metrics]:
             samples, prototypes = self.embed(weights, features, task.classes, key)
             scores = self.compare(samples, prototypes, task.classes)
             return self.loss(weights, scores, labels, prototypes, task.classes)
 
-        learner, metrics = descend(state.learner, loss, self.learning_rate)
-        return state._replace(learner=learner), metrics
+        return learning.train_step(state, loss, self.learning_rate)
 
     def output(self, state: Training, task: Task) -> Weights:
         return state.weights

@@ -7,10 +7,32 @@ from typing import Any, TypeVar
 
 from zsl_jax.contracts import SETTINGS, Method
 from zsl_jax.errors import ZslError, did_you_mean
+from zsl_jax.methods.class_encoder import ClassEncoder
+from zsl_jax.methods.class_encoder_transductive import ClassEncoderTransductive
+from zsl_jax.methods.class_norm import ClassNorm
+from zsl_jax.methods.dcn import Dcn
+from zsl_jax.methods.eszsl import Eszsl
+from zsl_jax.methods.fclswgan import Fclswgan
+from zsl_jax.methods.gaussian import Gaussian
+from zsl_jax.methods.gaussian_transductive import GaussianTransductive
 from zsl_jax.methods.prototypical import Prototypical
+from zsl_jax.methods.prototypical_gan import PrototypicalGan
+from zsl_jax.methods.relation_net import RelationNet
 from zsl_jax.options import declared_options, with_options
 
-_BUILT_IN: tuple[type[Method], ...] = (Prototypical,)
+_BUILT_IN: tuple[type[Method], ...] = (
+    Prototypical,
+    PrototypicalGan,
+    ClassEncoder,
+    ClassEncoderTransductive,
+    Gaussian,
+    GaussianTransductive,
+    Dcn,
+    Eszsl,
+    ClassNorm,
+    RelationNet,
+    Fclswgan,
+)
 _METHODS = {method.name: method for method in _BUILT_IN}
 
 MethodClass = TypeVar("MethodClass", bound=type[Method])

@@ -8,20 +8,19 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, PRNGKeyArray
 
+# Within ±1/√inputs, as in PyTorch, whose start the papers' learning rates assume.
+UNIFORM = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
+
 
 def dense(
     inputs: Float[Array, "*batch inputs"],
     size: int,
     name: str,
     precision: str,
-    kernel_init: nn.initializers.Initializer | None = None,
+    kernel_init: nn.initializers.Initializer = UNIFORM,
 ) -> Float[Array, "*batch size"]:
-    """A layer of the enclosing module. Its product is taken in `precision`, its output float32.
-
-    Weights start uniform within ±1/√inputs, as in PyTorch, which the papers' learning rates assume.
-    """
-    start = kernel_init or nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
-    layer = nn.Dense(size, dtype=jnp.dtype(precision), kernel_init=start, name=name)
+    """A layer of the enclosing module. Its product is taken in `precision`, its output float32."""
+    layer = nn.Dense(size, dtype=jnp.dtype(precision), kernel_init=kernel_init, name=name)
     return layer(inputs).astype(jnp.float32)
 
 

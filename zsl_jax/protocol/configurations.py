@@ -53,7 +53,7 @@ def candidates(method: Method) -> list[Method]:
     open_options = {
         name: rules.candidates
         for name, rules in declared_options(method).items()
-        if rules.default is None
+        if rules.default is None and not rules.chosen_in_fit
     }
     return grid_configurations(method, open_options)
 

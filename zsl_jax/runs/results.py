@@ -10,7 +10,8 @@ import numpy as np
 
 import zsl_jax
 from zsl_jax.data import Dataset
-from zsl_jax.options import option_values
+from zsl_jax.model import Model
+from zsl_jax.options import Value, option_values
 from zsl_jax.protocol.configurations import varied_options
 from zsl_jax.protocol.experiment import Outcome
 from zsl_jax.protocol.plan import Plan, pool_of
@@ -42,7 +43,7 @@ def record(outcome: Outcome, plan: Plan, cost: Mapping[str, Any], *, is_sweep: b
     varied = varied_options([trial.configuration for trial in outcome.trials])
     settled = varied + [name for name, value in option_values(method).items() if value is None]
     results["chosen"]["options"] = [
-        {name: option_values(choice.method)[name] for name in settled} for choice in choices
+        {name: _used_options(refit.model)[name] for name in settled} for refit in outcome.refits
     ]
     if is_sweep:
         winner = next(i for i, trial in enumerate(outcome.trials) if trial is outcome.winner)
@@ -111,6 +112,13 @@ def prediction_arrays(data: Dataset, test: Sequence[Scored]) -> dict[str, np.nda
 def by_seed(records: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
     """One record for each seed, turned into one list for each entry."""
     return {name: [record[name] for record in records] for name in (records[0] if records else ())}
+
+
+def _used_options(model: Model) -> dict[str, Value]:
+    in_fit = {
+        name: float(f"{value:.6g}") for name, value in model.weights.get("chosen", {}).items()
+    }
+    return option_values(model.method) | in_fit
 
 
 def _sweep_rows(trials: Sequence[Trial], seeds: Sequence[int]) -> list[dict[str, Any]]:

@@ -1,0 +1,140 @@
+"""Structure Aligning Discriminative Embeddings (arXiv 2005.04492): the inductive model.
+
+Features and descriptions meet in one latent space, where the nearest class wins. A sample's latent
+must decode to another sample of its class, which leaves out what varies within the class.
+"""
+
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float, Int, PRNGKeyArray
+
+from zsl_jax.contracts import Classes, Method, Metrics, Task, Weights
+from zsl_jax.core import latent_losses
+from zsl_jax.core.clustering import group_means
+from zsl_jax.core.distances import squared_euclidean_distance
+from zsl_jax.core.losses import cross_entropy_loss
+from zsl_jax.methods import learning
+from zsl_jax.methods.learning import Training, new_learner
+from zsl_jax.methods.preprocessing import centred_descriptions, spreads, standard_features
+from zsl_jax.nets import LinearClassifier, SemanticEncoder, VisualAutoencoder
+from zsl_jax.options import option
+
+PAPER = {"latent": 1000, "hidden": 750, "batch_size": 64, "learning_rate": 1e-4}
+PRESETS = dict.fromkeys(("AwA1", "AwA2", "CUB", "SUN", "aPY", "FLO"), PAPER)
+
+
+class ClassEncoder(Method):
+    """An auto-encoder that decodes a sample to its classmates, matched with descriptions."""
+
+    name = "class-encoder"
+    presets: ClassVar = PRESETS
+
+    epochs: int = learning.epochs_option(30)
+    batch_size: int = learning.batch_size_option(256)
+    learning_rate: float = learning.learning_rate_option(3e-4, search=(1e-4, 1e-3))
+    latent: int = option(1000, "The size of the latent space.", high=2**16)
+    hidden: int = option(750, "Units in the semantic encoder's hidden layer.", high=2**16)
+    tied: bool = option(False, "Whether the decoder is the visual encoder's matrix, turned.")
+    reconstruct: str = option(
+        "class", "Decode to another sample of the class, or to itself.", choices=("class", "self")
+    )
+    description_length: float = option(
+        10.0, "The length of the centred descriptions.", positive=True, search=(3, 30)
+    )
+    reconstruction_weight: float = option(1.0, "α₁, of the reconstruction.", search=(0.1, 10))
+    classifier_weight: float = option(1.0, "α₂, of the latent classifier.", search=(0.1, 3))
+    match_weight: float = option(10.0, "α₃, of the latent match.", search=(1, 50))
+    alignment_weight: float = option(10.0, "α₄, of the structure alignment.", search=(1, 50))
+    weight_decay: float = option(1e-4, "β, of the weights' squared sum.", search=(1e-5, 1e-2))
+    precision: str = learning.precision_option()
+
+    def init(self, key: PRNGKeyArray, task: Task) -> Training:
+        fixed, seen = spreads(task), len(task.classes.seen)
+        means, _ = group_means(task.features[task.rows], task.labels, seen, task.mask)
+        keys = jax.random.split(key, 3)
+        params = {
+            "visual": self._visual(fixed).init(keys[0], means),
+            "semantic": self._semantic().init(keys[1], task.classes.seen),
+            "classifier": LinearClassifier(seen).init(keys[2], jnp.zeros((1, self.latent))),
+        }
+        fixed["class_means"] = standard_features(fixed, means)
+        return Training(fixed, new_learner(params))
+
+    def step(
+        self, state: Training, key: PRNGKeyArray, batch: Int[Array, " batch"], task: Task
+    ) -> tuple[Training, Metrics]:
+        return learning.train_step(
+            state, lambda weights: self.loss(weights, key, batch, task), self.learning_rate
+        )
+
+    def output(self, state: Training, task: Task) -> Weights:
+        return state.weights
+
+    def scores(
+        self, weights: Weights, features: Float[Array, "samples features"], classes: Classes
+    ) -> Float[Array, "samples classes"]:
+        latents = self.encode(weights, standard_features(weights, features))
+        return -squared_euclidean_distance(latents, self.prototypes(weights, classes.all))
+
+    def loss(
+        self, weights: Weights, key: PRNGKeyArray, batch: Int[Array, " batch"], task: Task
+    ) -> tuple[Float[Array, ""], Metrics]:
+        """The loss of a labelled batch, and its terms before their weights."""
+        features, labels = task.labelled(batch)
+        targets = features
+        if self.reconstruct == "class":
+            # Padding stands last, where it must not pass for members of the last class.
+            classes = jnp.where(task.mask, task.labels, len(task.classes.seen))
+            targets, _ = task.labelled(latent_losses.same_class_partners(key, batch, classes))
+        inputs = jnp.concatenate([standard_features(weights, features), weights["class_means"]])
+        latents, latents_of_means = jnp.split(self.encode(weights, inputs), [len(batch)])
+        prototypes = self.prototypes(weights, task.classes.seen)
+        matrices = [leaf for leaf in jax.tree.leaves(weights["params"]) if leaf.ndim == 2]
+        terms = {
+            "reconstruction": latent_losses.reconstruction_loss(
+                self.decode(weights, latents), standard_features(weights, targets)
+            ).mean(),
+            "classifier": cross_entropy_loss(self.classify(weights, latents), labels).mean(),
+            "match": latent_losses.latent_match_loss(latents, prototypes, labels).mean(),
+            "alignment": latent_losses.structure_alignment_loss(
+                latents_of_means, prototypes
+            ).mean(),
+        }
+        decay = self.weight_decay * sum(jnp.sum(matrix**2) for matrix in matrices)
+        return self.weighted(terms) + decay, terms
+
+    def weighted(self, terms: Metrics) -> Float[Array, ""]:
+        return jnp.stack([getattr(self, f"{name}_weight") * terms[name] for name in terms]).sum()
+
+    def encode(
+        self, weights: Weights, standard: Float[Array, "rows features"]
+    ) -> Float[Array, "rows latent"]:
+        return self._visual(weights).apply(weights["params"]["visual"], standard, method="encode")
+
+    def decode(
+        self, weights: Weights, latents: Float[Array, "rows latent"]
+    ) -> Float[Array, "rows features"]:
+        return self._visual(weights).apply(weights["params"]["visual"], latents, method="decode")
+
+    def classify(
+        self, weights: Weights, latents: Float[Array, "rows latent"]
+    ) -> Float[Array, "rows outputs"]:
+        classifier = weights["params"]["classifier"]
+        outputs = len(classifier["params"]["output"]["bias"])
+        return LinearClassifier(outputs, self.precision).apply(classifier, latents)
+
+    def prototypes(
+        self, weights: Weights, descriptions: Float[Array, "rows attributes"]
+    ) -> Float[Array, "rows latent"]:
+        inputs = self.description_length * centred_descriptions(weights, descriptions)
+        return self._semantic().apply(weights["params"]["semantic"], inputs)
+
+    def _visual(self, weights: Weights) -> VisualAutoencoder:
+        features = len(weights["feature_centre"])
+        return VisualAutoencoder(features, self.latent, self.tied, self.precision)
+
+    def _semantic(self) -> SemanticEncoder:
+        return SemanticEncoder(self.latent, self.hidden, self.precision)

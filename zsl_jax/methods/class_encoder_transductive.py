@@ -1,0 +1,177 @@
+"""Structure Aligning Discriminative Embeddings (arXiv 2005.04492): the transductive model.
+
+A CVAE gives each unlabelled sample a description of its own, and the class-encoder teaches itself
+from pseudo-labels, which come from K-means as in the paper or from the class prototypes.
+"""
+
+from typing import ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float, Int, PRNGKeyArray
+
+from zsl_jax.contracts import Classes, Method, Metrics, Stage, Task, Weights
+from zsl_jax.core import latent_losses
+from zsl_jax.core.clustering import balanced_assignments, kmeans
+from zsl_jax.core.losses import cross_entropy_loss
+from zsl_jax.core.numerics import masked_mean, nonzero
+from zsl_jax.methods import learning
+from zsl_jax.methods.class_encoder import PRESETS, ClassEncoder
+from zsl_jax.methods.describer import Describer
+from zsl_jax.methods.learning import Training, new_learner
+from zsl_jax.methods.pool import expected_shares, pool_option
+from zsl_jax.methods.preprocessing import standard_features
+from zsl_jax.options import group, option
+
+
+class SelfTraining(NamedTuple):
+    training: Training
+    own_descriptions: Float[Array, "pool attributes"]
+    pseudo_labels: Int[Array, " pool"]
+
+
+class ClassEncoderTransductive(Method):
+    """The class-encoder, which also teaches itself from unlabelled samples."""
+
+    name = "class-encoder-transductive"
+    setting = "transductive"
+    presets: ClassVar = {
+        name: values | {"pseudo_labels": "kmeans", "warmup_epochs": 0, "description_weight": 1.0}
+        for name, values in PRESETS.items()
+    }
+
+    encoder: ClassEncoder = group(ClassEncoder(epochs=20))
+    describer: Describer = group(Describer(), "cvae_")
+    pool: str = pool_option()
+    pseudo_labels: str = option(
+        "prototypes",
+        "From K-means and then the classifier, as in the paper; or from the class prototypes.",
+        choices=("prototypes", "kmeans"),
+    )
+    warmup_epochs: int = option(10, "Epochs on the labelled samples alone.", low=0, high=100_000)
+    pool_weight: float = option(1.0, "The unlabelled batch's weight.", search=(0.2, 2))
+    description_weight: float = option(
+        0.1, "The weight of matching a sample's own description, against α₃.", search=(0, 1)
+    )
+    balance: float = option(
+        0.7,
+        "From 0 to 1: how hard pseudo-labels are pushed to equal classes.",
+        high=1,
+        search=(0, 1),
+    )
+    sharpness: float = option(
+        5.0, "The spread of the logits from which pseudo-labels are drawn.", positive=True
+    )
+
+    @property
+    def epochs(self) -> int:
+        return self.encoder.epochs
+
+    @property
+    def batch_size(self) -> int:
+        return self.encoder.batch_size
+
+    def earlier(self) -> tuple[Stage, ...]:
+        warmup = self.encoder.replace(epochs=self.warmup_epochs)
+        return (self.describer, warmup) if self.warmup_epochs else (self.describer,)
+
+    def init(self, key: PRNGKeyArray, task: Task) -> SelfTraining:
+        encoder_key, cluster_key = jax.random.split(key)
+        fixed = dict(
+            task.earlier.get(self.encoder.name) or self.encoder.init(encoder_key, task).weights
+        )
+        params, seen, unseen = dict(fixed.pop("params")), *map(len, task.classes)
+        params["classifier"] = jax.tree.map(
+            lambda leaf: jnp.pad(leaf, [(0, 0)] * (leaf.ndim - 1) + [(0, unseen)]),
+            params["classifier"],
+        )
+        training, features = Training(fixed, new_learner(params)), task.features[task.pool]
+        if self.pseudo_labels == "kmeans":
+            standard = standard_features(fixed, features)
+            labels = seen + kmeans(cluster_key, standard, unseen, task.pool_mask).labels
+        else:
+            labels = self._nearest_prototypes(training.weights, task)
+        descriptions = self.describer.describe(task.earlier[self.describer.name], features)
+        return SelfTraining(training, descriptions, labels)
+
+    def step(
+        self, state: SelfTraining, key: PRNGKeyArray, batch: Int[Array, " batch"], task: Task
+    ) -> tuple[SelfTraining, Metrics]:
+        partner_key, pool_key = jax.random.split(key)
+        drawn = task.draw_from_pool(pool_key, len(batch))
+        features = standard_features(state.training.fixed, task.features[task.pool[drawn]])
+
+        def loss(weights: Weights) -> tuple[Float[Array, ""], Metrics]:
+            labelled, terms = self.encoder.loss(weights, partner_key, batch, task)
+            pool_terms = self._pool_terms(
+                weights, features, state.own_descriptions[drawn], state.pseudo_labels[drawn], task
+            )
+            total = labelled + self.pool_weight * self.encoder.weighted(pool_terms)
+            return total, terms | {f"pool_{name}": value for name, value in pool_terms.items()}
+
+        training, metrics = learning.train_step(state.training, loss, self.encoder.learning_rate)
+        state = state._replace(training=training)
+        if self.pseudo_labels == "kmeans":
+            logits = self.encoder.classify(
+                training.weights, self.encoder.encode(training.weights, features)
+            )
+            possible = expected_shares(self.pool, task.classes) > 0
+            predicted = jnp.where(possible[None], logits, -jnp.inf).argmax(axis=1)
+            state = state._replace(pseudo_labels=state.pseudo_labels.at[drawn].set(predicted))
+        return state, metrics
+
+    def end_epoch(
+        self, state: SelfTraining, key: PRNGKeyArray, task: Task
+    ) -> tuple[SelfTraining, Metrics]:
+        if self.pseudo_labels == "kmeans":
+            return state, {}
+        labels = self._nearest_prototypes(state.training.weights, task)
+        changed = masked_mean((labels != state.pseudo_labels).astype(float), task.pool_mask)
+        return state._replace(pseudo_labels=labels), {"relabelled_share": changed}
+
+    def output(self, state: SelfTraining, task: Task) -> Weights:
+        return state.training.weights | {"cvae": task.earlier[self.describer.name]}
+
+    def scores(
+        self, weights: Weights, features: Float[Array, "samples features"], classes: Classes
+    ) -> Float[Array, "samples classes"]:
+        return self.encoder.scores(weights, features, classes)
+
+    def describe(
+        self, weights: Weights, features: Float[Array, "samples features"]
+    ) -> Float[Array, "samples attributes"]:
+        return self.describer.describe(weights["cvae"], features)
+
+    def _pool_terms(
+        self,
+        weights: Weights,
+        features: Float[Array, "batch features"],
+        own_descriptions: Float[Array, "batch attributes"],
+        labels: Int[Array, " batch"],
+        task: Task,
+    ) -> Metrics:
+        """Unlabelled samples reconstruct themselves, and match their own descriptions."""
+        encoder = self.encoder
+        latents = encoder.encode(weights, features)
+        own = encoder.prototypes(weights, own_descriptions)
+        match = self.description_weight * latent_losses.reconstruction_loss(latents, own)
+        if self.pseudo_labels == "prototypes":
+            prototypes = encoder.prototypes(weights, task.classes.all)
+            match += latent_losses.latent_match_loss(latents, prototypes, labels)
+        decoded = encoder.decode(weights, latents)
+        return {
+            "reconstruction": latent_losses.reconstruction_loss(decoded, features).mean(),
+            "classifier": cross_entropy_loss(encoder.classify(weights, latents), labels).mean(),
+            "match": match.mean(),
+        }
+
+    def _nearest_prototypes(self, weights: Weights, task: Task) -> Int[Array, " pool"]:
+        scores = self.scores(weights, task.features[task.pool], task.classes)
+        spread = jnp.sqrt(masked_mean(scores.var(axis=1), task.pool_mask))
+        return balanced_assignments(
+            self.sharpness * scores / nonzero(spread),
+            expected_shares(self.pool, task.classes),
+            task.pool_mask,
+            strength=self.balance,
+        ).argmax(axis=1)

@@ -1,0 +1,83 @@
+"""Class Normalization for Zero-Shot Learning (Skorokhodov and Elhoseiny, ICLR 2021).
+
+An MLP maps descriptions to prototypes, and its hidden layer is standardised across the classes,
+which keeps the scale of the logits steady. Scores are scaled cosines.
+"""
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float, Int, PRNGKeyArray
+
+from zsl_jax.contracts import Classes, Method, Metrics, Task, Weights
+from zsl_jax.core.distances import cosine_distance
+from zsl_jax.core.losses import cross_entropy_loss
+from zsl_jax.methods import learning
+from zsl_jax.methods.learning import Training, new_learner
+from zsl_jax.methods.preprocessing import centred_descriptions, centred_features, centres
+from zsl_jax.nets.layers import dense
+from zsl_jax.options import option
+
+
+class _Network(nn.Module):
+    features: int
+    hidden: int
+    precision: str
+
+    @nn.compact
+    def __call__(
+        self, descriptions: Float[Array, "classes attributes"], seen: int
+    ) -> Float[Array, "classes features"]:
+        hidden = descriptions * descriptions.shape[1] ** 0.5
+        hidden = nn.relu(dense(hidden, self.hidden, "first", self.precision))
+        hidden = dense(hidden, self.hidden, "second", self.precision)
+        # The seen classes' statistics serve for all, so a new class moves no other's prototype.
+        mean, variance = hidden[:seen].mean(axis=0), hidden[:seen].var(axis=0)
+        hidden = nn.relu((hidden - mean[None]) / jnp.sqrt(variance + 1e-5)[None])
+        start = nn.initializers.normal((self.hidden * self.features) ** -0.5)
+        return dense(hidden, self.features, "output", self.precision, start)
+
+
+class ClassNorm(Method):
+    """A baseline: an MLP to prototypes, whose hidden layer is standardised across classes."""
+
+    name = "class-norm"
+
+    epochs: int = learning.epochs_option(30)
+    batch_size: int = learning.batch_size_option(256)
+    learning_rate: float = learning.learning_rate_option(5e-4, search=(3e-5, 3e-3))
+    hidden: int = option(1024, "Units in each hidden layer.", high=2**16)
+    scale: float = option(25.0, "γ², the factor on the cosines.", positive=True, search=(5, 50))
+    precision: str = learning.precision_option()
+
+    def init(self, key: PRNGKeyArray, task: Task) -> Training:
+        fixed, seen = centres(task), task.classes.seen
+        return Training(fixed, new_learner(self._network(fixed).init(key, seen, len(seen))))
+
+    def step(
+        self, state: Training, key: PRNGKeyArray, batch: Int[Array, " batch"], task: Task
+    ) -> tuple[Training, Metrics]:
+        features, labels = task.labelled(batch)
+
+        def loss(weights: Weights) -> tuple[Float[Array, ""], Metrics]:
+            return cross_entropy_loss(
+                self.scores(weights, features, task.classes), labels
+            ).mean(), {}
+
+        return learning.train_step(state, loss, self.learning_rate)
+
+    def output(self, state: Training, task: Task) -> Weights:
+        return state.weights
+
+    def scores(
+        self, weights: Weights, features: Float[Array, "samples features"], classes: Classes
+    ) -> Float[Array, "samples classes"]:
+        descriptions = centred_descriptions(weights, classes.all)
+        prototypes = self._network(weights).apply(
+            weights["params"], descriptions, len(classes.seen)
+        )
+        samples = centred_features(weights, features)
+        return -self.scale * cosine_distance(samples, prototypes, precision=self.precision)
+
+    def _network(self, weights: Weights) -> _Network:
+        return _Network(len(weights["feature_centre"]), self.hidden, self.precision)

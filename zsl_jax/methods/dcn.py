@@ -1,0 +1,93 @@
+"""Generalized Zero-Shot Learning with Deep Calibration Network (Liu et al., NeurIPS 2018).
+
+Features and descriptions are mapped to a common space. Cross entropy with a temperature fits the
+seen classes, and an entropy term makes each seen sample lean to one unseen class.
+"""
+
+import flax.linen as nn
+import jax.numpy as jnp
+import optax
+from jax import Array
+from jaxtyping import Float, Int, PRNGKeyArray
+
+from zsl_jax.contracts import Classes, Method, Metrics, Task, Weights
+from zsl_jax.core.distances import cosine_distance
+from zsl_jax.core.information import probability_vector
+from zsl_jax.core.losses import cross_entropy_loss
+from zsl_jax.methods import learning
+from zsl_jax.methods.learning import Training, new_learner
+from zsl_jax.methods.preprocessing import centred_descriptions, spreads, standard_features
+from zsl_jax.nets import PrototypeMLP
+from zsl_jax.nets.layers import dense
+from zsl_jax.options import option
+
+
+class _Network(nn.Module):
+    common: int
+    hidden: int
+    precision: str
+
+    @nn.compact
+    def __call__(
+        self,
+        features: Float[Array, "samples features"],
+        descriptions: Float[Array, "classes attributes"],
+        key: PRNGKeyArray | None = None,
+        rate: float = 0.0,
+    ) -> Float[Array, "samples classes"]:
+        samples = jnp.tanh(dense(features, self.common, "visual", self.precision))
+        semantic = PrototypeMLP(self.common, self.hidden, self.precision, name="semantic")
+        prototypes = semantic(descriptions, dropout_key=key, dropout_rate=rate)
+        return -cosine_distance(samples, prototypes, precision=self.precision)
+
+
+class Dcn(Method):
+    """A baseline: the deep calibration network, which the prototypical model builds on."""
+
+    name = "dcn"
+    setting = "class-transductive"
+
+    epochs: int = learning.epochs_option(30)
+    batch_size: int = learning.batch_size_option(256)
+    learning_rate: float = learning.learning_rate_option(3e-4, search=(3e-5, 3e-3))
+    common: int = option(512, "The size of the common space.", high=2**16)
+    hidden: int = option(1024, "Units in the descriptions' hidden layer.", high=2**16)
+    dropout: float = option(0.5, "The share of those units dropped.", high=0.99, search=(0, 0.8))
+    temperature: float = option(0.1, "τ, under the cosines.", positive=True, search=(0.03, 0.3))
+    entropy_weight: float = option(0.1, "λ, of the unseen classes' entropy.", search=(0.003, 1))
+    precision: str = learning.precision_option()
+
+    def init(self, key: PRNGKeyArray, task: Task) -> Training:
+        params = self._network().init(key, task.features[:1], task.classes.seen)
+        return Training(spreads(task), new_learner(params))
+
+    def step(
+        self, state: Training, key: PRNGKeyArray, batch: Int[Array, " batch"], task: Task
+    ) -> tuple[Training, Metrics]:
+        features, labels = task.labelled(batch)
+
+        def loss(weights: Weights) -> tuple[Float[Array, ""], Metrics]:
+            scores = self.scores(weights, features, task.classes, key)
+            seen, unseen = jnp.split(scores, [len(task.classes.seen)], axis=1)
+            fit = cross_entropy_loss(seen, labels).mean()
+            entropy = optax.softmax_cross_entropy(unseen, probability_vector(unseen)).mean()
+            return fit + self.entropy_weight * entropy, {"cross_entropy": fit, "entropy": entropy}
+
+        return learning.train_step(state, loss, self.learning_rate)
+
+    def output(self, state: Training, task: Task) -> Weights:
+        return state.weights
+
+    def scores(
+        self,
+        weights: Weights,
+        features: Float[Array, "samples features"],
+        classes: Classes,
+        dropout_key: PRNGKeyArray | None = None,
+    ) -> Float[Array, "samples classes"]:
+        inputs = standard_features(weights, features), centred_descriptions(weights, classes.all)
+        cosines = self._network().apply(weights["params"], *inputs, dropout_key, self.dropout)
+        return cosines / self.temperature
+
+    def _network(self) -> _Network:
+        return _Network(self.common, self.hidden, self.precision)

@@ -1,0 +1,84 @@
+"""An Embarrassingly Simple Approach to Zero-Shot Learning (Romera-Paredes and Torr, ICML 2015).
+
+One matrix W scores a sample x against a description a as xᵀWa. With a ridge on either side it has
+a closed form: W = (XᵀX + γI)⁻¹ XᵀY A (AᵀA + λI)⁻¹, where Y is one-hot.
+"""
+
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float, PRNGKeyArray
+
+from zsl_jax.contracts import Classes, Method, Stage, Task, Weights
+from zsl_jax.core.numerics import unit_length
+from zsl_jax.methods.moments import Moments, prepared_features
+from zsl_jax.options import option
+
+
+def _powers(feature_power: int, description_power: int) -> dict[str, float | str]:
+    ridges = {"feature_ridge": 10.0**feature_power, "description_ridge": 10.0**description_power}
+    return ridges | {"preprocess": "none"}
+
+
+class Eszsl(Method):
+    """A baseline: a bilinear map in closed form."""
+
+    name = "eszsl"
+    default_folds = 5
+    # The values in common use on the official features; the paper predates those features.
+    presets: ClassVar = {
+        "AwA1": _powers(3, 0),
+        "AwA2": _powers(3, 0),
+        "CUB": _powers(3, -1),
+        "SUN": _powers(3, 2),
+        "aPY": _powers(3, -1),
+    }
+
+    feature_ridge: float = option(
+        None,
+        "γ.",
+        positive=True,
+        candidates=(3, 0.1, 0.3, 1, 10, 30, 100, 1000),
+        search=(0.1, 1000),
+    )
+    description_ridge: float = option(
+        None, "λ.", positive=True, candidates=(0.3, 0.01, 0.1, 1, 3, 10), search=(0.01, 10)
+    )
+    preprocess: str = option(
+        "unit",
+        "Centre features and descriptions and scale them to length 1, or take them as they are.",
+        choices=("unit", "none"),
+    )
+
+    def earlier(self) -> tuple[Stage, ...]:
+        return (Moments(preprocess=self.preprocess, within_classes=False),)
+
+    def init(self, key: PRNGKeyArray, task: Task) -> Weights:
+        return _solve(self, task.earlier[Moments.name], task.classes.seen)
+
+    def scores(
+        self, weights: Weights, features: Float[Array, "samples features"], classes: Classes
+    ) -> Float[Array, "samples classes"]:
+        samples = prepared_features(self.preprocess, weights["feature_centre"], features)
+        return samples @ (weights["map"] @ self._prepared(classes.all, classes.seen).T)
+
+    def _prepared(
+        self, descriptions: Float[Array, "rows attributes"], seen: Float[Array, "seen attributes"]
+    ) -> Float[Array, "rows attributes"]:
+        if self.preprocess == "none":
+            return descriptions
+        return unit_length(descriptions - seen.mean(axis=0, keepdims=True))
+
+
+@jax.jit
+@jax.default_matmul_precision("highest")
+def _solve(method: Eszsl, moments: Weights, seen: Float[Array, "seen attributes"]) -> Weights:
+    seen = method._prepared(seen, seen)
+    # A (AᵀA + λI)⁻¹ = (AAᵀ + λI)⁻¹ A, and XᵀY holds each class's sum.
+    targets = jnp.linalg.solve(seen @ seen.T + method.description_ridge * jnp.eye(len(seen)), seen)
+    sums = moments["rotated_means"] * moments["sizes"][:, None]
+    scatter = moments["variances"] * moments["sizes"].sum()
+    mapped = moments["axes"] @ (sums / (scatter + method.feature_ridge)[None]).T @ targets
+    return {"feature_centre": moments["feature_centre"], "map": mapped}

@@ -1,0 +1,96 @@
+"""`gaussian`, followed by EM over the unlabelled pool.
+
+Each predicted mean is a prior that is worth some samples. The pool's samples move the means to
+where their classes really lie, and the classes' proportions are estimated along the way.
+"""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Bool, Float, PRNGKeyArray
+
+from zsl_jax.contracts import Classes, Method, Stage, Task, Weights
+from zsl_jax.core.clustering import balanced_assignments
+from zsl_jax.core.numerics import masked_mean, nonzero, unit_length
+from zsl_jax.methods.class_means import predicted_means
+from zsl_jax.methods.gaussian import Gaussian, directions
+from zsl_jax.methods.pool import expected_shares, pool_option
+from zsl_jax.options import group, option
+
+# A labelled sample says more of its class's mean than one whose class is guessed.
+_WORTH_OF_A_LABEL = 3
+
+
+class GaussianTransductive(Method):
+    """The closed form, whose means then follow the unlabelled samples by EM."""
+
+    name = "gaussian-transductive"
+    setting = "transductive"
+    default_folds = 3
+
+    inductive: Gaussian = group(Gaussian())
+    pool: str = pool_option()
+    prior_samples: float = option(
+        None,
+        "How many samples a predicted mean is worth.",
+        positive=True,
+        candidates=(30, 8, 150),
+        search=(3, 300),
+    )
+    sharpness: float = option(
+        3.5, "The spread of the logits that share samples out.", positive=True, search=(2, 8)
+    )
+    balance: float = option(
+        0.5, "From 0 to 1: the pull toward the estimated proportions.", high=1, search=(0, 1)
+    )
+    iterations: int = option(15, "Rounds of EM.", high=10_000)
+
+    def earlier(self) -> tuple[Stage, ...]:
+        return (self.inductive,)
+
+    def init(self, key: PRNGKeyArray, task: Task) -> Weights:
+        weights, pool = task.earlier[Gaussian.name], jnp.asarray(task.features[task.pool], float)
+        class_size = int(task.count) / len(task.classes.seen)
+        return weights | _follow_pool(self, weights, pool, task.pool_mask, task.classes, class_size)
+
+    def scores(
+        self, weights: Weights, features: Float[Array, "samples features"], classes: Classes
+    ) -> Float[Array, "samples classes"]:
+        return self.inductive.scores(weights, features, classes)
+
+
+@jax.jit
+def _follow_pool(
+    method: GaussianTransductive,
+    weights: Weights,
+    pool: Float[Array, "pool features"],
+    mask: Bool[Array, " pool"],
+    classes: Classes,
+    class_size: Float[Array, ""],
+) -> Weights:
+    samples = directions(weights, pool)
+    predicted = unit_length(predicted_means(weights["regression"], classes.unseen))
+    start = jnp.concatenate([weights["means"], predicted])
+    worth = jnp.where(classes.is_seen, _WORTH_OF_A_LABEL * class_size, method.prior_samples)
+    first = len(classes.seen) if method.pool == "unseen" else 0
+    priors, expected = start[first:], expected_shares(method.pool, classes)[first:]
+
+    def improve(_: int, estimate: tuple[Array, Array]) -> tuple[Array, Array]:
+        means, shares = estimate
+        cosines = samples @ means.T
+        logits = (
+            method.sharpness * cosines / nonzero(jnp.sqrt(masked_mean(cosines.var(axis=1), mask)))
+        )
+        # The first guess keeps half the say, or a class that starts large would swallow the rest.
+        members = balanced_assignments(
+            logits, (shares + expected) / 2, mask, strength=method.balance, iterations=10
+        )
+        sums = members.T @ samples
+        # Directions partly cancel, so this is the length that one sample adds to its class's sum.
+        one_sample = jnp.linalg.norm(sums, axis=1).sum() / mask.sum()
+        moved = unit_length(sums + one_sample * worth[first:, None] * priors)
+        return moved, members.sum(axis=0) / mask.sum()
+
+    means, shares = jax.lax.fori_loop(0, method.iterations, improve, (priors, expected))
+    diagnostics = {"pool_shares": jnp.pad(shares, (first, 0))}
+    return {"means": start.at[first:].set(means), "diagnostics": diagnostics}

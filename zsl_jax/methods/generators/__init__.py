@@ -1,0 +1,1 @@
+"""The stages that make features for classes that have none."""

@@ -1,0 +1,32 @@
+"""Features drawn from Gaussians: means regressed from the descriptions, one pooled covariance."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float, PRNGKeyArray
+
+from zsl_jax.contracts import Stage, Task, Weights
+from zsl_jax.methods.class_means import fit_means, predicted_means
+from zsl_jax.methods.moments import Moments
+
+
+class GaussianGenerator(Stage):
+    name = "gaussian-generator"
+
+    def earlier(self) -> tuple[Stage, ...]:
+        return (Moments("centre"),)
+
+    def init(self, key: PRNGKeyArray, task: Task) -> Weights:
+        moments = task.earlier[Moments.name]
+        means = moments["rotated_means"] @ moments["axes"].T
+        return {
+            "offset": moments["feature_centre"] + means.mean(axis=0),
+            "regression": fit_means(task.classes.seen, means - means.mean(axis=0, keepdims=True)),
+            "factor": jnp.sqrt(moments["variances"])[:, None] * moments["axes"].T,
+        }
+
+    def generate(
+        self, weights: Weights, key: PRNGKeyArray, descriptions: Float[Array, "rows attributes"]
+    ) -> Float[Array, "rows features"]:
+        means = predicted_means(weights["regression"], descriptions) + weights["offset"][None]
+        return means + jax.random.normal(key, means.shape) @ weights["factor"]

@@ -1,0 +1,65 @@
+"""The space in which the GAN and the softmax classifiers work, and the way back from it."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Float, PRNGKeyArray
+
+from zsl_jax.contracts import Stage, Task, Weights
+from zsl_jax.core.numerics import nonzero
+from zsl_jax.methods.moments import Moments
+from zsl_jax.options import option
+
+
+class FeatureSpace(Stage):
+    name = "space"
+
+    scaling: str = option(
+        "pca",
+        "Work on principal components; or on every feature, scaled from 0 to 1 as published.",
+        choices=("pca", "minmax"),
+    )
+    components: int = option(256, "The principal components kept.")
+    whitening: float = option(
+        0.5, "From 0 to 1: how far their variances are made equal.", high=1, search=(0, 1)
+    )
+
+    def earlier(self) -> tuple[Stage, ...]:
+        return (Moments("centre", within_classes=False),) if self.scaling == "pca" else ()
+
+    def init(self, key: PRNGKeyArray, task: Task) -> Weights:
+        if self.scaling == "minmax":
+            features = np.asarray(task.features[task.rows[: task.count]], np.float32)
+            return {"offset": features.min(axis=0), "scale": nonzero(jnp.ptp(features, axis=0))}
+        moments = task.earlier[Moments.name]
+        axes, variances = moments["axes"][:, ::-1], moments["variances"][::-1]
+        kept = variances[: self.components]
+        scale = (kept + 1e-3 * kept.mean()) ** (self.whitening / 2)
+        scale *= jnp.sqrt(jnp.mean(kept / nonzero(scale) ** 2))
+        dropped = axes[:, self.components :] ** 2 @ variances[self.components :]
+        return {
+            "offset": moments["feature_centre"],
+            "basis": axes[:, : self.components],
+            "scale": nonzero(scale),
+            "dropped_spread": jnp.sqrt(dropped),
+        }
+
+
+def into_space(
+    space: Weights, features: Float[Array, "rows features"]
+) -> Float[Array, "rows size"]:
+    shifted = features - space["offset"][None]
+    return (shifted @ space["basis"] if "basis" in space else shifted) / space["scale"][None]
+
+
+def out_of_space(
+    space: Weights, key: PRNGKeyArray, points: Float[Array, "rows size"]
+) -> Float[Array, "rows features"]:
+    """Features in the user's units. Noise stands in for the components that were dropped."""
+    features = points * space["scale"][None]
+    if "basis" in space:
+        basis, spread = space["basis"], space["dropped_spread"]
+        noise = spread[None] * jax.random.normal(key, (len(points), len(spread)))
+        features = noise + (features - noise @ basis) @ basis.T
+    return features + space["offset"][None]

@@ -1,0 +1,108 @@
+"""The stage that the closed forms share: class means and one eigendecomposition of a covariance.
+
+It reads the features from the host in batches, so they need not fit on the device.
+"""
+
+import functools
+from collections.abc import Iterator
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.linalg
+from jax import Array
+from jaxtyping import Bool, Float, Int, PRNGKeyArray
+
+from zsl_jax.contracts import Stage, Task, Weights
+from zsl_jax.core.numerics import unit_length
+from zsl_jax.options import option
+
+_NUMBERS_IN_A_BATCH = 2**22
+
+Batch = tuple[
+    Float[np.ndarray, "batch features"], Int[np.ndarray, " batch"], Bool[np.ndarray, " batch"]
+]
+
+
+class Moments(Stage):
+    """Gives `axes` and `variances` of the covariance, and the class means along those axes."""
+
+    name = "moments"
+
+    preprocess: str = option("unit", "See `prepared_features`.", choices=("unit", "centre", "none"))
+    within_classes: bool = option(True, "Deviations from the class's mean, or else from 0.")
+
+    def init(self, key: PRNGKeyArray, task: Task) -> Weights:
+        count, classes = int(task.count), len(task.classes.seen)
+        sizes = np.bincount(task.labels[:count], minlength=classes)
+        # Batches are summed in float64, and the scatter is taken about means that are already
+        # known, so a million rows lose no more digits than one batch does.
+        centre = (
+            sum(rows[mask].sum(axis=0, dtype=float) for rows, _, mask in _batches(task)) / count
+        )
+        sums = sum(
+            np.asarray(_class_sums(self.preprocess, classes, centre, *batch), float)
+            for batch in _batches(task)
+        )
+        means = sums / sizes[:, None]
+        origins = jnp.asarray(means if self.within_classes else np.zeros_like(means))
+        scatter = sum(
+            np.asarray(_scatter(self.preprocess, centre, origins, *batch), float)
+            for batch in _batches(task)
+        )
+        if not np.isfinite(scatter).all():
+            scatter = np.zeros_like(scatter)  # the means then carry the overflow to the protocol
+        freedom = max(count - classes, 1) if self.within_classes else count
+        variances, axes = scipy.linalg.eigh(scatter / freedom, driver="evd")
+        moments = {
+            "feature_centre": centre,
+            "sizes": sizes,
+            "variances": np.maximum(variances, 0),
+            "axes": axes,
+            "rotated_means": means @ axes,
+        }
+        return {name: jnp.asarray(value, jnp.float32) for name, value in moments.items()}
+
+
+def prepared_features(
+    preprocess: str, centre: Float[Array, " features"], features: Float[Array, "rows features"]
+) -> Float[Array, "rows features"]:
+    """With "none", as they are; with "centre", centred; with "unit", also of length 1."""
+    centred = features if preprocess == "none" else features - centre[None]
+    return unit_length(centred) if preprocess == "unit" else centred
+
+
+def _batches(task: Task) -> Iterator[Batch]:
+    """The training rows in the file's order, in batches of one shape."""
+    order = np.argsort(task.rows[: task.count])
+    size = min(max(_NUMBERS_IN_A_BATCH // task.features.shape[1], 1), 2048, len(task.rows))
+    for start in range(0, len(order), size):
+        positions = np.arange(start, start + size)
+        features, labels = task.labelled(order.take(positions, mode="clip"))
+        yield np.asarray(features, np.float32), np.asarray(labels), positions < len(order)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _class_sums(
+    preprocess: str,
+    classes: int,
+    centre: Float[Array, " features"],
+    features: Float[Array, "batch features"],
+    labels: Int[Array, " batch"],
+    mask: Bool[Array, " batch"],
+) -> Float[Array, "classes features"]:
+    prepared = prepared_features(preprocess, centre, features)
+    return jax.ops.segment_sum(prepared * mask[:, None], labels, classes)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _scatter(
+    preprocess: str,
+    centre: Float[Array, " features"],
+    origins: Float[Array, "classes features"],
+    features: Float[Array, "batch features"],
+    labels: Int[Array, " batch"],
+    mask: Bool[Array, " batch"],
+) -> Float[Array, "features features"]:
+    deviations = (prepared_features(preprocess, centre, features) - origins[labels]) * mask[:, None]
+    return jnp.matmul(deviations.T, deviations, precision="highest")

@@ -1,0 +1,132 @@
+"""The prototypical model with generated features (arXiv 2112.03134, section 4.4).
+
+Features are generated for the unseen classes. Those that the model is sure of train the unseen
+prototypes, and all of them shape the seen prototypes through a second mutual information loss.
+"""
+
+from typing import ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Bool, Float, Int, PRNGKeyArray
+
+from zsl_jax.contracts import Classes, Method, Metrics, Stage, Task, Weights
+from zsl_jax.core.information import mutual_information, regularised_entropy
+from zsl_jax.core.losses import cross_entropy_loss
+from zsl_jax.core.numerics import masked_mean
+from zsl_jax.methods import learning
+from zsl_jax.methods.generators.source import PRESETS, Source, collapse_warnings
+from zsl_jax.methods.learning import Training
+from zsl_jax.methods.prototypical import Prototypical
+from zsl_jax.options import group, option
+
+
+class WithGenerated(NamedTuple):
+    """`labels` count from the first unseen class."""
+
+    training: Training
+    features: Float[Array, "generated features"]
+    labels: Int[Array, " generated"]
+
+
+class PrototypicalGan(Method):
+    """The prototypical model, which also learns from generated features that it is sure of."""
+
+    name = "prototypical-gan"
+    setting = "class-transductive"
+    presets: ClassVar = {
+        name: {**values, **PRESETS.get(name, {}), "generated_classes": "unseen"}
+        for name, values in Prototypical.presets.items()
+    }
+
+    model: Prototypical = group(Prototypical())
+    generated_weight: float = option(
+        0.5, "γ₁, the weight of the kept samples' cross entropy.", search=(0.03, 3)
+    )
+    generated_mi_weight: float = option(
+        0.05, "γ₂, the weight of the generated samples' MI loss.", search=(0.01, 1)
+    )
+    selection_margin: float = option(
+        0.4, "margin₄: a sample is kept if its Ĥ is lower. 0.7 keeps all.", search=(0.1, 0.7)
+    )
+    generated_classes: str = option(
+        "all", "The classes of that cross entropy; Eq. 10 has unseen.", choices=("all", "unseen")
+    )
+    # A search leaves the generator alone, so that one serves all its configurations.
+    source: Source = group(Source(), search=False)
+
+    @property
+    def epochs(self) -> int:
+        return self.model.epochs
+
+    @property
+    def batch_size(self) -> int:
+        return self.model.batch_size
+
+    def earlier(self) -> tuple[Stage, ...]:
+        return (self.source.stage,)
+
+    def init(self, key: PRNGKeyArray, task: Task) -> WithGenerated:
+        model_key, generate_key = jax.random.split(key)
+        generator = task.earlier[self.source.stage.name]
+        generated = self.source.generate_classes(generator, generate_key, task.classes.unseen)
+        return WithGenerated(self.model.init(model_key, task), *generated)
+
+    def step(
+        self, state: WithGenerated, key: PRNGKeyArray, batch: Int[Array, " batch"], task: Task
+    ) -> tuple[WithGenerated, Metrics]:
+        dropout_key, draw_key = jax.random.split(key)
+        drawn = jax.random.randint(draw_key, batch.shape, 0, len(state.labels))
+        real, labels = task.labelled(batch)
+        features, classes = jnp.concatenate([real, state.features[drawn]]), task.classes
+
+        def loss(weights: Weights) -> tuple[Float[Array, ""], Metrics]:
+            samples, prototypes = self.model.embed(weights, features, classes, dropout_key)
+            of_real, of_generated = jnp.split(self.model.compare(samples, prototypes, classes), 2)
+            total, terms = self.model.loss(weights, of_real, labels, prototypes, classes)
+            extra = self.generated_terms(of_generated, state.labels[drawn], len(classes.seen))
+            total += self.generated_weight * extra["generated_cross_entropy"]
+            return total + self.generated_mi_weight * extra["generated_mi"], terms | extra
+
+        training, metrics = learning.train_step(state.training, loss, self.model.learning_rate)
+        return state._replace(training=training), metrics
+
+    def generated_terms(
+        self, scores: Float[Array, "samples classes"], labels: Int[Array, " samples"], seen: int
+    ) -> Metrics:
+        """Eq. 10 on the kept samples, which is 0 if there is none, and Eq. 4 on all of them."""
+        kept, first = self._kept(scores[:, seen:]), 0 if self.generated_classes == "all" else seen
+        losses = cross_entropy_loss(scores[:, first:], labels + seen - first)
+        return {
+            "generated_cross_entropy": masked_mean(losses, kept),
+            # Eq. 4 is in nats, not regularised.
+            "generated_mi": -mutual_information(scores[:, :seen]) * jnp.log2(seen),
+            "kept_share": kept.mean(),
+        }
+
+    def output(self, state: WithGenerated, task: Task) -> Weights:
+        weights, generator = state.training.weights, task.earlier[self.source.stage.name]
+        scores = self.scores(weights, state.features, task.classes)[:, len(task.classes.seen) :]
+        kept = self._kept(scores).reshape(len(task.classes.unseen), -1).mean(axis=1)
+        diagnostics = generator.get("diagnostics", {}) | {"kept_share": kept}
+        return weights | {"generator": generator, "diagnostics": diagnostics}
+
+    def scores(
+        self, weights: Weights, features: Float[Array, "samples features"], classes: Classes
+    ) -> Float[Array, "samples classes"]:
+        return self.model.scores(weights, features, classes)
+
+    def generate(
+        self, weights: Weights, key: PRNGKeyArray, descriptions: Float[Array, "samples attributes"]
+    ) -> Float[Array, "samples features"]:
+        return self.source.stage.generate(weights["generator"], key, descriptions)
+
+    def warnings(self, weights: Weights) -> list[str]:
+        notes = collapse_warnings(weights["diagnostics"])
+        if not weights["diagnostics"]["kept_share"].any():
+            notes.append("The selection keeps no generated sample. Raise selection_margin.")
+        return notes
+
+    def _kept(self, unseen_scores: Float[Array, "samples unseen"]) -> Bool[Array, " samples"]:
+        return regularised_entropy(unseen_scores) < self.selection_margin

@@ -1,0 +1,98 @@
+"""Learning to Compare: Relation Network for Few-Shot Learning (Sung et al., CVPR 2018).
+
+Descriptions are embedded among the features, and a small network scores each pair of a sample and
+an embedded description. An episode is a batch against its own classes, under a squared error.
+"""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float, Int, PRNGKeyArray
+
+from zsl_jax.contracts import Classes, Method, Metrics, Task, Weights
+from zsl_jax.core.numerics import masked_mean
+from zsl_jax.methods import learning
+from zsl_jax.methods.learning import Training, new_learner
+from zsl_jax.methods.preprocessing import centred_descriptions, spreads, standard_features
+from zsl_jax.nets.layers import UNIFORM, dense
+from zsl_jax.options import option
+
+
+class _Network(nn.Module):
+    hidden: int
+    relation_hidden: int
+    precision: str
+
+    @nn.compact
+    def __call__(
+        self,
+        features: Float[Array, "samples features"],
+        descriptions: Float[Array, "classes attributes"],
+    ) -> Float[Array, "samples classes"]:
+        """The relation's logits."""
+        hidden = nn.relu(dense(descriptions, self.hidden, "hidden", self.precision))
+        embedded = nn.relu(dense(hidden, features.shape[1], "embedding", self.precision))
+        # A layer on a concatenated pair is the sum of a layer on each half.
+        samples = dense(features, self.relation_hidden, "of_sample", self.precision)
+        classes = dense(embedded, self.relation_hidden, "of_class", self.precision)
+        output = self.param("output", UNIFORM, (self.relation_hidden, 1))[:, 0]
+        # Most pairs do not match. Starting there keeps the sigmoid from being driven flat.
+        bias = self.param("bias", nn.initializers.constant(-3), ())
+        return bias + jax.lax.map(
+            lambda sample: nn.relu(sample[None] + classes) @ output, samples, batch_size=32
+        )
+
+
+class RelationNet(Method):
+    """A baseline: a network that scores each pair of a sample and a description."""
+
+    name = "relation-net"
+
+    epochs: int = learning.epochs_option(30)
+    batch_size: int = learning.batch_size_option(32)
+    learning_rate: float = learning.learning_rate_option(3e-4, search=(3e-5, 1e-3))
+    hidden: int = option(512, "Units in the embedding's hidden layer.", high=2**16)
+    relation_hidden: int = option(512, "Units in the relation's hidden layer.", high=2**16)
+    description_length: float = option(
+        10.0, "The length of the centred descriptions.", positive=True, search=(1, 50)
+    )
+    precision: str = learning.precision_option()
+
+    def init(self, key: PRNGKeyArray, task: Task) -> Training:
+        params = self._network().init(key, task.features[:1], task.classes.seen)
+        return Training(spreads(task), new_learner(params))
+
+    def step(
+        self, state: Training, key: PRNGKeyArray, batch: Int[Array, " batch"], task: Task
+    ) -> tuple[Training, Metrics]:
+        features, labels = task.labelled(batch)
+        same = labels[:, None] == labels[None]
+        is_first_of_its_class = same.argmax(axis=0) == jnp.arange(len(labels))
+
+        def loss(weights: Weights) -> tuple[Float[Array, ""], Metrics]:
+            relations = nn.sigmoid(self._logits(weights, features, task.classes.seen[labels]))
+            return masked_mean(((relations - same) ** 2).mean(axis=0), is_first_of_its_class), {}
+
+        return learning.train_step(state, loss, self.learning_rate)
+
+    def output(self, state: Training, task: Task) -> Weights:
+        return state.weights
+
+    def scores(
+        self, weights: Weights, features: Float[Array, "samples features"], classes: Classes
+    ) -> Float[Array, "samples classes"]:
+        return self._logits(weights, features, classes.all)
+
+    def _logits(
+        self,
+        weights: Weights,
+        features: Float[Array, "samples features"],
+        descriptions: Float[Array, "classes attributes"],
+    ) -> Float[Array, "samples classes"]:
+        descriptions = self.description_length * centred_descriptions(weights, descriptions)
+        samples = standard_features(weights, features)
+        return self._network().apply(weights["params"], samples, descriptions)
+
+    def _network(self) -> _Network:
+        return _Network(self.hidden, self.relation_hidden, self.precision)

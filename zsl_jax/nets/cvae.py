@@ -1,0 +1,62 @@
+"""The conditional VAE of arXiv 2005.04492, whose latent space is the description space."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float, PRNGKeyArray
+
+from zsl_jax.core.latent_losses import conditional_kl
+from zsl_jax.nets.layers import dense
+
+
+class CVAE(nn.Module):
+    """A sample of class y has the prior N(a_y, I), so its code is a description of its own.
+
+    Give it descriptions of about unit variance, or the prior's noise drowns them.
+    """
+
+    features: int
+    attributes: int
+    hidden: int = 512
+    precision: str = "float32"
+
+    def setup(self) -> None:
+        self.encoder = _TwoLayers(2 * self.attributes, self.hidden, self.precision)
+        self.decoder = _TwoLayers(self.features, self.hidden, self.precision)
+
+    def __call__(
+        self,
+        features: Float[Array, "rows features"],
+        descriptions: Float[Array, "rows attributes"],
+        key: PRNGKeyArray,
+    ) -> tuple[Float[Array, "rows features"], Float[Array, " rows"]]:
+        """The reconstruction from a sampled code, and each sample's KL term."""
+        mean, log_variance = self.encode(features)
+        codes = mean + jnp.exp(log_variance / 2) * jax.random.normal(key, mean.shape)
+        return self.decode(codes), conditional_kl(mean, log_variance, descriptions)
+
+    def encode(
+        self, features: Float[Array, "rows features"]
+    ) -> tuple[Float[Array, "rows attributes"], Float[Array, "rows attributes"]]:
+        """The mean and the log-variance of each sample's code."""
+        mean, log_variance = jnp.split(self.encoder(features), 2, axis=-1)
+        return mean, log_variance
+
+    def decode(self, codes: Float[Array, "rows attributes"]) -> Float[Array, "rows features"]:
+        return self.decoder(codes)
+
+    def describe(self, features: Float[Array, "rows features"]) -> Float[Array, "rows attributes"]:
+        """Each sample's own description: the mean of its code."""
+        return self.encode(features)[0]
+
+
+class _TwoLayers(nn.Module):
+    size: int
+    hidden: int
+    precision: str
+
+    @nn.compact
+    def __call__(self, inputs: Float[Array, "rows inputs"]) -> Float[Array, "rows size"]:
+        hidden = nn.relu(dense(inputs, self.hidden, "hidden", self.precision))
+        return dense(hidden, self.size, "output", self.precision)
