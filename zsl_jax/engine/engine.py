@@ -53,7 +53,7 @@ class Engine:
         self._solve_all([job for job in distinct if not job.stage.is_trained], judge)
         trained = [job for job in distinct if job.stage.is_trained]
         for alike in _grouped(trained, _program_of).values():
-            for wave in self._waves(alike):
+            for wave in self.waves(alike):
                 self._train(wave, judge)
         return [self.histories[job.key] for job in jobs]
 
@@ -97,7 +97,7 @@ class Engine:
         task = self._task(job).replace(features=None)
         return Run(job.stage, job.entropy, task, job.split.holdout)
 
-    def _waves(self, jobs: Sequence[Job]) -> Iterator[list[Job]]:
+    def waves(self, jobs: Sequence[Job]) -> Iterator[list[Job]]:
         """Waves of one size, so that one compiled program serves them all.
 
         They are cut from all the jobs, finished or not, so that a resumed run rounds as a whole
@@ -118,9 +118,13 @@ class Engine:
                 wave = [unfinished[0] if job.key in self.histories else job for job in wave]
                 yield wave + [unfinished[0]] * (size - len(wave))
 
-    def _train(self, jobs: Sequence[Job], judge: Judge | None) -> None:
+    def start(self, jobs: Sequence[Job], judge: Judge | None = None) -> Wave:
+        """One of `waves` on the devices: at its checkpoint if it has one, and else at the start."""
         keys, runs = [job.key for job in jobs], [self._run_of(job) for job in jobs]
-        wave = Wave(keys, runs, self._device_features, self._mesh, judge, self._checkpoint)
+        return Wave(keys, runs, self._device_features, self._mesh, judge, self._checkpoint)
+
+    def _train(self, jobs: Sequence[Job], judge: Judge | None) -> None:
+        wave = self.start(jobs, judge)
         running = {job.key: job.epochs for job in jobs}
         saved_at = time.monotonic()
         while running:

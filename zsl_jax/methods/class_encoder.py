@@ -32,9 +32,9 @@ class ClassEncoder(Method):
     name = "class-encoder"
     presets: ClassVar = PRESETS
 
-    epochs: int = learning.epochs_option(30)
+    epochs: int = learning.epochs_option(40)
     batch_size: int = learning.batch_size_option(256)
-    learning_rate: float = learning.learning_rate_option(3e-4, search=(1e-4, 1e-3))
+    learning_rate: float = learning.learning_rate_option(7e-4, search=(1e-4, 2e-3))
     latent: int = option(1000, "The size of the latent space.", high=2**16)
     hidden: int = option(750, "Units in the semantic encoder's hidden layer.", high=2**16)
     tied: bool = option(False, "Whether the decoder is the visual encoder's matrix, turned.")
@@ -45,10 +45,10 @@ class ClassEncoder(Method):
         10.0, "The length of the centred descriptions.", positive=True, search=(3, 30)
     )
     reconstruction_weight: float = option(1.0, "α₁, of the reconstruction.", search=(0.1, 10))
-    classifier_weight: float = option(1.0, "α₂, of the latent classifier.", search=(0.1, 3))
+    classifier_weight: float = option(2.0, "α₂, of the latent classifier.", search=(0.3, 10))
     match_weight: float = option(10.0, "α₃, of the latent match.", search=(1, 50))
-    alignment_weight: float = option(10.0, "α₄, of the structure alignment.", search=(1, 50))
-    weight_decay: float = option(1e-4, "β, of the weights' squared sum.", search=(1e-5, 1e-2))
+    alignment_weight: float = option(3.0, "α₄, of the structure alignment.", search=(1, 50))
+    weight_decay: float = option(2e-4, "β, of the weights' squared sum.", search=(1e-5, 1e-2))
     precision: str = learning.precision_option()
 
     def init(self, key: PRNGKeyArray, task: Task) -> Training:
@@ -66,9 +66,10 @@ class ClassEncoder(Method):
     def step(
         self, state: Training, key: PRNGKeyArray, batch: Int[Array, " batch"], task: Task
     ) -> tuple[Training, Metrics]:
-        return learning.train_step(
-            state, lambda weights: self.loss(weights, key, batch, task), self.learning_rate
-        )
+        return self.descend(state, lambda weights: self.loss(weights, key, batch, task))
+
+    def descend(self, state: Training, loss: learning.Loss) -> tuple[Training, Metrics]:
+        return learning.train_step(state, loss, self.learning_rate, weight_decay=self.weight_decay)
 
     def output(self, state: Training, task: Task) -> Weights:
         return state.weights
@@ -92,7 +93,6 @@ class ClassEncoder(Method):
         inputs = jnp.concatenate([standard_features(weights, features), weights["class_means"]])
         latents, latents_of_means = jnp.split(self.encode(weights, inputs), [len(batch)])
         prototypes = self.prototypes(weights, task.classes.seen)
-        matrices = [leaf for leaf in jax.tree.leaves(weights["params"]) if leaf.ndim == 2]
         terms = {
             "reconstruction": latent_losses.reconstruction_loss(
                 self.decode(weights, latents), standard_features(weights, targets)
@@ -103,8 +103,7 @@ class ClassEncoder(Method):
                 latents_of_means, prototypes
             ).mean(),
         }
-        decay = self.weight_decay * sum(jnp.sum(matrix**2) for matrix in matrices)
-        return self.weighted(terms) + decay, terms
+        return self.weighted(terms), terms
 
     def weighted(self, terms: Metrics) -> Float[Array, ""]:
         return jnp.stack([getattr(self, f"{name}_weight") * terms[name] for name in terms]).sum()

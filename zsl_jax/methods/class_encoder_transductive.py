@@ -16,7 +16,6 @@ from zsl_jax.core import latent_losses
 from zsl_jax.core.clustering import balanced_assignments, kmeans
 from zsl_jax.core.losses import cross_entropy_loss
 from zsl_jax.core.numerics import masked_mean, nonzero
-from zsl_jax.methods import learning
 from zsl_jax.methods.class_encoder import PRESETS, ClassEncoder
 from zsl_jax.methods.describer import Describer
 from zsl_jax.methods.learning import Training, new_learner
@@ -110,7 +109,7 @@ class ClassEncoderTransductive(Method):
             total = labelled + self.pool_weight * self.encoder.weighted(pool_terms)
             return total, terms | {f"pool_{name}": value for name, value in pool_terms.items()}
 
-        training, metrics = learning.train_step(state.training, loss, self.encoder.learning_rate)
+        training, metrics = self.encoder.descend(state.training, loss)
         state = state._replace(training=training)
         if self.pseudo_labels == "kmeans":
             logits = self.encoder.classify(

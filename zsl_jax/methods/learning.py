@@ -37,24 +37,38 @@ def new_learner(params: Weights) -> Learner:
 
 
 def descend(
-    learner: Learner, loss: Loss, learning_rate: Float[Array, ""] | float, *, momentum: float = 0.9
+    learner: Learner,
+    loss: Loss,
+    learning_rate: Float[Array, ""] | float,
+    *,
+    momentum: float = 0.9,
+    weight_decay: Float[Array, ""] | float | None = None,
 ) -> tuple[Learner, Metrics]:
-    """One step of Adam. The metrics are the loss's own, and its value as `loss`."""
+    """One step of Adam. The metrics are the loss's own, and its value as `loss`.
+
+    `weight_decay` is the weight of the matrices' squared sum. Only its gradient is computed.
+    """
     (value, metrics), gradients = jax.value_and_grad(loss, has_aux=True)(learner.params)
+    if weight_decay is not None:
+        gradients = jax.tree.map(
+            lambda slope, value: slope + 2 * weight_decay * value if value.ndim == 2 else slope,
+            gradients,
+            learner.params,
+        )
     directions, moments = optax.scale_by_adam(b1=momentum).update(gradients, learner.moments)
     params = jax.tree.map(lambda old, up: old - learning_rate * up, learner.params, directions)
     return Learner(params, moments), {"loss": value, **metrics}
 
 
 def train_step(
-    state: Training, loss: Loss, learning_rate: Float[Array, ""] | float, *, momentum: float = 0.9
+    state: Training, loss: Loss, learning_rate: Float[Array, ""] | float, **adam: Any
 ) -> tuple[Training, Metrics]:
     """`descend`, for a loss of the whole weights: the fixed ones, and `params`."""
     learner, metrics = descend(
         state.learner,
         lambda params: loss({**state.fixed, "params": params}),
         learning_rate,
-        momentum=momentum,
+        **adam,
     )
     return state._replace(learner=learner), metrics
 

@@ -51,7 +51,7 @@ def run_experiment(
     winner = max(trials, key=lambda trial: (trial.whole, trial.merit))
     _require_sound(winner, trials, plan)
     jobs = [
-        Job(choice.method, plan.refit_split(choice.method, seed), choice.epochs)
+        Job(choice.method, plan.refit_split(choice.method, seed), choice.peak.epochs)
         for seed, choice in zip(plan.seeds, winner.choices, strict=True)
     ]
     engine.run(jobs, "refitting")
@@ -76,7 +76,7 @@ def _refit(job: Job, choice: Choice, plan: Plan, engine: Engine) -> Refit:
         descriptions=data.descriptions,
         seen=np.isin(np.arange(len(data.class_names)), data.seen),
         feature_count=data.features.shape[1],
-        calibration=choice.calibration,
+        calibration=choice.peak.calibration,
         seed=seed,
         encoder=data.encoder,
         encoding=data.encoding,
@@ -132,7 +132,7 @@ def _fallbacks(winner: Trial, plan: Plan) -> list[str]:
             f"Validation needs {MIN_CLASSES_TO_VALIDATE} seen classes, so nothing was chosen: the "
             "model has the default options, all its epochs and no calibration."
         ]
-    if np.isnan(winner.choices[0].figures["h"]):
+    if np.isnan(winner.choices[0].peak.figures["h"]):
         return [
             "No class has a second sample to hold out, so validation chose by zsl, and the bias is "
             "the default: the one that gives up a quarter of the validation zsl."

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
+from zsl_jax.contracts import as_host
 from zsl_jax.core.calibration import Calibration, calibrate, standard_scores
 from zsl_jax.core.metrics import (
     Finalists,
@@ -51,7 +52,7 @@ def score_batches(
     order = ("zsl", "unseen", "seen", "h", "ausuc", "raw_unseen", "raw_seen", "raw_h", "ece")
     return Scored(
         {name: float(figures[name]) for name in order},
-        {"predicted": np.asarray(predicted), "probability": probability, **best._asdict()},
+        {**as_host(predicted), "probability": probability, **best._asdict()},
     )
 
 
@@ -73,9 +74,9 @@ def _figures(
     probability: Float[Array, " samples"],
     labels: Int[Array, " samples"],
     seen: Bool[Array, " classes"],
-) -> tuple[dict[str, Float[Array, ""]], Int[Array, " samples"]]:
+) -> tuple[dict[str, Float[Array, ""]], dict[str, Int[Array, " samples"]]]:
     figures = finalist_metrics(best, labels, seen)
     uncalibrated = finalist_metrics(raw, labels, seen)
     figures |= {f"raw_{name}": uncalibrated[name] for name in ("unseen", "seen", "h")}
     figures["ece"] = expected_calibration_error(probability, jnp.equal(best.winner, labels))
-    return figures, best.winner
+    return figures, {"predicted": best.winner, "raw_predicted": raw.winner}

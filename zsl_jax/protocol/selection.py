@@ -21,22 +21,29 @@ _SMOOTHING = np.array([1, 2, 3, 2, 1])
 
 
 @dataclasses.dataclass(frozen=True)
-class Choice:
-    """What one seed's folds say of one configuration. `merit` is the smoothed criterion."""
+class Peak:
+    """The best point of one seed's validation curves. `merit` is the smoothed criterion there."""
 
-    method: Method
-    epochs: int
+    epochs: int = 0
     calibration: Calibration = dataclasses.field(default_factory=Calibration)
     figures: dict[str, float] = dataclasses.field(
         default_factory=lambda: dict.fromkeys(FIGURES, math.nan)
     )
     merit: float = -math.inf
     histories: Sequence[History] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class Choice:
+    """What one seed's folds say of one configuration, whose open options `method` has settled."""
+
+    method: Method
+    peak: Peak
     failure: str | None = None
 
     @property
     def epochs_run(self) -> int:
-        return max(len(history["zsl"]) for history in self.histories) * self.method.is_trained
+        return max(len(history["zsl"]) for history in self.peak.histories) * self.method.is_trained
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,7 +56,7 @@ class Trial:
 
     @property
     def merit(self) -> float:
-        return float(np.mean([choice.merit for choice in self.choices]))
+        return float(np.mean([choice.peak.merit for choice in self.choices]))
 
 
 def run_trials(
@@ -75,10 +82,10 @@ def run_trials(
 
 def unvalidated(method: Method) -> Choice:
     """The stated default: all the epochs, the first candidates and no calibration."""
-    return Choice(candidates(method)[0], method.epochs if method.is_trained else 0)
+    return Choice(candidates(method)[0], Peak(method.epochs if method.is_trained else 0))
 
 
-def choose(method: Method, histories: Sequence[History], select: str) -> Choice:
+def find_peak(histories: Sequence[History], select: str, *, by_epoch: bool) -> Peak:
     """The peak of the folds' mean curve, smoothed over epochs, and the calibration there."""
     mean = {
         name: np.mean([history[name] for history in histories], axis=0)
@@ -87,9 +94,8 @@ def choose(method: Method, histories: Sequence[History], select: str) -> Choice:
     # With one sample in each class none can be held out, and only zsl is known.
     merits = _smoothed(mean["zsl" if np.isnan(mean[select]).any() else select])
     best = int(merits.argmax())
-    return Choice(
-        method=method,
-        epochs=best + 1 if method.is_trained else 0,
+    return Peak(
+        epochs=best + 1 if by_epoch else 0,
         calibration=Calibration(*(float(_smoothed(mean[n])[best]) for n in Calibration._fields)),
         figures={name: float(mean[name][best]) for name in FIGURES},
         merit=float(merits[best]),
@@ -115,12 +121,12 @@ def _validate(
         histories = [engine.histories[job.key] for job in folds]
         for job, history in zip(folds, histories, strict=True):
             if reason := failure(history, len(job.split.task.classes.seen)):
-                return Choice(method, 0, histories=histories, failure=reason)
-        return choose(method, histories, plan.select)
+                return Choice(method, Peak(histories=histories), reason)
+        return Choice(method, find_peak(histories, plan.select, by_epoch=method.is_trained))
 
     def best_choice(configuration: Method, seed: int) -> Choice:
         choices = (choice(method, folds) for method, folds in jobs[configuration, seed].items())
-        return max(choices, key=lambda choice: choice.merit)
+        return max(choices, key=lambda choice: choice.peak.merit)
 
     return [
         Trial(configuration, [best_choice(configuration, seed) for seed in plan.seeds], share == 1)

@@ -16,7 +16,7 @@ from zsl_jax.protocol.configurations import varied_options
 from zsl_jax.protocol.experiment import Outcome
 from zsl_jax.protocol.plan import Plan, pool_of
 from zsl_jax.protocol.scoring import Scored
-from zsl_jax.protocol.selection import Choice, Trial
+from zsl_jax.protocol.selection import Peak, Trial
 from zsl_jax.protocol.validation import FIGURES
 from zsl_jax.runs.files import FORMAT, strict_json
 from zsl_jax.runs.run import Run
@@ -30,7 +30,7 @@ def record(outcome: Outcome, plan: Plan, cost: Mapping[str, Any], *, is_sweep: b
         "setting": method.setting,
         "pool": pool_of(method),
         "options": option_values(method),
-        **protocol_results(plan, choices, outcome.test),
+        **protocol_results(plan, [choice.peak for choice in choices], outcome.test),
         "diagnostics": by_seed(
             [
                 jax.tree.map(np.ndarray.tolist, refit.model.weights.get("diagnostics", {}))
@@ -49,7 +49,7 @@ def record(outcome: Outcome, plan: Plan, cost: Mapping[str, Any], *, is_sweep: b
         winner = next(i for i, trial in enumerate(outcome.trials) if trial is outcome.winner)
         results["sweep"] = {"configurations": len(outcome.trials), "winner": winner}
     history = [
-        {"seed": seed, "folds": list(choice.histories), "refit": refit.histories}
+        {"seed": seed, "folds": list(choice.peak.histories), "refit": refit.histories}
         for seed, choice, refit in zip(plan.seeds, choices, outcome.refits, strict=True)
     ]
     return Run(
@@ -61,9 +61,7 @@ def record(outcome: Outcome, plan: Plan, cost: Mapping[str, Any], *, is_sweep: b
     )
 
 
-def protocol_results(
-    plan: Plan, choices: Sequence[Choice], test: Sequence[Scored]
-) -> dict[str, Any]:
+def protocol_results(plan: Plan, peaks: Sequence[Peak], test: Sequence[Scored]) -> dict[str, Any]:
     """The part of results.json that is the same for a method of ours and for outside scores."""
     return {
         "data": describe_data(plan.splitter.data),
@@ -75,9 +73,9 @@ def protocol_results(
         "seeds": plan.seeds,
         "devices": jax.device_count(),
         "chosen": by_seed(
-            [{"epochs": c.epochs, **c.calibration._asdict(), "options": {}} for c in choices]
+            [{"epochs": p.epochs, **p.calibration._asdict(), "options": {}} for p in peaks]
         ),
-        "validation": by_seed([choice.figures for choice in choices]),
+        "validation": by_seed([peak.figures for peak in peaks]),
         "test": by_seed([scored.figures for scored in test]) or None,
         "versions": {
             "zsl_jax": zsl_jax.__version__,
@@ -130,9 +128,9 @@ def _sweep_rows(trials: Sequence[Trial], seeds: Sequence[int]) -> list[dict[str,
             **{name: option_values(choice.method)[name] for name in varied},
             "status": "diverged" if choice.failure else "finished" if trial.whole else "stopped",
             "epochs_run": choice.epochs_run,
-            "chosen_epoch": None if choice.failure else choice.epochs,
-            "validation_merit": choice.merit,
-            **{f"validation_{name}": choice.figures[name] for name in FIGURES},
+            "chosen_epoch": None if choice.failure else choice.peak.epochs,
+            "validation_merit": choice.peak.merit,
+            **{f"validation_{name}": choice.peak.figures[name] for name in FIGURES},
         }
         for number, trial in enumerate(trials)
         for seed, choice in zip(seeds, trial.choices, strict=True)

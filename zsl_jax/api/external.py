@@ -1,0 +1,159 @@
+"""The same protocol for a rival in another framework: our folds out, and its scores in."""
+
+import math
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Bool, Float, Int
+from numpy.typing import ArrayLike
+
+from zsl_jax.api.execution import in_folder, plan_request
+from zsl_jax.api.training import Source, plan_for
+from zsl_jax.contracts import SETTINGS, History
+from zsl_jax.core.calibration import score_spread, standard_scores
+from zsl_jax.data import Dataset
+from zsl_jax.errors import ZslError
+from zsl_jax.protocol.plan import Plan
+from zsl_jax.protocol.scoring import Scored, score_batches
+from zsl_jax.protocol.selection import Peak, find_peak
+from zsl_jax.protocol.splits import MIN_CLASSES_TO_VALIDATE
+from zsl_jax.protocol.validation import calibrated_figures
+from zsl_jax.runs.files import FORMAT, strict_json
+from zsl_jax.runs.results import prediction_arrays, protocol_results
+from zsl_jax.runs.run import Run
+
+
+class Partition(NamedTuple):
+    """One fit's classes and rows, counted from 0: train on `train`, and score `scored`."""
+
+    seen: Int[np.ndarray, " seen"]
+    unseen: Int[np.ndarray, " unseen"]
+    train: Int[np.ndarray, " train"]
+    scored: Int[np.ndarray, " scored"]
+
+
+class Folds:
+    """The splits that `train` makes with the same arguments. They are the same for every method.
+
+    `validation[i]` has the folds of the i-th seed, and `final[i]` its refit and test.
+    """
+
+    def __init__(
+        self,
+        data: Source = None,
+        *,
+        seeds: int = 1,
+        first_seed: int = 0,
+        folds: int | None = None,
+        val_classes: Sequence[Iterable[str]] = (),
+        select: str = "h",
+        label_fraction: float = 1.0,
+    ) -> None:
+        plan = plan_for(data, seeds, first_seed, folds, val_classes, select, label_fraction, 1)
+        if not plan.folds:
+            raise ZslError(
+                f"Validation folds need at least {MIN_CLASSES_TO_VALIDATE} seen classes."
+            )
+        self._plan, splitter, dataset = plan, plan.splitter, plan.splitter.data
+        self.seeds = plan.seeds
+        self.validation = [
+            [
+                Partition(fold.seen, fold.unseen, np.sort(fold.train), fold.scored)
+                for fold in (splitter.fold(seed, number) for number in range(plan.folds))
+            ]
+            for seed in plan.seeds
+        ]
+        self.final = [
+            Partition(dataset.seen, dataset.unseen, np.sort(rows), dataset.test_rows)
+            for rows in map(splitter.labelled_rows, plan.seeds)
+        ]
+
+
+def run_from_scores(
+    folds: Folds,
+    validation: Sequence[Sequence[ArrayLike]],
+    test: Sequence[ArrayLike],
+    *,
+    method: str,
+    setting: str,
+    out: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+) -> Run:
+    """Calibrates another program's scores on validation, and scores the test as `train` does.
+
+    `validation[i][k]` scores the rows `folds.validation[i][k].scored`, and `test[i]` the rows
+    `folds.final[i].scored`, with a column for each class of the data. Columns of classes that a
+    fold lacks are not read. The run has figures and predictions, but no model.
+    """
+    plan = folds._plan
+    if setting not in SETTINGS:
+        raise ZslError(f"setting is {setting!r}, but must be one of: {', '.join(SETTINGS)}.")
+    if [len(of_seed) for of_seed in validation] != [plan.folds] * len(test) or len(test) != len(
+        plan.seeds
+    ):
+        raise ZslError(
+            f"Give validation[seed][fold] and test[seed], for {len(plan.seeds)} seeds and "
+            f"{plan.folds} folds."
+        )
+    scored = [
+        _score_seed(plan, *of_seed)
+        for of_seed in zip(folds.validation, folds.final, validation, test, strict=True)
+    ]
+    peaks, tests = zip(*scored, strict=True)
+    results = {"format": FORMAT, "method": method, "setting": setting, "options": {}}
+    results |= protocol_results(plan, peaks, tests) | {"external": True}
+    results["seconds"] = dict.fromkeys(("compile", "train", "total"), math.nan)
+    history = [
+        {"seed": seed, "folds": peak.histories, "refit": {}}
+        for seed, peak in zip(plan.seeds, peaks, strict=True)
+    ]
+    predictions = prediction_arrays(plan.splitter.data, tests)
+    run = Run(strict_json(results), strict_json(history), predictions, [])
+    if out is None:
+        return run
+    request = {"method": method, "command": "scores", **plan_request(plan)}
+    return in_folder(Path(out), request, lambda folder: run, False, overwrite)
+
+
+def _score_seed(
+    plan: Plan,
+    folds: Sequence[Partition],
+    final: Partition,
+    validation: Sequence[ArrayLike],
+    test: ArrayLike,
+) -> tuple[Peak, Scored]:
+    data = plan.splitter.data
+    histories: list[History] = []
+    spreads = []
+    for fold, given in zip(folds, validation, strict=True):
+        scores, labels, seen = _checked(data, fold, given, "validation")
+        spreads.append(float(score_spread(scores, seen)))
+        figures = jax.jit(calibrated_figures)(
+            standard_scores(scores, seen, spreads[-1]), labels, seen
+        )
+        histories.append({name: [float(value)] for name, value in figures.items()})
+    peak = find_peak(histories, plan.select, by_epoch=False)
+    scores, labels, seen = _checked(data, final, test, "test")
+    # The test scores must not set their own units, so they take the validation fits'.
+    return peak, score_batches([scores], labels, seen, float(np.mean(spreads)), peak.calibration)
+
+
+def _checked(
+    data: Dataset, partition: Partition, given: ArrayLike, what: str
+) -> tuple[Float[np.ndarray, "rows used"], Int[np.ndarray, " rows"], Bool[np.ndarray, " used"]]:
+    """The scores, labels and seen classes, among the classes that the partition uses."""
+    scores, wanted = np.asarray(given, np.float32), (len(partition.scored), len(data.class_names))
+    if scores.shape != wanted or not scores.size:
+        raise ZslError(
+            f"The {what} scores have shape {scores.shape}. They need a row for each of the "
+            f"{wanted[0]} `scored` samples, and a column for each of the {wanted[1]} classes."
+        )
+    used = np.union1d(partition.seen, partition.unseen)
+    if not np.isfinite(scores[:, used]).all():
+        raise ZslError(f"The {what} scores hold NaN or infinity. Give every class a finite score.")
+    labels = np.searchsorted(used, data.labels[partition.scored])
+    return scores[:, used], labels, np.isin(used, partition.seen)
