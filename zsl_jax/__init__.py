@@ -7,10 +7,13 @@ __version__ = "0.1.0"
 
 # Names are imported on first use, so that `zsl --help` need not wait for JAX.
 _HOMES = {
+    "api.estimator": ("ZeroShotClassifier",),
+    "api.prediction": ("predict",),
     "api.saved": ("evaluate", "load_model", "load_run"),
     "api.training": ("sweep", "train"),
     "contracts": ("Classes", "Method", "Stage", "Task"),
     "data": ("Dataset", "load"),
+    "encoders": ("embed_images", "embed_text"),
     "errors": ("DivergedError", "ZslError", "ZslWarning"),
     "methods": ("register",),
     "model": ("Model", "Prediction"),
@@ -18,13 +21,17 @@ _HOMES = {
     "runs.run": ("Run",),
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
-__all__ = sorted(_HOME_OF)
+# The estimator needs scikit-learn, and `import *` must work without it.
+__all__ = sorted(_HOME_OF.keys() - {"ZeroShotClassifier"})
 
 if TYPE_CHECKING:
+    from zsl_jax.api.estimator import ZeroShotClassifier
+    from zsl_jax.api.prediction import predict
     from zsl_jax.api.saved import evaluate, load_model, load_run
     from zsl_jax.api.training import sweep, train
     from zsl_jax.contracts import Classes, Method, Stage, Task
     from zsl_jax.data import Dataset, load
+    from zsl_jax.encoders import embed_images, embed_text
     from zsl_jax.errors import DivergedError, ZslError, ZslWarning
     from zsl_jax.methods import register
     from zsl_jax.model import Model, Prediction
@@ -33,7 +40,7 @@ if TYPE_CHECKING:
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("core", "nets", "methods"):
+    if name in ("core", "encoders", "methods", "nets"):
         return importlib.import_module(f"{__name__}.{name}")
     if name not in _HOME_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import operator
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -16,7 +17,8 @@ from numpy.typing import ArrayLike
 from zsl_jax.contracts import Classes, Method, Weights, as_host
 from zsl_jax.core.calibration import Calibration, calibrate, standard_scores
 from zsl_jax.core.information import probability_vector, regularised_entropy
-from zsl_jax.data.names import match_classes, tidy
+from zsl_jax.data.columns import column_names, match_columns
+from zsl_jax.data.names import fold, match_classes, split_list, tidy
 from zsl_jax.errors import ZslError
 
 _SCORES_IN_A_BATCH = 2**22
@@ -46,6 +48,7 @@ class Model:
     seed: int = 0
     encoder: str | None = None
     encoding: Mapping[str, Any] | None = None
+    feature_names: tuple[str, ...] | None = None
 
     def __repr__(self) -> str:
         counts = f"{self.seen.sum()} seen and {(~self.seen).sum()} unseen classes"
@@ -62,8 +65,12 @@ class Model:
         """Logits; or, with `calibrated=False`, the method's own scores."""
         return self._in_batches(self._logits if calibrated else self._raw_scores, features)
 
-    def probabilities(self, features: ArrayLike) -> Float[np.ndarray, "samples classes"]:
-        return self._in_batches(lambda batch: probability_vector(self._logits(batch)), features)
+    def probabilities(
+        self, features: ArrayLike, *, only: str | Sequence[str] | None = None
+    ) -> Float[np.ndarray, "samples classes"]:
+        """Calibrated. Classes outside `only`, which is as in `predict`, get 0."""
+        allowed = self._allowed(only)
+        return self._in_batches(lambda batch: _shares(self._logits(batch), allowed), features)
 
     def predict(
         self, features: ArrayLike, *, top: int = 1, only: str | Sequence[str] | None = None
@@ -102,7 +109,8 @@ class Model:
         if n < 1:
             raise ZslError(f"n is {n}, but must be at least 1.")
         wanted = _matrix(descriptions, self.descriptions.shape[1], "descriptions").repeat(n, axis=0)
-        return np.array(self.method.generate(self._on_device, jax.random.key(seed), wanted))
+        key = jax.random.key(seed)
+        return np.array(self.method.generate(self._on_device, key, jnp.asarray(wanted)))
 
     def describe(self, features: ArrayLike) -> Float[np.ndarray, "samples attributes"]:
         """A description of each sample, in the units of the class descriptions."""
@@ -110,10 +118,17 @@ class Model:
 
     def require_encoder(self, encoder: str | None, source: str) -> None:
         """Refuses features that say they come from another encoder than the training data's."""
-        if encoder and self.encoder and encoder != self.encoder:
+        if encoder and self.encoder and _weights_of(encoder) != _weights_of(self.encoder):
             raise ZslError(
                 f"{source} holds features of {encoder}, but the model was trained on features of "
                 f"{self.encoder}. Embed the samples again with that encoder."
+            )
+
+    def require_width(self, width: int, source: str) -> None:
+        if width != self.feature_count:
+            raise ZslError(
+                f"{source} has {width:,} features for each sample, but the model was trained on "
+                f"{self.feature_count:,}. Make them as the training data's were made."
             )
 
     @functools.cached_property
@@ -133,7 +148,9 @@ class Model:
         return _calibrated(self._raw_scores(batch), self.seen, self.spread, self.calibration)
 
     def _in_batches(self, work: Callable[[np.ndarray], Any], features: ArrayLike) -> Any:
+        order = match_columns(column_names(features), self.feature_names, "The table")
         features = np.atleast_2d(np.asarray(features))
+        features = features if order is None else features[:, order]
         results = []
         for start in range(0, max(len(features), 1), self.batch_size):
             batch = _matrix(
@@ -142,15 +159,15 @@ class Model:
             # Few distinct shapes mean few compilations.
             padding = _power_of_two(len(batch)) - len(batch)
             padded = as_host(work(np.pad(batch, ((0, padding), (0, 0)))))
-            results.append(jax.tree.map(lambda part, size=len(batch): part[:size], padded))
+            results.append(jax.tree.map(operator.itemgetter(slice(len(batch))), padded))
         return jax.tree.map(lambda *parts: np.concatenate(parts), *results)
 
     def _allowed(self, only: str | Sequence[str] | None) -> Int[np.ndarray, " allowed"]:
         if only is None:
             return np.arange(len(self.class_names))
-        if isinstance(only, str) and only in ("seen", "unseen"):
-            return np.flatnonzero(self.seen == (only == "seen"))
-        names = [only] if isinstance(only, str) else list(only)
+        if isinstance(only, str) and fold(only) in ("seen", "unseen"):
+            return np.flatnonzero(self.seen == (fold(only) == "seen"))
+        names = split_list(only, self.class_names)
         if not names:
             raise ZslError("--only names no class. Give some, or leave it out.")
         return np.unique(match_classes(names, self.class_names, "--only"))
@@ -177,6 +194,13 @@ def _calibrated(
     return calibrate(standard_scores(scores, seen, spread), seen, calibration)
 
 
+@jax.jit
+def _shares(
+    logits: Float[Array, "batch classes"], allowed: Int[Array, " allowed"]
+) -> Float[Array, "batch classes"]:
+    return jnp.zeros_like(logits).at[:, allowed].set(probability_vector(logits[:, allowed]))
+
+
 @functools.partial(jax.jit, static_argnums=2)
 def _rank(
     logits: Float[Array, "batch classes"], allowed: Int[Array, " allowed"], top: int
@@ -185,6 +209,11 @@ def _rank(
     places = jax.lax.top_k(logits, top)[1]
     probability = jnp.take_along_axis(probability_vector(logits), places, axis=1)
     return allowed[places], probability, regularised_entropy(logits)
+
+
+def _weights_of(encoder: str) -> str:
+    """The same weights have one digest, whether they came from the hub or from a file."""
+    return encoder.rpartition("@sha256:")[2]
 
 
 def _matrix(values: ArrayLike, columns: int, what: str) -> Float[np.ndarray, "rows columns"]:

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from zsl_jax.encoders import embed_images, holds_images, images, stream_images
-from zsl_jax.encoders.output import replacing
 from zsl_jax.errors import ZslError, ZslWarning
+from zsl_jax.files import replacing
 
 pytestmark = pytest.mark.filterwarnings("error::zsl_jax.errors.ZslWarning")
 
@@ -104,7 +104,7 @@ def test_holds_images(tmp_path, photos):
 
 @pytest.mark.parametrize(
     ("out", "message"),
-    [("old.npz", "--overwrite"), ("old.npz/a.npz", "can't be written"), ("a.csv", "ends in .npz")],
+    [("old.npz", "--overwrite"), ("old.npz/a.npz", "Cannot write"), ("a.csv", "ends in .npz")],
 )
 def test_a_bad_output_fails_before_the_model_is_sought(tmp_path, photos, out, message):
     (tmp_path / "old.npz").write_text("kept")

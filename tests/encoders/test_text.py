@@ -81,7 +81,7 @@ def test_a_doubtful_table_is_refused(table, word_counter, text, message):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("class,notes,text\na,dog,striped horse\n", "not 'notes'"),
+        ("class,habitat,text\na,dog,striped horse\n", "not 'habitat'"),
         ("class,text\na,striped horse\nb,grauer Hund\n", "text of 'b' is outside"),
     ],
 )
@@ -93,7 +93,7 @@ def test_what_is_not_encoded_is_named(table, word_counter, text, message):
 
 def test_the_texts_are_never_overwritten(table, word_counter):
     file = table("class,text\na,dog\n")
-    with pytest.raises(ZslError, match="replace your texts"):
+    with pytest.raises(ZslError, match="replace your input"):
         embed_text(file, file, model=word_counter, overwrite=True)
     assert file.read_text() == "class,text\na,dog\n"
 

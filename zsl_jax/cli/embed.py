@@ -6,12 +6,11 @@ from typing import Annotated
 import typer
 
 from zsl_jax.cli.console import progress_bar
+from zsl_jax.cli.flags import Overwrite
 
 app = typer.Typer(
     help="Turn images into features, or texts into class descriptions.", no_args_is_help=True
 )
-
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace --out if it exists.")]
 
 
 @app.command()

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -27,7 +27,7 @@ def evaluate(
     from zsl_jax.runs.table import figures_table
 
     run = open_run(folder, method)
-    results = run.results | {"validation": None}
+    results: dict[str, Any] = {**run.results, "validation": None}
     if source.data is None and results["data"]["name"] != "glyphs":
         if results["test"] is None:
             raise ZslError(f"The run in {folder} had no test labels. Give DATA that has some.")

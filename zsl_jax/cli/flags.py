@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from zsl_jax.cli import data as data_flags
-
 if TYPE_CHECKING:
     from zsl_jax.data import Dataset
 
@@ -44,18 +42,47 @@ def with_flag_sets(command: Callable[..., None]) -> Callable[..., None]:
     return gathered
 
 
+_data = functools.partial(flag, panel="Data")
+_DATA_HELP = "A benchmark folder, an .npz file, a table folder, a downloaded benchmark, or glyphs."
+Data = Annotated[str | None, typer.Argument(metavar="DATA", help=_DATA_HELP, show_default=False)]
+Features = Annotated[
+    Path | None, _data("--features", "FILE", "Other features for a folder: a .mat or .npy file.")
+]
+Classes = Annotated[
+    Path | None,
+    _data("--classes", "FILE", "Class descriptions (.csv, .xlsx or .mat), matched by name."),
+]
+Unseen = Annotated[
+    str | None, _data("--unseen", "A,B", "Classes to hold out of training, and to test on.")
+]
+ClassColumn = Annotated[
+    str | None,
+    _data("--class-column", "NAME", "The header of the class names, where that isn't 'class'."),
+]
+IgnoreColumns = Annotated[
+    str | None, _data("--ignore-columns", "A,B", "Columns of the class table to leave out.")
+]
+FillBlanks = Annotated[
+    bool,
+    _data("--fill-blanks", None, "Fill the class table's blanks with the seen classes' mean."),
+]
+
+
 @dataclasses.dataclass
 class DataFlags:
-    data: data_flags.Data = None
-    features: data_flags.Features = None
-    classes: data_flags.Classes = None
-    unseen: data_flags.Unseen = None
-    class_column: data_flags.ClassColumn = None
-    ignore_columns: data_flags.IgnoreColumns = None
-    fill_blanks: data_flags.FillBlanks = False
+    data: Data = None
+    features: Features = None
+    classes: Classes = None
+    unseen: Unseen = None
+    class_column: ClassColumn = None
+    ignore_columns: IgnoreColumns = None
+    fill_blanks: FillBlanks = False
 
     def load(self, **known: Any) -> "Dataset":
-        return data_flags.load_data(**vars(self), **known)
+        from zsl_jax.data import load
+
+        options = {name: value for name, value in vars(self).items() if name != "data"}
+        return load(self.data, **options, **known)
 
 
 _protocol = functools.partial(flag, panel="Protocol")
@@ -87,4 +114,5 @@ class ProtocolFlags:
 OwnMethod = Annotated[
     str | None, flag("--method", "MODULE:CLASS", "The run's method, if it is not a built-in one.")
 ]
+Overwrite = Annotated[bool, flag("--overwrite", None, "Replace --out if it exists.")]
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="The --out of a train or a sweep.")]

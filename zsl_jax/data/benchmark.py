@@ -1,6 +1,7 @@
 """Benchmark folders, in the layout of Xian et al. 2018: `att_splits.mat` and the features."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Int, Num
@@ -18,11 +19,21 @@ FEATURES_FILE = "res101.mat"
 _SPLITS = ("trainval_loc", "test_seen_loc", "test_unseen_loc")
 
 
+class Samples(NamedTuple):
+    """The features and labels are as the file has them."""
+
+    features: np.ndarray
+    labels: np.ndarray | None
+    ids: tuple[str, ...]
+    encoder: str | None
+    feature_names: tuple[str, ...] | None
+
+
 def read_benchmark(folder: Path, features: Path | None, splits: Path) -> Contents:
     features = features or find_features(folder)
     described = read_variables(splits, ("att", *_SPLITS), ("allclasses_names", "val_loc", "traits"))
     names, descriptions = _class_descriptions(splits, described)
-    matrix, numbers, ids, encoder = read_samples(features, labelled=True)
+    matrix, numbers, ids, encoder, feature_names = read_samples(features, labelled=True)
     labels = as_indices(np.asarray(numbers), f"{features}: labels", 1, len(names)) - 1
     rows = {
         key: as_indices(value, f"{splits}: {key}", 1, len(labels)) - 1
@@ -41,19 +52,18 @@ def read_benchmark(folder: Path, features: Path | None, splits: Path) -> Content
         validation_classes=tuple(names[i] for i in np.unique(labels[rows.get("val_loc", [])])),
         ids=ids if len(ids) == len(labels) else None,
         encoder=encoder,
+        feature_names=feature_names,
         packed_table=str(described["traits"][0]) if "traits" in described else None,
     )
 
 
-def read_samples(
-    path: Path, *, labelled: bool
-) -> tuple[np.ndarray, np.ndarray | None, tuple[str, ...], str | None]:
-    """The features and labels as the file has them, the ids, and the encoder's name."""
+def read_samples(path: Path, *, labelled: bool) -> Samples:
     required = ("features", "labels") if labelled else ("features",)
-    found = read_variables(path, required, ("labels", "image_files", "encoder"))
+    found = read_variables(path, required, ("labels", "image_files", "encoder", "feature_names"))
     ids = tuple(str(file).strip() for file in np.ravel(found.get("image_files", [])))
     encoder = "".join(map(str, found.get("encoder", []))) or None
-    return found["features"], found.get("labels"), ids, encoder
+    names = as_names(found.get("feature_names", []), f"{path}: feature_names") or None
+    return Samples(found["features"], found.get("labels"), ids, encoder, names)
 
 
 def holds_splits(path: Path) -> bool:

@@ -100,5 +100,10 @@ def write_rows(file: TextIO, rows: Iterable[Sequence[object]]) -> None:
     csv.writer(file, lineterminator="\n").writerows(map(_guarded, row) for row in rows)
 
 
+def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        write_rows(file, rows)
+
+
 def _guarded(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell.lstrip()) else cell

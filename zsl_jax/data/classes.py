@@ -12,8 +12,16 @@ from zsl_jax.data.benchmark import read_mat_classes
 from zsl_jax.data.cells import cell_text, open_text
 from zsl_jax.data.class_table import read_class_table
 from zsl_jax.data.encoding import Encoding, encode, plain_encoding
-from zsl_jax.data.faults import reading
-from zsl_jax.data.names import fold, match_classes, name_finder, split_list, tidy
+from zsl_jax.data.faults import reading, warn
+from zsl_jax.data.names import (
+    fold,
+    match_classes,
+    name_finder,
+    only_place,
+    some_of,
+    split_list,
+    tidy,
+)
 from zsl_jax.errors import ZslError
 
 Described = tuple[tuple[str, ...], Float32[np.ndarray, "classes attributes"]]
@@ -42,6 +50,46 @@ def read_classes(
     table = read_class_table(path, class_column, ignore_columns, known_names)
     table = dataclasses.replace(table, fill_blanks=fill_blanks)
     return table.names, encode(table, encoding or plain_encoding(table))
+
+
+def new_classes(path: Path, given: Described, known: Described) -> Described:
+    """Those of a file's classes that a model doesn't know. The others keep their descriptions."""
+    (names, descriptions), (known_names, known_descriptions) = given, known
+    if descriptions.shape[1] != known_descriptions.shape[1]:
+        raise ZslError(
+            f"{path} describes a class by {descriptions.shape[1]:,} numbers, but the model by "
+            f"{known_descriptions.shape[1]:,}. Give the columns that it was trained on."
+        )
+    find, new, changed = name_finder(known_names), [], []
+    for row, name in enumerate(names):
+        if not (places := find(name)):
+            new.append(row)
+            continue
+        kept = known_descriptions[only_place(name, places, known_names, str(path))]
+        if not np.allclose(descriptions[row], kept, rtol=1e-4, atol=1e-6):
+            changed.append(name)
+    if changed:
+        warn(
+            f"{path} describes {some_of(changed)} otherwise than the model does, and the model's "
+            "description is kept. To change one, train again."
+        )
+    added = tuple(names[row] for row in new), descriptions[new]
+    _warn_of_twins(path, added, known)
+    return added
+
+
+def _warn_of_twins(path: Path, added: Described, known: Described) -> None:
+    """A known class that is misspelt would otherwise become its own rival."""
+    owners = {row.tobytes(): name for name, row in zip(*known, strict=True)}
+    twins = {}
+    for name, row in zip(*added, strict=True):
+        if (owner := owners.setdefault(row.tobytes(), name)) != name:
+            twins[name] = owner
+    if twins:
+        warn(
+            f"{path}: the new {some_of(list(twins))} can't be told from "
+            f"{some_of(list(twins.values()))}, since the descriptions are the same."
+        )
 
 
 def read_class_list(path: str | Path, class_names: Sequence[str]) -> Int[np.ndarray, " listed"]:

@@ -19,6 +19,7 @@ class Contents:
     validation_classes: tuple[str, ...] = ()
     ids: tuple[str, ...] | None = None
     encoder: str | None = None
+    feature_names: tuple[str, ...] | None = None
     # The classes whose order the file fixes, where those aren't `class_names`.
     class_order: tuple[str, ...] | None = None
     # The table that `descriptions` were made from, as `zsl data convert` packs it.

@@ -1,8 +1,8 @@
 """Writing a Dataset in each form, so that reading it back gives the same data."""
 
 import dataclasses
+import itertools
 import json
-import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from zsl_jax.data import benchmark, folder
-from zsl_jax.data.cells import write_rows
+from zsl_jax.data.cells import write_csv
 from zsl_jax.data.dataset import Dataset
 from zsl_jax.data.encoding import pack_table, plain_cells
 from zsl_jax.data.labels import SPLIT_WORDS, TEST, TRAIN, UNUSED
 from zsl_jax.data.names import fold
-from zsl_jax.data.sources import PathLike
 from zsl_jax.errors import ZslError
+from zsl_jax.files import PathLike, replacing
 
 _MAX_MAT_BYTES = 2**31
 
@@ -29,15 +29,10 @@ def save(dataset: Dataset, out: PathLike, *, as_benchmark: bool = False) -> None
         wanted = "a folder" if as_benchmark else "a folder or an .npz file"
         raise ZslError(f"{path}: the data can't be written as one {path.suffix}. Name {wanted}.")
     write = _write_npz if is_npz else _write_benchmark if as_benchmark else _write_tables
-    try:
+    with replacing(path) as scratch:
         if path.exists() and (is_npz or not path.is_dir() or any(path.iterdir())):
             raise ZslError(f"{path} exists already. Remove it, or choose another name.")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            write(dataset, Path(scratch) / "data")
-            (Path(scratch) / "data").replace(path)  # so that a failure leaves nothing behind
-    except OSError as error:
-        raise ZslError(f"Can't write {path} ({error.strerror}). Choose another place.") from error
+        write(dataset, scratch)
 
 
 def _write_npz(dataset: Dataset, path: Path) -> None:
@@ -49,6 +44,7 @@ def _write_npz(dataset: Dataset, path: Path) -> None:
         "split": _split_words(dataset),
         "validation_classes": _validation_names(dataset) or None,
         "ids": dataset.ids,
+        "feature_names": dataset.feature_names,
         "encoder": dataset.encoder,
         "traits": _packed_table(dataset),
     }
@@ -62,7 +58,7 @@ def _write_tables(dataset: Dataset, path: Path) -> None:
     names = [*dataset.class_names, ""]
     labels = [names[label] for label in dataset.labels.tolist()]
     samples = {"id": dataset.ids, "class": labels, "split": _split_words(dataset)}
-    _write_csv(path / "samples.csv", _given(samples))
+    _write_columns(path / "samples.csv", _given(samples))
     table, encoding = dataset.table, dataset.encoding
     if table and encoding:
         columns = plain_cells(table, encoding, dataset.class_names)
@@ -70,11 +66,12 @@ def _write_tables(dataset: Dataset, path: Path) -> None:
         columns = {f"a{n}": list(column) for n, column in enumerate(dataset.descriptions.T, 1)}
     # A trait may be headed 'class' too, as the taxonomic rank is.
     key = table.class_column if table and "class" in map(fold, columns) else None
-    _write_csv(path / "classes.csv", {key or "class": dataset.class_names, **columns})
+    _write_columns(path / "classes.csv", {key or "class": dataset.class_names, **columns})
     settings = folder.Settings(
         class_order=dataset.class_names,
         validation_classes=_validation_names(dataset),
         encoder=dataset.encoder,
+        feature_names=dataset.feature_names or (),
         class_column=key,
         scaled=bool(table and table.scaled),
         fill_blanks=bool(table and table.fill_blanks),
@@ -99,13 +96,14 @@ def _write_benchmark(dataset: Dataset, path: Path) -> None:
         rows |= {"train": train[~validates], "val": train[validates]}
     splits = {f"{name}_loc": part + 1 for name, part in rows.items()} | {
         "att": dataset.descriptions.T,
-        "allclasses_names": np.array(dataset.class_names, dtype=object),
+        "allclasses_names": _cell_array(dataset.class_names),
         "traits": _packed_table(dataset),
     }
     samples = {
         "features": dataset.features.T,
         "labels": dataset.labels + 1,
-        "image_files": None if dataset.ids is None else np.array(dataset.ids, dtype=object),
+        "image_files": _cell_array(dataset.ids),
+        "feature_names": _cell_array(dataset.feature_names),
         "encoder": dataset.encoder,
     }
     path.mkdir()
@@ -113,14 +111,16 @@ def _write_benchmark(dataset: Dataset, path: Path) -> None:
         scipy.io.savemat(path / name, _given(variables), oned_as="column")
 
 
+def _cell_array(texts: Sequence[str] | None) -> np.ndarray | None:
+    return None if texts is None else np.array(texts, dtype=object)
+
+
 def _given(parts: dict[str, Any]) -> dict[str, Any]:
     return {name: part for name, part in parts.items() if part is not None}
 
 
-def _write_csv(path: Path, columns: dict[str, Iterable[object]]) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
-        write_rows(file, [list(columns)])
-        write_rows(file, zip(*columns.values(), strict=True))
+def _write_columns(path: Path, columns: dict[str, Iterable[object]]) -> None:
+    write_csv(path, itertools.chain([list(columns)], zip(*columns.values(), strict=True)))
 
 
 def _split_words(dataset: Dataset) -> Sequence[str] | None:

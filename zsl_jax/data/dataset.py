@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from zsl_jax.data.arrays import as_float32, as_indices, as_matrix, batches, check_length
 from zsl_jax.data.class_table import ClassTable
+from zsl_jax.data.columns import check_feature_names, column_names
 from zsl_jax.data.labels import UNLABELLED, as_names, label_ids, split_codes, split_rows
 from zsl_jax.errors import ZslError
 
@@ -25,6 +26,7 @@ class Dataset:
     `features` are float32, except that a memory-mapped file stays mapped in its own type.
     A label of -1 marks an unlabelled sample, which is in neither `train_rows` nor `test_rows`.
     `encoder` names what made the features, and `encoding` how `table` became `descriptions`.
+    `feature_names` are the features' headers, where a table gave them.
     """
 
     name: str
@@ -39,6 +41,7 @@ class Dataset:
     encoding: Mapping[str, Any] | None = None
     ids: tuple[str, ...] | None = None
     table: ClassTable | None = None
+    feature_names: tuple[str, ...] | None = None
 
     @classmethod
     def from_arrays(
@@ -59,9 +62,10 @@ class Dataset:
         matrix = as_matrix(descriptions, "descriptions")
         ids, names = label_ids(labels, class_names, len(matrix))
         codes = None if split is None else split_codes(split)
-        train_rows, test_rows = split_rows(ids, codes, unseen, names)
+        rows = split_rows(ids, codes, unseen, names)
         samples = cast(np.ndarray, features)  # converted and checked with the rest
-        return cls(name, samples, ids, as_float32(matrix), names, train_rows, test_rows)
+        headers = column_names(features)
+        return cls(name, samples, ids, as_float32(matrix), names, *rows, feature_names=headers)
 
     def __post_init__(self) -> None:
         put = functools.partial(object.__setattr__, self)
@@ -81,6 +85,7 @@ class Dataset:
             put("validation_classes", usable if 0 < len(usable) < len(self.seen) else None)
         if self.ids is not None:
             check_length(self.ids, "ids", len(self.features), "features")
+        check_feature_names(self.feature_names, self.features.shape[1], "feature_names")
 
     def _check_names(self) -> None:
         check_length(self.class_names, "class_names", len(self.descriptions), "descriptions")

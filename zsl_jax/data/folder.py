@@ -30,6 +30,7 @@ class Settings:
     class_order: tuple[str, ...] = ()
     validation_classes: tuple[str, ...] = ()
     encoder: str | None = None
+    feature_names: tuple[str, ...] = ()
     class_column: str | None = None
     scaled: bool = True
     fill_blanks: bool = False
@@ -45,6 +46,7 @@ def read_settings(folder: Path) -> Settings:
             given,
             class_order=tuple(map(tidy, given.class_order)),
             validation_classes=tuple(map(tidy, given.validation_classes)),
+            feature_names=tuple(map(tidy, given.feature_names)),
         )
 
 
@@ -63,16 +65,18 @@ def find_array(folder: Path) -> Path | None:
 
 def read_folder(table: Path, features: Path | None, class_column: str | None) -> Contents:
     samples = open_samples(table, class_column, labelled=True)
-    features = features or find_array(table.parent)
+    settings, own = read_settings(table.parent), find_array(table.parent)
+    features = features or own
     columns = _Columns(samples)
     if features:
         matrix: np.ndarray = map_npy(features)
         check_matrix(matrix.shape, matrix.dtype, f"{features}: features")
         for row in rows_beside(samples, features, len(matrix)):
             columns.add(row)
+        # The settings name the columns of the folder's own array, and of no other.
+        headers = settings.feature_names if own and own.samefile(features) else None
     else:
-        matrix = _table_features(samples, columns)
-    settings = read_settings(table.parent)
+        matrix, headers = _table_features(samples, columns), samples.feature_names
     labels, names = distinct_names(np.array(columns.labels, dtype=object))
     return Contents(
         features=matrix,
@@ -82,6 +86,7 @@ def read_folder(table: Path, features: Path | None, class_column: str | None) ->
         validation_classes=settings.validation_classes,
         ids=None if samples.id is None else tuple(columns.ids),
         encoder=settings.encoder,
+        feature_names=headers or None,
         class_order=settings.class_order,
         places=columns.first_places(labels, names),
     )

@@ -19,8 +19,9 @@ from zsl_jax.data.glyphs import draw_glyphs
 from zsl_jax.data.labels import UNLABELLED, renumber, split_rows
 from zsl_jax.data.names import fold, name_finder, only_place, some_of
 from zsl_jax.data.npz import read_npz
-from zsl_jax.data.sources import GLYPHS, Form, PathLike, form, locate, not_data
+from zsl_jax.data.sources import GLYPHS, Form, form, locate, not_data
 from zsl_jax.errors import ZslError, did_you_mean
+from zsl_jax.files import PathLike
 
 Split = tuple[Int[np.ndarray, " train"], Int[np.ndarray, " test"]]
 
@@ -192,6 +193,7 @@ def _dataset(
             encoding=encoding,
             ids=contents.ids,
             table=table,
+            feature_names=contents.feature_names,
         )
     _warn_of_shared_ids(path, dataset)
     return dataset

@@ -34,9 +34,15 @@ def read_npz(path: Path) -> Contents:
             validation_classes=() if validation is None else as_names(validation, "validation"),
             ids=None if ids is None else id_texts(ids),
             encoder=archive.text("encoder"),
+            feature_names=feature_names(archive),
             class_order=() if class_names is None and descriptions is None else None,
             packed_table=archive.text("traits"),
         )
+
+
+def feature_names(archive: Archive) -> tuple[str, ...] | None:
+    names = archive.optional("feature_names")
+    return None if names is None else as_names(names, f"{archive.path}: feature_names")
 
 
 def id_texts(ids: np.ndarray) -> tuple[str, ...]:
@@ -60,6 +66,6 @@ def _labels(
 def _warn_of_misspelt_keys(archive: Archive) -> None:
     """A split that is passed over would put test samples into training."""
     absent = [key for key in _OPTIONAL_KEYS if key not in archive.keys]
-    for key in set(archive.keys) - {"features", "labels", *_OPTIONAL_KEYS}:
+    for key in set(archive.keys) - {"features", "labels", "feature_names", *_OPTIONAL_KEYS}:
         if hint := did_you_mean(key, absent):
             warn(f"{archive.path}: {key!r} is left out.{hint}")

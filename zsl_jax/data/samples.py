@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Float32
 
 from zsl_jax.data.arrays import as_float32
+from zsl_jax.data.columns import Names, match_columns
 from zsl_jax.data.faults import warn
 from zsl_jax.data.numerals import decimal_marks, read_numbers, readings
 from zsl_jax.data.table import Row, Table, open_table
@@ -26,6 +27,18 @@ class SampleTable:
     id: int | None
     split: int | None
     features: list[int]
+    has_header: bool = True
+
+    @property
+    def feature_names(self) -> Names:
+        names = tuple(self.table.header[place] for place in self.features)
+        return names if self.has_header else None
+
+    def with_features(self, wanted: Names) -> "SampleTable":
+        """With the wanted columns as its features, in that order. The others are never read."""
+        order = match_columns(self.feature_names, wanted, str(self.table.path))
+        features = self.features if order is None else [self.features[place] for place in order]
+        return dataclasses.replace(self, features=features)
 
     def batches(
         self, size: int | None = None
@@ -67,10 +80,18 @@ class SampleTable:
         return values.reshape(len(batch), -1)
 
 
-def open_samples(path: Path, class_column: str | None, *, labelled: bool) -> SampleTable:
-    """Features that are only to be predicted need no class column, nor even a header."""
-    table = open_table(path, (class_column, "class", "id"))
-    if not labelled and _is_data(table.header):
+def open_samples(
+    path: Path, class_column: str | None, *, labelled: bool, expected: Names = None
+) -> SampleTable:
+    """Features that are only to be predicted need no class column, nor even a header.
+
+    The `expected` feature names help to find the header, which may be all numbers: wavelengths.
+    """
+    word = next((name for name in expected or () if not readings(name)), None)
+    table = open_table(path, (class_column, "class", "id", word))
+    is_expected = expected is not None and set(expected) <= set(table.header)
+    has_header = labelled or is_expected or not _is_data(table.header)
+    if not has_header:
         warn(f"{path} seems to have no header, so row {table.header_row} is read as a sample.")
         numbered = tuple(str(place + 1) for place in range(len(table.header)))
         table = dataclasses.replace(table, header=numbered, header_row=table.header_row - 1)
@@ -79,9 +100,8 @@ def open_samples(path: Path, class_column: str | None, *, labelled: bool) -> Sam
     named_id, split = table.find("id"), table.find("split")
     taken = (label, named_id, split, table.row_labels(), *table.notes())
     features = [place for place, header in enumerate(table.header) if header and place not in taken]
-    return SampleTable(
-        table, label, table.row_labels() if named_id is None else named_id, split, features
-    )
+    id_place = table.row_labels() if named_id is None else named_id
+    return SampleTable(table, label, id_place, split, features, has_header)
 
 
 def _is_data(header: tuple[str, ...]) -> bool:

@@ -7,8 +7,8 @@ from pathlib import Path
 from zsl_jax.data.downloads import BENCHMARKS, benchmark_folder
 from zsl_jax.data.folder import find_table
 from zsl_jax.errors import ZslError, did_you_mean
+from zsl_jax.files import PathLike
 
-PathLike = str | os.PathLike[str]
 GLYPHS = "glyphs"
 
 

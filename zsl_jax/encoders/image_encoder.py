@@ -98,7 +98,7 @@ def recall_encoder(
     if weights is None and source == _LOCAL:
         raise ZslError(
             f"This model's features came from a local weights file ({identity}). "
-            "Give the same file again, as the encoder's weights."
+            "Give the same file again, with --weights FILE."
         )
     encoder = _from_hub(source, progress) if weights is None else load_encoder(weights, progress)
     if encoder.digest != digest:

@@ -10,9 +10,9 @@ from jaxtyping import Float32, UInt8
 
 from zsl_jax.encoders.folders import ImageFile, list_images, list_labelled_images
 from zsl_jax.encoders.image_encoder import ImageEncoder, load_encoder, recall_encoder
-from zsl_jax.encoders.output import check_output, replacing
 from zsl_jax.encoders.sources import Progress, no_progress
 from zsl_jax.errors import ZslError, ZslWarning
+from zsl_jax.files import check_output, replacing
 
 DEFAULT_MODEL = "timm/resnet50.a1_in1k"
 BATCH_SIZE = 16

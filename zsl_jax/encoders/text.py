@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float32
 
-from zsl_jax.data import read_class_table, write_rows
+from zsl_jax.data import read_class_table
+from zsl_jax.data.cells import write_csv
 from zsl_jax.data.class_table import ClassTable
 from zsl_jax.data.names import fold, some_of, tidy
-from zsl_jax.encoders.output import check_output, replacing
 from zsl_jax.encoders.sentences import SentenceEncoder
 from zsl_jax.encoders.sources import Progress, no_progress
 from zsl_jax.errors import ZslError, ZslWarning
+from zsl_jax.files import check_output, replacing
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 _MOST_UNKNOWN_SHARE = 0.2
@@ -47,9 +48,7 @@ def embed_text(
     `model` is a sentence encoder in ONNX form: its name on the hub, or a local folder.
     """
     if out is not None:
-        if Path(out).resolve() == Path(file).resolve():
-            raise ZslError(f"{out}: the output would replace your texts. Choose another name.")
-        check_output(Path(out), ".csv", overwrite=overwrite)
+        check_output(Path(out), ".csv", overwrite=overwrite, inputs=[file])
     table = read_class_table(file, class_column)
     texts = _texts(table, text_column)
     descriptions = _encode(SentenceEncoder(str(model), progress), table, texts, progress)
@@ -107,5 +106,5 @@ def _encode(
 def _write(out: Path, result: TextDescriptions) -> None:
     header = ["class", *(f"text{n + 1}" for n in range(result.descriptions.shape[1]))]
     rows = ([name, *row] for name, row in zip(result.class_names, result.descriptions, strict=True))
-    with replacing(out) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        write_rows(file, [header, *rows])
+    with replacing(out) as scratch:
+        write_csv(scratch, [header, *rows])

@@ -80,6 +80,7 @@ def _refit(job: Job, choice: Choice, plan: Plan, engine: Engine) -> Refit:
         seed=seed,
         encoder=data.encoder,
         encoding=data.encoding,
+        feature_names=data.feature_names,
     )
     probe = task.rows[probe_positions(task)]
     scores = model.scores(data.features[probe], calibrated=False)

@@ -3,14 +3,15 @@
 import contextlib
 import json
 import math
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
+from zsl_jax import files
 from zsl_jax.errors import ZslError
 
 FORMAT = 1
+_REMEDY = "Make room or choose another --out. What was saved so far is kept for --resume."
 
 
 @contextlib.contextmanager
@@ -20,10 +21,7 @@ def writing(path: Path) -> Iterator[None]:
     except ZslError:
         raise
     except (OSError, ValueError) as error:  # orbax's storage layer raises ValueError
-        raise ZslError(
-            f"Cannot write {path}: {_first_line(error)}\n"
-            "Make room or choose another --out. What was saved so far is kept for --resume."
-        ) from error
+        raise ZslError(f"Cannot write {path}: {_first_line(error)}\n{_REMEDY}") from error
 
 
 @contextlib.contextmanager
@@ -42,14 +40,8 @@ def reading(path: Path) -> Iterator[None]:
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """A file that takes its name only once all of it is on the disk."""
-    partial = path.with_name(f".{path.name}.partial")
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+    with files.replacing(path, _REMEDY) as scratch, scratch.open("wb") as file:
+        yield file
 
 
 def write_json(path: Path, value: Any, *, indent: int | None = 1) -> None:

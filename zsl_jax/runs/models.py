@@ -25,6 +25,7 @@ def save_model(directory: Path, model: Model) -> None:
         "spread": model.spread,
         "encoder": model.encoder,
         "encoding": model.encoding,
+        "feature_names": model.feature_names,
         "class_names": model.class_names,
     }
     write_json(directory / "model.json", facts)
@@ -45,6 +46,7 @@ def read_model(directory: Path) -> Model:
         return Model(
             method=with_options(method_class(facts["method"])(), facts["options"]),
             class_names=tuple(facts["class_names"]),
+            feature_names=tuple(facts.get("feature_names") or ()) or None,
             calibration=Calibration(**facts["calibration"]),
             **{
                 key: facts[key]

@@ -1,0 +1,126 @@
+"""A scikit-learn estimator over `train` and `Model`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from jaxtyping import Float, Int
+from numpy.typing import ArrayLike
+
+from zsl_jax.api.training import MethodLike, train
+from zsl_jax.data import UNLABELLED, Dataset
+from zsl_jax.data.arrays import as_matrix, as_vector
+from zsl_jax.errors import ZslError, did_you_mean
+
+try:
+    from sklearn.base import BaseEstimator, ClassifierMixin
+    from sklearn.metrics import accuracy_score
+    from sklearn.utils.validation import check_is_fitted, validate_data
+except ImportError as error:
+    raise ImportError(
+        'ZeroShotClassifier needs scikit-learn. Install it with: pip install "scikit-learn>=1.6"'
+    ) from error
+
+# NumPy turns -1 into "-1" in a list of names.
+_NO_LABEL = (None, "", UNLABELLED, str(UNLABELLED))
+
+
+class ZeroShotClassifier(ClassifierMixin, BaseEstimator):
+    """Predicts any described class, whether or not `fit` was given a sample of it.
+
+    Args:
+        descriptions: A mapping from class to vector, a DataFrame whose index holds the classes,
+            or an array whose rows are the classes 0, 1, 2...
+        method, options, preset, folds, select: As in `zsl_jax.train`.
+        only: Choose among "seen", "unseen" or a list of classes, and not among all.
+        seed: Of all that is random in training.
+
+    After `fit`, `classes_` holds every described class, sorted, and `model_` the `Model`.
+    """
+
+    def __init__(
+        self,
+        descriptions: Any,
+        method: MethodLike = "prototypical",
+        options: Mapping[str, Any] | None = None,
+        *,
+        preset: str | None = None,
+        folds: int | None = None,
+        select: str = "h",
+        only: str | Sequence[Any] | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.descriptions = descriptions
+        self.method = method
+        self.options = options
+        self.preset = preset
+        self.folds = folds
+        self.select = select
+        self.only = only
+        self.seed = seed
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """A label of -1, "", None or NaN marks an unlabelled row, for the transductive methods."""
+        features = validate_data(self, X, dtype=np.float32)
+        classes, descriptions = _described(self.descriptions)
+        labels = _label_ids(y, classes)
+        self.model_ = train(
+            Dataset.from_arrays(features, labels, descriptions, classes, name="The data"),
+            self.method,
+            self.options,
+            preset=self.preset,
+            folds=self.folds,
+            select=self.select,
+            first_seed=self.seed,
+        ).model()
+        self.classes_ = classes
+        return self
+
+    def predict_proba(self, X: ArrayLike) -> Float[np.ndarray, "samples classes"]:
+        """Calibrated probabilities, with a column for each of `classes_`."""
+        check_is_fitted(self, "model_")
+        features = validate_data(self, X, dtype=np.float32, reset=False)
+        return self.model_.probabilities(features, only=self.only)
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The accuracy on the labelled rows, from 0 to 1."""
+        best = self.predict_proba(X).argmax(axis=1)
+        labels = _label_ids(y, self.classes_)
+        if (labels == UNLABELLED).all():
+            raise ZslError("y has no label to score against. Use predict.")
+        weights = np.where(labels == UNLABELLED, 0, 1 if sample_weight is None else sample_weight)
+        return float(accuracy_score(labels, best, sample_weight=weights))
+
+
+def _described(descriptions: Any) -> tuple[np.ndarray, Float[np.ndarray, "classes attributes"]]:
+    """The classes in sorted order, as scikit-learn's metrics expect, and a row for each."""
+    if isinstance(descriptions, Mapping):
+        keys, matrix = list(descriptions), as_matrix(list(descriptions.values()), "descriptions")
+    else:
+        matrix, index = (
+            as_matrix(descriptions, "descriptions"),
+            getattr(descriptions, "index", None),
+        )
+        keys = list(range(len(matrix)) if index is None or callable(index) else index)
+    classes = np.array(keys)
+    if classes.tolist() != keys:
+        raise ZslError("The described classes must be all names, or all numbers.")
+    order = np.argsort(classes)
+    return classes[order], matrix[order]
+
+
+def _label_ids(y: ArrayLike, classes: np.ndarray) -> Int[np.ndarray, " samples"]:
+    ids = dict.fromkeys(_NO_LABEL, UNLABELLED) | {c: n for n, c in enumerate(classes.tolist())}
+    given = as_vector(np.asarray(y, dtype=object), "y").tolist()
+    labels = [None if label != label else label for label in given]  # NaN
+    if unknown := [label for label in labels if label not in ids]:
+        hint = did_you_mean(str(unknown[0]), map(str, classes))
+        raise ZslError(
+            f"y holds the class {unknown[0]!r}, which has no description.{hint} Labels must be "
+            "keys of a mapping of descriptions, in a DataFrame's index, or row numbers of an array."
+        )
+    return np.array([ids[label] for label in labels], dtype=np.int64)
