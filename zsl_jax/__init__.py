@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 # Names are imported on first use, so that `zsl --help` need not wait for JAX.
 _HOMES = {
     "api.estimator": ("ZeroShotClassifier",),
+    "api.external": ("Folds", "run_from_scores"),
     "api.prediction": ("predict",),
     "api.saved": ("evaluate", "load_model", "load_run"),
     "api.training": ("sweep", "train"),
@@ -18,6 +19,7 @@ _HOMES = {
     "methods": ("register",),
     "model": ("Model", "Prediction"),
     "options": ("option",),
+    "report": ("Difference", "compare", "write_report"),
     "runs.run": ("Run",),
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
@@ -26,6 +28,7 @@ __all__ = sorted(_HOME_OF.keys() - {"ZeroShotClassifier"})
 
 if TYPE_CHECKING:
     from zsl_jax.api.estimator import ZeroShotClassifier
+    from zsl_jax.api.external import Folds, run_from_scores
     from zsl_jax.api.prediction import predict
     from zsl_jax.api.saved import evaluate, load_model, load_run
     from zsl_jax.api.training import sweep, train
@@ -36,6 +39,7 @@ if TYPE_CHECKING:
     from zsl_jax.methods import register
     from zsl_jax.model import Model, Prediction
     from zsl_jax.options import option
+    from zsl_jax.report import Difference, compare, write_report
     from zsl_jax.runs.run import Run
 
 

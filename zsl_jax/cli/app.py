@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import zsl_jax
-from zsl_jax.cli import data, embed, evaluate, methods, predict, training
+from zsl_jax.cli import data, embed, evaluate, methods, predict, report, training
 from zsl_jax.cli.console import stderr
 from zsl_jax.errors import ZslError, ZslWarning
 
@@ -20,6 +20,7 @@ app.command()(training.sweep)
 app.command()(methods.methods)
 app.command()(evaluate.evaluate)
 app.command()(predict.predict)
+app.command()(report.report)
 app.add_typer(data.app, name="data")
 app.add_typer(embed.app, name="embed")
 

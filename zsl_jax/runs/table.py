@@ -18,10 +18,10 @@ def figures_table(results: Mapping[str, Any]) -> str:
     over = f"mean ± sd of {len(seeds)} seeds" if len(seeds) > 1 else f"seed {seeds[0]}"
     rows = [["", *_COLUMNS]]
     if validation:
-        rows.append(["validation", *(_summary(validation.get(name)) for name in _COLUMNS)])
+        rows.append(["validation", *(mean_sd(validation.get(name)) for name in _COLUMNS)])
     if test:
-        rows.append(["test", *(_summary(test[name]) for name in _COLUMNS)])
-        rows.append(["test, raw", *(_summary(test.get(f"raw_{name}")) for name in _COLUMNS)])
+        rows.append(["test", *(mean_sd(test[name]) for name in _COLUMNS)])
+        rows.append(["test, raw", *(mean_sd(test.get(f"raw_{name}")) for name in _COLUMNS)])
     lines = [f"{heading}, {over}", "", aligned(rows)]
     if sweep := results.get("sweep"):
         chosen = results["chosen"]["options"][0]
@@ -45,7 +45,8 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
     )
 
 
-def _summary(values: Sequence[float | None] | None) -> str:
+def mean_sd(values: Sequence[float | None] | None) -> str:
+    """As `61.2 ± 0.4`: the mean alone for one value, and a dash where none is known."""
     known = [value for value in values or () if value is not None]
     if not known:
         return "" if values is None else "-"

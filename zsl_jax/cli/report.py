@@ -1,0 +1,30 @@
+"""`zsl report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import zsl_jax
+from zsl_jax.cli.console import stderr
+from zsl_jax.cli.flags import flag
+
+
+def report(
+    runs: Annotated[
+        list[Path], typer.Argument(metavar="RUN...", help="The --out of each train or sweep.")
+    ],
+    out: Annotated[
+        Path | None,
+        flag("--out", "FILE", "A page (.html) or tables (.md, .tex, .csv). By default, stdout."),
+    ] = None,
+    overwrite: Annotated[bool, flag("--overwrite", None, "Replace FILE if it exists.")] = False,
+) -> None:
+    """Compare runs, in tables or on one self-contained page."""
+    from zsl_jax.report.writing import report_text
+
+    if out is None:
+        typer.echo(report_text(runs, ".md"), nl=False)
+    else:
+        zsl_jax.write_report(runs, out, overwrite=overwrite)
+        stderr.print(f"Wrote {out}")

@@ -1,0 +1,100 @@
+"""The runs of a report: pooled, named, grouped by test set, and what to beware of among them."""
+
+import collections
+import dataclasses
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, TypeVar
+
+from zsl_jax.errors import ZslError
+from zsl_jax.report.accuracy import identity_of_test
+from zsl_jax.report.pooling import RunLike, as_run, pool
+from zsl_jax.runs.run import Run
+from zsl_jax.runs.table import setting_of
+
+T = TypeVar("T")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Entry:
+    """A pooled run. No other entry with the same `data` has its `name`."""
+
+    name: str
+    data: str
+    run: Run
+
+    @property
+    def setting(self) -> str:
+        """What training could see: the setting, the pool, and the share of the labels."""
+        fraction = self.run.results["protocol"]["label_fraction"]
+        labels = "" if fraction == 1 else f", {100 * fraction:g}% of labels"
+        return setting_of(self.run.results) + labels
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} on {self.data} ({self.setting})"
+
+
+def gather(runs: Iterable[RunLike]) -> list[list[Entry]]:
+    """A list of entries for each test set."""
+    groups = _grouped(pool(map(as_run, runs)), identity_of_test)
+    if not groups:
+        raise ZslError("A report needs at least one run. Give the --out of a train or a sweep.")
+    data_names = _numbered([group[0].results["data"]["name"] for group in groups])
+    return [
+        [Entry(name, data, run) for name, run in zip(_names(group), group, strict=True)]
+        for data, group in zip(data_names, groups, strict=True)
+    ]
+
+
+def cautions(groups: Sequence[Sequence[Entry]]) -> list[str]:
+    """How the runs differ in more than their method, and the warnings that they recorded."""
+    notes = []
+    if len(groups) > 1:
+        notes.append(
+            f"The runs differ in data or test set: {'; '.join(g[0].data for g in groups)}. "
+            "Each has its own table, and runs of different tables are not compared."
+        )
+    for group in groups:
+        if len(settings := dict.fromkeys(entry.setting for entry in group)) > 1:
+            notes.append(
+                f"The runs on {group[0].data} differ in setting: {'; '.join(settings)}. Some saw "
+                "more in training than others, so a difference is not the method's alone."
+            )
+        notes += [f"{e.title}: {note}" for e in group for note in e.run.results["warnings"]]
+    return notes
+
+
+def _names(runs: Sequence[Run]) -> list[str]:
+    """The method, and where it comes more than once, whatever tells its runs apart."""
+    names = []
+    for run in runs:
+        method = run.results["method"]
+        siblings = [_traits(other) for other in runs if other.results["method"] == method]
+        differing = [
+            f"{name}={'auto' if value is None else value}"
+            for name, value in _traits(run).items()
+            if any(traits.get(name) != value for traits in siblings)
+        ]
+        names.append(f"{method} ({', '.join(differing)})" if differing else method)
+    return _numbered(names)
+
+
+def _traits(run: Run) -> dict[str, Any]:
+    results = run.results
+    sweep = {"sweep": results["sweep"]["configurations"]} if "sweep" in results else {}
+    return {**results["options"], **results["protocol"], "setting": results["setting"], **sweep}
+
+
+def _numbered(names: Sequence[str]) -> list[str]:
+    counts = collections.Counter(names)
+    return [
+        name if counts[name] == 1 else f"{name} #{names[: place + 1].count(name)}"
+        for place, name in enumerate(names)
+    ]
+
+
+def _grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    groups = collections.defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())

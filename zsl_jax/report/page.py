@@ -1,0 +1,117 @@
+"""The HTML page: one file, with no script, that asks nothing of the network."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jinja2
+import numpy as np
+
+import zsl_jax
+from zsl_jax.report.accuracy import class_accuracy, confusions
+from zsl_jax.report.comparison import has_figure
+from zsl_jax.report.entries import Entry, cautions
+from zsl_jax.report.panels import Panel
+from zsl_jax.report.prediction_plots import curves_panel, differences_panel, prediction_panels
+from zsl_jax.report.style import COLOURS
+from zsl_jax.report.summary import Standings, interval, signed
+from zsl_jax.report.sweeps import effect_panels, effects_table
+from zsl_jax.report.tables import Table
+from zsl_jax.report.training_plots import training_panels
+from zsl_jax.runs.run import Run
+
+_MOST_CONFUSIONS = 10
+
+
+class Key(NamedTuple):
+    """The number and the colour that stand for a run in plots and in narrow columns."""
+
+    number: int
+    colour: str
+
+
+def page(groups: Sequence[Standings]) -> str:
+    entries = [entry for group in groups for entry in group.entries]
+    keys = dict(zip(entries, map(Key, itertools.count(1), itertools.cycle(COLOURS)), strict=False))
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("zsl_jax.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"signed": signed, "interval": interval}
+    return templates.get_template("page.html").render(
+        groups=groups,
+        keys=keys,
+        cautions=cautions([group.entries for group in groups]),
+        overviews={group: _overview(group, keys) for group in groups},
+        classes={group: _class_rows(group.entries) for group in groups if group.tested},
+        details={entry: _details(entry, keys[entry].colour) for entry in entries},
+        version=zsl_jax.__version__,
+    )
+
+
+def _overview(group: Standings, keys: Mapping[Entry, Key]) -> list[Panel]:
+    if not group.metric:
+        return []
+    differences = {
+        keys[entry].number: (group.difference(entry, group.ranked[0]), keys[entry].colour)
+        for entry in group.ranked
+    }
+    colours = {e.run: keys[e].colour for e in group.entries if has_figure(e.run, "h")}
+    curves = [curves_panel(colours)] if colours else []
+    return [*curves, differences_panel(differences, group.metric)]
+
+
+def _class_rows(entries: Sequence[Entry]) -> list[tuple[str, str, int, list[float]]]:
+    """Each tested class's name, side, samples and accuracies: unseen first, and hardest first."""
+    arrays = entries[0].run.predictions
+    accuracy = np.array([class_accuracy(entry.run).mean(axis=0) for entry in entries])
+    sizes = np.bincount(arrays["labels"], minlength=len(arrays["seen"]))
+    return [
+        (*_named(entries[0].run, label), sizes[label], accuracy[:, label].tolist())
+        for label in np.lexsort((accuracy.mean(axis=0), arrays["seen"]))
+        if sizes[label]
+    ]
+
+
+def _details(entry: Entry, colour: str) -> dict[str, Any]:
+    run = entry.run
+    return {
+        "panels": prediction_panels(run, colour) + training_panels(run, colour),
+        "confusions": _confusions_table(entry),
+        "effects": effects_table(entry),
+        "effect_panels": effect_panels(run),
+        "chosen": _chosen_table(entry),
+    }
+
+
+def _confusions_table(entry: Entry) -> Table | None:
+    run = entry.run
+    rows = [
+        [*_named(run, label), *_named(run, predicted), f"{samples:.1f}", f"{share:.0f}"]
+        for label, predicted, samples, share in (
+            confusions(run, _MOST_CONFUSIONS) if run.results["test"] else ()
+        )
+    ]
+    header = ["class", "side", "taken for", "side", "samples a seed", "% of the class"]
+    return Table(header, rows, f"The commonest confusions of {entry.title}.") if rows else None
+
+
+def _chosen_table(entry: Entry) -> Table:
+    results = entry.run.results
+    chosen = {name: values for name, values in results["chosen"].items() if name != "options"}
+    for options in results["chosen"]["options"]:
+        for name, value in options.items():
+            chosen.setdefault(name, []).append(value)
+    rows = [
+        [f"{value:.3g}" if isinstance(value, float) else value for value in row]
+        for row in zip(results["seeds"], *chosen.values(), strict=True)
+    ]
+    return Table(["seed", *chosen], rows, f"What validation chose for {entry.title}.")
+
+
+def _named(run: Run, label: int) -> tuple[str, str]:
+    side = "seen" if run.predictions["seen"][label] else "unseen"
+    return str(run.predictions["class_names"][label]), side

@@ -1,0 +1,93 @@
+"""Plots of the test predictions."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from zsl_jax.report.accuracy import BINS, class_accuracy, mean_curve, reliability
+from zsl_jax.report.comparison import Difference, has_figure
+from zsl_jax.report.panels import LARGE, Panel, legend_above, panel
+from zsl_jax.report.style import COLOURS, FAINT, INK
+from zsl_jax.runs.run import Run
+
+_CURVE = "Seen against unseen"
+_CURVE_CAPTION = (
+    "A bias on the seen classes trades one accuracy for the other. The dot is the bias that "
+    "validation chose, and the cross the method's raw decision."
+)
+
+
+def prediction_panels(run: Run, colour: str) -> list[Panel]:
+    if not run.results["test"]:
+        return []
+    panels = [
+        panel(
+            "Accuracy per class",
+            "Each side's classes, from the best to the worst.",
+            lambda axes: _draw_classes(axes, run),
+        ),
+        panel(
+            "Reliability",
+            "On the diagonal, the top probability means what it says. Below it, the model is too "
+            "sure.",
+            lambda axes: _draw_reliability(axes, run, colour),
+        ),
+    ]
+    if has_figure(run, "h"):
+        panels.insert(0, panel(_CURVE, _CURVE_CAPTION, lambda a: _draw_curves(a, {run: colour})))
+    return panels
+
+
+def curves_panel(colours: Mapping[Run, str]) -> Panel:
+    return panel(_CURVE, _CURVE_CAPTION, lambda axes: _draw_curves(axes, colours), LARGE)
+
+
+def differences_panel(differences: Mapping[int, tuple[Difference, str]], metric: str) -> Panel:
+    """`differences` has each run's difference from the leader and its colour, by its number."""
+
+    def draw(axes: Axes) -> None:
+        axes.axvline(0, color=INK, linewidth=0.8)
+        for place, (difference, colour) in enumerate(differences.values()):
+            axes.plot([difference.low, difference.high], [place, place], color=colour, lw=2.5)
+            axes.plot(difference.mean, place, "o", color=colour)
+        axes.set_yticks(range(len(differences)), list(map(str, differences)))
+        axes.set(xlabel=f"difference in {metric}, points", ylabel="run")
+        axes.set_ylim(len(differences) - 0.5, -0.5)
+
+    caption = "The 95% interval of each run's difference. One that reaches 0 is within noise."
+    return panel(f"Against the highest {metric}", caption, draw, LARGE)
+
+
+def _draw_curves(axes: Axes, colours: Mapping[Run, str]) -> None:
+    for run, colour in colours.items():
+        test = {name: np.mean(values) for name, values in run.results["test"].items()}
+        axes.plot(*mean_curve(run), color=colour)
+        marks = {"color": colour, "clip_on": False, "zorder": 3}
+        axes.plot(test["seen"], test["unseen"], "o", ms=8, mec="white", **marks)
+        axes.plot(test["raw_seen"], test["raw_unseen"], "x", ms=6, mew=1.6, **marks)
+    axes.plot([], [], "o", color=FAINT, label="chosen")
+    axes.plot([], [], "x", color=FAINT, mew=1.6, label="raw")
+    axes.set(xlabel="seen accuracy, %", ylabel="unseen accuracy, %", xlim=0, ylim=0)
+    legend_above(axes)
+
+
+def _draw_classes(axes: Axes, run: Run) -> None:
+    accuracy, seen = class_accuracy(run).mean(axis=0), run.predictions["seen"]
+    for side, members, colour in (("unseen", ~seen, COLOURS[1]), ("seen", seen, COLOURS[0])):
+        ranked = np.sort(accuracy[members & ~np.isnan(accuracy)])[::-1]
+        if len(ranked):
+            edges = np.linspace(0, 100, len(ranked) + 1)
+            label = f"{len(ranked)} {side}"
+            axes.stairs(ranked, edges, baseline=None, color=colour, lw=1.6, label=label)
+    axes.set(xlabel="share of the classes, %", ylabel="accuracy, %", xlim=(0, 100), ylim=(-2, 102))
+    legend_above(axes)
+
+
+def _draw_reliability(axes: Axes, run: Run, colour: str) -> None:
+    bins = reliability(run)
+    axes.plot([0, 100], [0, 100], "--", color=FAINT, linewidth=1)
+    axes.plot(bins.probability, bins.accuracy, "o-", color=colour, ms=4, label="accuracy")
+    axes.bar(bins.middle, bins.share, 90 / BINS, color=FAINT, alpha=0.4, label="share of samples")
+    axes.set(xlabel="top probability, %", ylabel="%", xlim=(0, 102), ylim=(0, 102))
+    legend_above(axes)

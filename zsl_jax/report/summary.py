@@ -1,0 +1,104 @@
+"""The tables that sum up the runs on one test set."""
+
+import functools
+import statistics
+from collections.abc import Sequence
+
+from zsl_jax.report.comparison import Difference, has_figure, resample
+from zsl_jax.report.entries import Entry
+from zsl_jax.report.tables import Cell, Table
+from zsl_jax.runs.table import mean_sd
+
+VALIDATION = ("zsl", "unseen", "seen", "h", "ausuc")
+TEST = (*VALIDATION, "raw_unseen", "raw_seen", "raw_h", "ece")
+_SHOWN = (*VALIDATION, "raw_h", "ece")
+
+
+class Standings:
+    """The runs on one test set, compared by h, or by what that test set can give."""
+
+    def __init__(self, entries: Sequence[Entry]) -> None:
+        self.entries, self.data = entries, entries[0].data
+        self.tested = bool(entries[0].run.results["test"])
+        known = (m for m in ("h", "zsl", "seen") if all(has_figure(e.run, m) for e in entries))
+        self.metric = next(known, None) if len(entries) > 1 else None
+        self._resampled = {e: resample(e.run, self.metric) for e in entries} if self.metric else {}
+
+    @functools.cached_property
+    def ranked(self) -> list[Entry]:
+        """The best first; empty where there is nothing to compare."""
+        return sorted(self._resampled, key=lambda entry: -self._resampled[entry].mean)
+
+    def difference(self, a: Entry, b: Entry) -> Difference:
+        return self._resampled[a].minus(self._resampled[b])
+
+    def figures(self) -> Table:
+        part, names = ("test", _SHOWN) if self.tested else ("validation", VALIDATION)
+        rows: list[list[Cell]] = [
+            [e.name, e.setting, len(e.run.results["seeds"])]
+            + [mean_sd(e.run.results[part][name]) for name in names]
+            for e in self.entries
+        ]
+        caption = f"{part.capitalize()} figures on {self.data}, in percent: mean ± sd over seeds."
+        if not self.tested:
+            caption += (
+                " The data has no test labels. These figures are optimistic, since every choice "
+                "was made on them, and they are for other classes than the unseen ones."
+            )
+        return Table(["run", "setting", "seeds", *names], rows, caption)
+
+    def comparisons(self) -> Table | None:
+        if not self.ranked:
+            return None
+        leader, *others = self.ranked
+        differences = [self.difference(entry, leader) for entry in others]
+        return Table(
+            ["run", "setting", f"difference in {self.metric}", "95% interval", "verdict"],
+            [
+                [entry.name, entry.setting, signed(d.mean), interval(d), d.verdict]
+                for entry, d in zip(others, differences, strict=True)
+            ],
+            f"Each run against the one with the highest {self.metric}, {leader.title}, by a "
+            "paired bootstrap over test classes and seeds.",
+        )
+
+    def tables(self) -> list[Table]:
+        return [table for table in (self.figures(), self.comparisons()) if table]
+
+
+def numbers(groups: Sequence[Standings]) -> Table:
+    """Every run's figures as bare numbers, for a spreadsheet."""
+    records = [_record(entry, group) for group in groups for entry in group.entries]
+    return Table(list(records[0]), [list(record.values()) for record in records])
+
+
+def signed(points: float) -> str:
+    return f"{points:+z.1f}".replace("-", "−")
+
+
+def interval(difference: Difference) -> str:
+    return f"{signed(difference.low)} to {signed(difference.high)}"
+
+
+def _record(entry: Entry, group: Standings) -> dict[str, Cell]:
+    results, part = entry.run.results, "test" if group.tested else "validation"
+    record = {
+        "run": entry.name,
+        "method": results["method"],
+        "data": entry.data,
+        "setting": results["setting"],
+        "pool": results.get("pool"),
+        "label_fraction": results["protocol"]["label_fraction"],
+        "seeds": len(results["seeds"]),
+        "figures": part,
+    }
+    for name in TEST:
+        known = [value for value in results[part].get(name, ()) if value is not None]
+        record[name] = round(statistics.fmean(known), 4) if known else None
+        record[f"{name}_sd"] = round(statistics.stdev(known), 4) if len(known) > 1 else None
+    comparison: list[Cell] = [None] * 6
+    if entry in group.ranked[1:]:
+        *points, verdict = group.difference(entry, group.ranked[0])
+        comparison = [group.ranked[0].name, group.metric, *(round(p, 4) for p in points), verdict]
+    columns = ("against", "metric", "difference", "low", "high", "verdict")
+    return record | dict(zip(columns, comparison, strict=True))
