@@ -145,6 +145,12 @@ class Method(Stage):
         """What a user should know about a finished fit."""
         return []
 
+    def embed(
+        self, weights: Weights, features: Float[Array, "samples features"], classes: Classes
+    ) -> tuple[Float[Array, "samples size"], Float[Array, "classes size"]]:
+        """The samples and the classes' prototypes, in the space where they are compared."""
+        raise ZslError(f"{self.name} embeds nothing; the prototypical and class-encoder models do.")
+
     def generate(
         self,
         weights: Weights,

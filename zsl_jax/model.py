@@ -112,6 +112,17 @@ class Model:
         key = jax.random.key(seed)
         return np.array(self.method.generate(self._on_device, key, jnp.asarray(wanted)))
 
+    def embed(self, features: ArrayLike) -> Float[np.ndarray, "samples size"]:
+        """The samples in the space where the method compares them with `prototypes()`."""
+        return self._in_batches(
+            lambda batch: self.method.embed(self._on_device, batch, self._classes)[0], features
+        )
+
+    def prototypes(self) -> Float[np.ndarray, "classes size"]:
+        no_samples = jnp.zeros((0, self.feature_count))
+        prototypes = self.method.embed(self._on_device, no_samples, self._classes)[1]
+        return np.asarray(prototypes)[self._places]
+
     def describe(self, features: ArrayLike) -> Float[np.ndarray, "samples attributes"]:
         """A description of each sample, in the units of the class descriptions."""
         return self._in_batches(functools.partial(self.method.describe, self._on_device), features)
@@ -139,10 +150,13 @@ class Model:
     def _classes(self) -> Classes:
         return jax.device_put(Classes(self.descriptions[self.seen], self.descriptions[~self.seen]))
 
+    @functools.cached_property
+    def _places(self) -> Int[np.ndarray, " classes"]:
+        """A method puts the seen classes first; this is where each of ours stands among them."""
+        return np.argsort(np.argsort(~self.seen, kind="stable"))
+
     def _raw_scores(self, batch: Float[np.ndarray, "batch size"]) -> Float[Array, "batch classes"]:
-        # A method puts the seen classes first; this is where each of ours stands among them.
-        columns = np.argsort(np.argsort(~self.seen, kind="stable"))
-        return _scores(self.method, self._on_device, batch, self._classes, columns)
+        return _scores(self.method, self._on_device, batch, self._classes, self._places)
 
     def _logits(self, batch: Float[np.ndarray, "batch size"]) -> Float[Array, "batch classes"]:
         return _calibrated(self._raw_scores(batch), self.seen, self.spread, self.calibration)

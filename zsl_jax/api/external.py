@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -71,6 +71,17 @@ class Folds:
             Partition(dataset.seen, dataset.unseen, np.sort(rows), dataset.test_rows)
             for rows in map(splitter.labelled_rows, plan.seeds)
         ]
+
+    def as_json(self) -> dict[str, Any]:
+        def lists(partition: Partition) -> dict[str, list[int]]:
+            return {name: numbers.tolist() for name, numbers in partition._asdict().items()}
+
+        data = self._plan.splitter.data
+        seeds = [
+            {"seed": seed, "validation": [lists(fold) for fold in folds], "final": lists(final)}
+            for seed, folds, final in zip(self.seeds, self.validation, self.final, strict=True)
+        ]
+        return {"format": FORMAT, "sha256": data.sha256, "classes": data.class_names, "seeds": seeds}
 
 
 def run_from_scores(

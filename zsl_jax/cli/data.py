@@ -1,11 +1,12 @@
 """`zsl data`."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from zsl_jax.cli.flags import DataFlags, flag, with_flag_sets
+from zsl_jax.cli.flags import DataFlags, ProtocolFlags, flag, with_flag_sets
 
 app = typer.Typer(help="Check, convert and download data.", no_args_is_help=True)
 
@@ -37,6 +38,29 @@ def convert(
     dataset = source.load()
     save(dataset, out, as_benchmark=benchmark)
     typer.echo(f"Wrote {len(dataset.labels):,} samples to {out}")
+
+
+@app.command()
+@with_flag_sets
+def folds(
+    source: DataFlags,
+    protocol: ProtocolFlags,
+    out: Annotated[Path | None, flag("--out", "FILE.json", "By default, stdout.")] = None,
+    overwrite: Annotated[bool, flag("--overwrite", None, "Replace --out if it exists.")] = False,
+) -> None:
+    """Write the splits that `zsl train` uses, for a rival in another framework."""
+    from zsl_jax import Folds
+    from zsl_jax.files import check_output, replacing
+
+    if out:
+        check_output(out, ".json", overwrite=overwrite)
+    dataset = source.load()
+    text = json.dumps(Folds(dataset, **protocol.arguments(dataset)).as_json())
+    if out is None:
+        typer.echo(text)
+        return
+    with replacing(out) as scratch:
+        scratch.write_text(text + "\n")
 
 
 @app.command()

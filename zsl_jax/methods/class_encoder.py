@@ -77,8 +77,13 @@ class ClassEncoder(Method):
     def scores(
         self, weights: Weights, features: Float[Array, "samples features"], classes: Classes
     ) -> Float[Array, "samples classes"]:
+        return -squared_euclidean_distance(*self.embed(weights, features, classes))
+
+    def embed(
+        self, weights: Weights, features: Float[Array, "samples features"], classes: Classes
+    ) -> tuple[Float[Array, "samples size"], Float[Array, "classes size"]]:
         latents = self.encode(weights, standard_features(weights, features))
-        return -squared_euclidean_distance(latents, self.prototypes(weights, classes.all))
+        return latents, self.prototypes(weights, classes.all)
 
     def loss(
         self, weights: Weights, key: PRNGKeyArray, batch: Int[Array, " batch"], task: Task

@@ -25,6 +25,8 @@ from zsl_jax.options import group, option
 
 
 class SelfTraining(NamedTuple):
+    """`pseudo_labels` has the classifier's output that each row of the pool is taken to be."""
+
     training: Training
     own_descriptions: Float[Array, "pool attributes"]
     pseudo_labels: Int[Array, " pool"]
@@ -136,6 +138,11 @@ class ClassEncoderTransductive(Method):
         self, weights: Weights, features: Float[Array, "samples features"], classes: Classes
     ) -> Float[Array, "samples classes"]:
         return self.encoder.scores(weights, features, classes)
+
+    def embed(
+        self, weights: Weights, features: Float[Array, "samples features"], classes: Classes
+    ) -> tuple[Float[Array, "samples size"], Float[Array, "classes size"]]:
+        return self.encoder.embed(weights, features, classes)
 
     def describe(
         self, weights: Weights, features: Float[Array, "samples features"]

@@ -48,6 +48,7 @@ class ClassNorm(Method):
     learning_rate: float = learning.learning_rate_option(5e-4, search=(3e-5, 3e-3))
     hidden: int = option(1024, "Units in each hidden layer.", high=2**16)
     scale: float = option(25.0, "γ², the factor on the cosines.", positive=True, search=(5, 50))
+    weight_decay: float = option(1e-4, "The weight of the matrices' squared sum.", search=(1e-5, 1e-2))
     precision: str = learning.precision_option()
 
     def init(self, key: PRNGKeyArray, task: Task) -> Training:
@@ -64,7 +65,7 @@ class ClassNorm(Method):
                 self.scores(weights, features, task.classes), labels
             ).mean(), {}
 
-        return learning.train_step(state, loss, self.learning_rate)
+        return learning.train_step(state, loss, self.learning_rate, weight_decay=self.weight_decay)
 
     def output(self, state: Training, task: Task) -> Weights:
         return state.weights

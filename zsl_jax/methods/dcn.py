@@ -54,7 +54,7 @@ class Dcn(Method):
     hidden: int = option(1024, "Units in the descriptions' hidden layer.", high=2**16)
     dropout: float = option(0.5, "The share of those units dropped.", high=0.99, search=(0, 0.8))
     temperature: float = option(0.1, "τ, under the cosines.", positive=True, search=(0.03, 0.3))
-    entropy_weight: float = option(0.1, "λ, of the unseen classes' entropy.", search=(0.003, 1))
+    entropy_weight: float = option(0.02, "λ, of the unseen classes' entropy.", search=(0.003, 1))
     precision: str = learning.precision_option()
 
     def init(self, key: PRNGKeyArray, task: Task) -> Training:

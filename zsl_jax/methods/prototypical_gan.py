@@ -117,6 +117,11 @@ class PrototypicalGan(Method):
     ) -> Float[Array, "samples classes"]:
         return self.model.scores(weights, features, classes)
 
+    def embed(
+        self, weights: Weights, features: Float[Array, "samples features"], classes: Classes
+    ) -> tuple[Float[Array, "samples size"], Float[Array, "classes size"]]:
+        return self.model.embed(weights, features, classes)
+
     def generate(
         self, weights: Weights, key: PRNGKeyArray, descriptions: Float[Array, "samples attributes"]
     ) -> Float[Array, "samples features"]:
