@@ -10,7 +10,7 @@ from zsl_jax.api.execution import Execution, execute
 from zsl_jax.contracts import Method, Progress
 from zsl_jax.data import Dataset, load, match_classes
 from zsl_jax.errors import ZslError
-from zsl_jax.methods import make_method
+from zsl_jax.methods.registry import make_method
 from zsl_jax.options import option_name
 from zsl_jax.protocol.configurations import grid_configurations, search_configurations, with_pool
 from zsl_jax.protocol.plan import Plan, make_plan

@@ -1,5 +1,14 @@
-"""The methods, one to a file, and their registry."""
+"""The methods, one to a file; their registry; and the parts that one's own method may use."""
 
-from zsl_jax.methods.registry import is_registered, make_method, method_class, register, registered
+from zsl_jax.methods.learning import Training, new_learner, train_step
+from zsl_jax.methods.registry import method_class, method_options, register, registered
 
-__all__ = ["is_registered", "make_method", "method_class", "register", "registered"]
+__all__ = [
+    "Training",
+    "method_class",
+    "method_options",
+    "new_learner",
+    "register",
+    "registered",
+    "train_step",
+]

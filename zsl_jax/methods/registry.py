@@ -18,7 +18,7 @@ from zsl_jax.methods.gaussian_transductive import GaussianTransductive
 from zsl_jax.methods.prototypical import Prototypical
 from zsl_jax.methods.prototypical_gan import PrototypicalGan
 from zsl_jax.methods.relation_net import RelationNet
-from zsl_jax.options import declared_options, with_options
+from zsl_jax.options import Value, declared_options, option_values, with_options
 
 _BUILT_IN: tuple[type[Method], ...] = (
     Prototypical,
@@ -66,10 +66,6 @@ def registered() -> dict[str, type[Method]]:
     return dict(_METHODS)
 
 
-def is_registered(name: str) -> bool:
-    return name in _METHODS
-
-
 def method_class(name: str) -> type[Method]:
     """A registered method, or the one at `package.module:Class`, which is imported."""
     if ":" in name:
@@ -101,6 +97,11 @@ def make_method(
     else:
         method = (method_class(method) if isinstance(method, str) else register(method))()
     return with_options(with_options(method, _preset(method, preset)), options or {})
+
+
+def method_options(method: str | Method | type[Method]) -> dict[str, Value]:
+    """A method's options, with their defaults."""
+    return option_values(make_method(method))
 
 
 def _preset(method: Method, name: str | None) -> Mapping[str, Any]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from zsl_jax.contracts import as_host
 from zsl_jax.core.calibration import Calibration
 from zsl_jax.errors import ZslError
-from zsl_jax.methods import is_registered, method_class
+from zsl_jax.methods import method_class, registered
 from zsl_jax.model import Model
 from zsl_jax.options import option_values, with_options
 from zsl_jax.runs.checkpoints import load_tree, save_tree
@@ -35,7 +35,7 @@ def read_model(directory: Path) -> Model:
     facts = read_versioned_json(directory / "model.json")
     with reading(directory):
         # The name is only looked up, never imported: opening a folder must run no code from it.
-        if not is_registered(facts["method"]):
+        if facts["method"] not in registered():
             raise ZslError(
                 f"{directory} was trained with {facts['method']!r}, which is not built in. Name "
                 "its class with --method my_package.module:MyMethod, or call zsl_jax.register."
