@@ -115,7 +115,8 @@ class Model:
     def embed(self, features: ArrayLike) -> Float[np.ndarray, "samples size"]:
         """The samples in the space where the method compares them with `prototypes()`."""
         return self._in_batches(
-            lambda batch: self.method.embed(self._on_device, batch, self._classes)[0], features
+            lambda batch: self.method.embed(self._on_device, jnp.asarray(batch), self._classes)[0],
+            features,
         )
 
     def prototypes(self) -> Float[np.ndarray, "classes size"]:

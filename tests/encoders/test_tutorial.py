@@ -12,8 +12,6 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from zsl_jax.cli import main
-
 PAGE = (Path(__file__).parents[2] / "docs/tutorial.md").read_text(encoding="utf-8")
 SETTLED = "--folds 1 --set shrinkage=0.5"
 PREPROCESSING = {
@@ -23,12 +21,6 @@ PREPROCESSING = {
     "mean": [0.5] * 3,
     "std": [0.25] * 3,
 }
-
-
-def zsl(command, status=0):
-    with pytest.raises(SystemExit) as stop:
-        main(shlex.split(command)[1:])
-    assert stop.value.code == status, command
 
 
 def table(name):
@@ -64,11 +56,16 @@ def species(tmp_path, monkeypatch):
     return photographed
 
 
-def test_the_tutorial(hub, species, capsys):
+def test_the_tutorial(hub, species, command):
+    def zsl(line, status=0):
+        outcome = command(*shlex.split(line)[1:])
+        assert outcome.status == status, outcome.err
+        return outcome
+
     for block in re.findall(r"```sh\n(.*?)```", PAGE, re.S):
-        for command in block.splitlines():
+        for line in block.splitlines():
             # Options that are given need no search, which saves most of the time.
-            zsl(f"{command} {SETTLED}" if command.startswith("zsl train") else command)
+            zsl(f"{line} {SETTLED}" if line.startswith("zsl train") else line)
     assert len(table("predictions.csv")) == 16 * 3
     assert {row["class"] for row in table("unseen.csv")} == {"wolf", "zebra"}
     for name in ("with-okapi.csv", "from-texts.csv", "from-pool.csv"):
@@ -86,6 +83,5 @@ def test_the_tutorial(hub, species, capsys):
 
     # Without its config.json, the same file is another encoder.
     shutil.copy(hub / "model.safetensors", "bare.safetensors")
-    capsys.readouterr()
-    zsl("zsl predict run new_photos --weights bare.safetensors", status=2)
-    assert "not those that made the model's features" in capsys.readouterr().err
+    refusal = zsl("zsl predict run new_photos --weights bare.safetensors", status=2)
+    assert "not those that made the model's features" in refusal.err

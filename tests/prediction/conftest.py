@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import zsl_jax
-from zsl_jax.cli import main
 from zsl_jax.data.cells import write_csv
 
 NAMES = ["wolf", "Émeu", "007", "=cat", "hare, arctic", "ant", "NA", "gull", "lynx"]
@@ -63,14 +62,12 @@ def run(tmp_path_factory, tables):
 
 
 @pytest.fixture
-def zsl(capsys):
-    """Runs a command in this process. `rows` is its stdout, read as CSV."""
+def zsl(command):
+    """Runs a command and checks its status. `rows` is its stdout, read as CSV."""
 
     def call(*words, status=0):
-        with pytest.raises(SystemExit) as stop:
-            main(list(map(str, words)))
-        out, err = capsys.readouterr()
-        assert stop.value.code == status, err
+        found, out, err = command(*words)
+        assert found == status, err
         return SimpleNamespace(out=out, err=err, rows=list(csv.DictReader(io.StringIO(out))))
 
     return call

@@ -85,7 +85,8 @@ def test_the_class_table_flags(zsl, run, array, tmp_path):
     flags = ("--class-column", "species", "--ignore-columns", "seen by", "--only", "lynx")
     assert "row 2 (lynx)" in zsl("predict", run, array, "--classes", more, *flags, status=2).err
     result = zsl("predict", run, array, "--classes", more, *flags, "--fill-blanks")
-    assert (result.rows[0]["class"], "Warning" in result.err) == ("lynx", False)
+    assert result.out.splitlines()[1] == "0,1,lynx,1.0,False,0.0"
+    assert "Warning" not in result.err
 
 
 def test_a_model_of_arrays_refuses_a_table_of_another_width(run, array, tmp_path):

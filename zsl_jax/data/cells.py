@@ -28,7 +28,8 @@ def open_text(path: Path) -> TextIO:
         head = file.read(_SAMPLE_BYTES) + file.readline(_SAMPLE_BYTES)
     if len(head) > _SAMPLE_BYTES:
         head = head[: len(head) // 2 * 2]  # whole UTF-16 characters
-    text = UnicodeDammit(head, user_encodings=["utf-8", "windows-1252"])
+    # Given no bytes at all, it logs a complaint about characters that it could not decode.
+    text = UnicodeDammit(head or b"\n", user_encodings=["utf-8", "windows-1252"])
     if "\0" in (text.unicode_markup or ""):
         raise ZslError(f"{path} is not a text file. Save it as CSV in UTF-8, or as .xlsx.")
     return path.open(encoding=text.original_encoding, newline="")
