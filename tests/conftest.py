@@ -1,0 +1,48 @@
+import os
+import tempfile
+from pathlib import Path
+
+import hypothesis
+import jax
+import pytest
+
+from tests.helpers import Outcome, small_data
+from zsl_jax.cli import main
+
+# Tests never touch the user's cache. Their own is shared with the commands that they start.
+CACHE = os.environ.setdefault("ZSL_TEST_CACHE", str(Path(tempfile.gettempdir(), "zsl-test-cache")))
+os.environ["JAX_COMPILATION_CACHE_DIR"] = CACHE
+jax.config.update("jax_compilation_cache_dir", CACHE)
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+jax.config.update("jax_numpy_rank_promotion", "raise")
+
+hypothesis.settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    if "ZSL_TEST_DATA" not in os.environ:
+        pytest.skip("ZSL_TEST_DATA is not set")
+    return Path(os.environ["ZSL_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def small_npz(tmp_path_factory):
+    from zsl_jax.data import save
+
+    path = tmp_path_factory.mktemp("data") / "small.npz"
+    save(small_data(), path)
+    return path
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs `zsl` in this process."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return Outcome(stop.value.code, *capsys.readouterr())
+
+    return run

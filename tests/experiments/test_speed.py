@@ -1,0 +1,35 @@
+import pytest
+
+from experiments.speed.scale import scale_rows
+from experiments.speed.workload import Workload
+from zsl_jax.methods.registry import make_method
+
+pytest.importorskip("torch")
+
+
+@pytest.mark.parametrize("name", ["prototypical", "class-encoder"])
+def test_the_peer_computes_our_loss_and_gradient(name):
+    from experiments.speed.comparison import compare
+
+    method = make_method(name, {"hidden": 24, "batch_size": 17})
+    rows = list(
+        compare(Workload.of_size(method, (7, 3, 5, 11)), [2], 1e9, rounds=1, compiled=False)
+    )
+    assert [row["runs"] for row in rows] == [2]
+    assert max(rows[0]["difference"].values()) < 1e-4
+
+
+def test_a_peer_that_computes_something_else_stops_the_benchmark(monkeypatch):
+    from experiments.speed import comparison, torch_models
+
+    monkeypatch.setattr(torch_models, "_entropy", lambda logs: -(logs.exp() * logs).sum(-1))
+    workload = Workload.of_size(
+        make_method("prototypical", {"hidden": 24, "batch_size": 17}), (7, 3, 5, 11)
+    )
+    with pytest.raises(SystemExit, match="different things"):
+        next(comparison.compare(workload, [1], 1e9, rounds=1, compiled=False))
+
+
+def test_the_scale_benchmark_trains_from_a_mapped_file():
+    (row,) = scale_rows((("gaussian", 300, 15, 8),))
+    assert (row["samples"], row["peak_gb"] > 0) == (300, True)

@@ -1,0 +1,96 @@
+"""A small zero-shot problem, and options under which every method solves it in moments."""
+
+import subprocess
+import sys
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from zsl_jax import Dataset
+
+_MLP = {"hidden": 32, "dropout": 0.1, "learning_rate": 0.01, "batch_size": 32, "epochs": 6}
+_ENCODER = {"latent": 24, "hidden": 20, "learning_rate": 0.01, "batch_size": 32, "epochs": 8}
+_GAN = {
+    "gan_hidden": 32,
+    "gan_noise": 8,
+    "gan_epochs": 40,
+    "gan_learning_rate": 0.004,
+    "gan_averaging": 0.9,
+    "generated_per_class": 30,
+}
+QUICK = {
+    "prototypical": _MLP,
+    "prototypical-gan": _MLP | _GAN,
+    "class-encoder": _ENCODER,
+    "class-encoder-transductive": _ENCODER
+    | {"warmup_epochs": 8, "epochs": 3, "cvae_hidden": 32, "cvae_learning_rate": 0.01},
+    "gaussian": {},
+    "gaussian-transductive": {"shrinkage": 0.5},
+    "dcn": _MLP | {"common": 16},
+    "eszsl": {"description_ridge": 0.1},
+    "class-norm": {"hidden": 32, "learning_rate": 0.01, "batch_size": 32, "epochs": 4},
+    "relation-net": {"hidden": 32, "relation_hidden": 32, "learning_rate": 0.01, "epochs": 15},
+    "fclswgan": _GAN | {"epochs": 6, "learning_rate": 0.03},
+}
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+def small_data(seen=19, unseen=4, per_class=15, width=11, attributes=3):
+    """Class means are linear in the descriptions. Unseen classes lie scattered among the seen."""
+    random = np.random.default_rng(7)
+    descriptions = random.normal(size=(seen + unseen, attributes))
+    descriptions /= np.linalg.norm(descriptions, axis=1, keepdims=True)
+    labels = random.permutation(np.arange(seen + unseen).repeat(per_class))
+    features = 3 + descriptions[labels] @ random.normal(size=(attributes, width))
+    features += 0.2 * random.normal(size=features.shape)
+    names = [f"class {number}" for number in range(seen + unseen)]
+    held_out = [names[number] for number in random.permutation(len(names))[:unseen]]
+    return Dataset.from_arrays(features, labels, descriptions, names, unseen=held_out, name="small")
+
+
+def quick_flags(method="prototypical", **changes):
+    options = [f"--set={name}={value}" for name, value in (QUICK[method] | changes).items()]
+    return ["--method", method, "--folds", "1", *options]
+
+
+def start_zsl(*arguments, prelude="", **popen):
+    """`zsl` in a process of its own, after some lines of Python."""
+    script = f"{prelude}\nfrom zsl_jax.cli import main\nmain()"
+    return subprocess.Popen(
+        [sys.executable, "-c", script, *map(str, arguments)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        **popen,
+    )
+
+
+def finish(process):
+    try:
+        out, err = process.communicate(timeout=300)
+    finally:
+        process.kill()
+    return Outcome(process.returncode, out, err)
+
+
+def assert_same_tree(left, right):
+    jax.tree.map(np.testing.assert_array_equal, left, right)
+
+
+def figures(run):
+    return {key: run.results[key] for key in ("chosen", "validation", "test")}
+
+
+def finite_difference(function, point, step=1e-6):
+    point, slopes = np.array(point, float), np.zeros(np.shape(point))
+    for index in np.ndindex(point.shape):
+        nudge = np.zeros(point.shape)
+        nudge[index] = step
+        slopes[index] = (function(point + nudge) - function(point - nudge)) / (2 * step)
+    return slopes

@@ -1,0 +1,109 @@
+"""What must hold of every method."""
+
+import dataclasses
+import shutil
+
+import numpy as np
+import pytest
+
+import zsl_jax
+from tests.helpers import QUICK, assert_same_tree, figures, small_data
+from zsl_jax.methods.registry import make_method, registered
+
+DATA = small_data()
+TEST_FEATURES, TEST_LABELS = DATA.features[DATA.test_rows], DATA.labels[DATA.test_rows]
+
+
+def train(name, data=DATA, **arguments):
+    return zsl_jax.train(data, name, QUICK[name], folds=1, **arguments)
+
+
+@pytest.fixture(scope="module", params=QUICK)
+def name(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def run(name, tmp_path_factory):
+    return train(name, out=tmp_path_factory.mktemp("run"))
+
+
+def assert_same_fit(left, right):
+    for part in ("chosen", "validation"):
+        assert left.results[part] == right.results[part]
+    assert_same_tree(left.model().weights, right.model().weights)
+
+
+def test_every_built_in_method_is_in_this_suite():
+    own = {n for n, kind in registered().items() if kind.__module__.startswith("zsl_jax.")}
+    assert own == set(QUICK)
+
+
+def test_learns(run):
+    assert run.results["test"]["zsl"][0] > 70  # chance is 25
+    assert run.results["test"]["h"][0] > 25  # chance is 4
+    assert run.results["warnings"] == []
+
+
+def test_gives_the_same_figures_again(name, run):
+    assert figures(train(name)) == figures(run)
+
+
+def test_the_test_set_does_not_leak(name, run):
+    random, labels, features = np.random.default_rng(0), DATA.labels.copy(), DATA.features.copy()
+    for classes in (DATA.seen, DATA.unseen):
+        rows = DATA.test_rows[np.isin(TEST_LABELS, classes)]
+        labels[rows] = random.permutation(labels[rows])
+    if run.results["setting"] != "transductive":
+        features[DATA.test_rows] = 50 * random.normal(size=TEST_FEATURES.shape)
+    spoilt = train(name, dataclasses.replace(DATA, labels=labels, features=features))
+    assert_same_fit(spoilt, run)
+    assert spoilt.results["test"]["zsl"][0] < 50
+
+
+def test_unseen_descriptions_reach_training_only_as_the_setting_says(name, run):
+    descriptions = DATA.descriptions.copy()
+    descriptions[DATA.unseen] = np.random.default_rng(0).normal(
+        size=descriptions[DATA.unseen].shape
+    )
+    other = train(name, dataclasses.replace(DATA, descriptions=descriptions))
+    assert other.results["validation"] == run.results["validation"]
+    if run.results["setting"] == "inductive":
+        assert_same_fit(other, run)
+    else:
+        with pytest.raises(AssertionError):
+            assert_same_fit(other, run)
+
+
+def test_a_seed_is_the_same_alone_and_under_vmap(name, run):
+    among = train(name, seeds=2)
+    assert among.results["validation"]["ausuc"][0] != among.results["validation"]["ausuc"][1]
+    # Rounding differs under vmap, and a GAN's game makes much of that.
+    slack = 15 if "gan" in name else 1
+    assert among.results["test"]["ausuc"][0] == pytest.approx(
+        run.results["test"]["ausuc"][0], abs=slack
+    )
+
+
+def test_a_moved_folder_predicts_what_it_evaluates(run, tmp_path):
+    moved = shutil.copytree(run.folder, tmp_path / "moved")
+    assert zsl_jax.evaluate(moved, DATA) == run.results["test"]
+    predicted = zsl_jax.load_model(moved).predict(TEST_FEATURES).classes[:, 0]
+    assert list(predicted) == [DATA.class_names[i] for i in run.predictions["predicted"][0]]
+
+
+def test_new_classes_are_recognised_and_move_no_old_score(name, run):
+    model, twin = zsl_jax.load_model(run.folder), DATA.unseen[:2]
+    longer = model.add_classes(["first", "second"], DATA.descriptions[twin])
+    np.testing.assert_allclose(
+        longer.scores(TEST_FEATURES)[:, :-2], model.scores(TEST_FEATURES), atol=2e-3
+    )
+    of_twins = np.isin(TEST_LABELS, twin)
+    predicted = longer.predict(TEST_FEATURES[of_twins], only=["first", "second"]).classes[:, 0]
+    assert np.mean((predicted == "first") == (TEST_LABELS[of_twins] == twin[0])) > 0.8
+
+
+def test_presets_name_real_options(name):
+    for preset, values in make_method(name).presets.items():
+        options = zsl_jax.options.option_values(make_method(name, preset=preset.lower()))
+        assert values.items() <= options.items()

@@ -1,0 +1,83 @@
+import dataclasses
+
+import jax
+import numpy as np
+import pytest
+from scipy.special import log_softmax, softmax
+from scipy.stats import entropy
+
+import zsl_jax
+from tests.helpers import QUICK, small_data
+from zsl_jax.methods.registry import make_method
+from zsl_jax.nets.layers import dropout
+from zsl_jax.protocol.splits import REFIT, Splitter
+
+DATA = small_data()
+
+
+def train(data=DATA, **options):
+    return zsl_jax.train(data, "prototypical", QUICK["prototypical"] | options, folds=1)
+
+
+def unit(rows):
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+
+def test_a_step_minimises_equation_nine():
+    method = make_method("prototypical", {"hidden": 9, "dropout": 0, "length": 30}, preset="SUN")
+    task = jax.device_put(Splitter(DATA).split(0, REFIT, method.setting, None).task)
+    key, batch = jax.random.key(0), np.arange(0, 200, 7)
+    state = method.init(key, task)
+    params, train_rows = jax.tree.map(np.asarray, state.learner.params), DATA.train_rows
+
+    x = 30 * unit(DATA.features[task.rows[batch]] - DATA.features[train_rows].mean(axis=0))
+    a = unit(DATA.descriptions[[*DATA.seen, *DATA.unseen]] - DATA.descriptions[DATA.seen].mean(0))
+    hidden = a @ params["hidden"]["kernel"]
+    v = np.tanh(np.maximum(hidden, 0.01 * hidden) @ params["output"]["kernel"])
+    p_seen = softmax(np.maximum(0.5 * x @ v[:19].T, 0), axis=1)
+    p_unseen = softmax(np.maximum(x @ v[19:].T, 0), axis=1)
+    h_seen, h_unseen = entropy(p_seen, axis=1) / np.log2(19), entropy(p_unseen, axis=1) / 2
+    before, after = (log_softmax(unit(c)[19:] @ unit(c)[:19].T / 0.1, axis=1) for c in (a, v))
+    expected = (
+        -np.log(p_seen[np.arange(len(batch)), task.labels[batch]]).mean()
+        + 0.5 * (np.maximum(h_unseen - 0.15, 0).mean() - entropy(p_unseen.mean(axis=0)) / 2)
+        + 0.5 * np.maximum(h_seen + 0.05 - h_unseen, 0).mean()
+        + 0.05 * np.maximum(-(np.exp(before) * after).sum(axis=1) / np.log2(19) - 0.3, 0).mean()
+    )
+    assert method.step(state, key, batch, task)[1]["loss"] == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"space": "descriptions"},
+        {"distance": "cosine"},
+        {"distance": "euclidean"},
+        {"precision": "bfloat16"},
+    ],
+    ids=str,
+)
+def test_every_variant_learns(options):
+    run = train(**options)
+    assert run.results["test"]["zsl"][0] > 70
+    assert run.history != train().history
+    assert {leaf.dtype.name for leaf in jax.tree.leaves(run.model().weights)} == {"float32"}
+
+
+@pytest.mark.parametrize("change", [lambda x: 100 * x, lambda x: x + 5], ids=["times", "plus"])
+def test_the_units_of_the_features_do_not_matter(change):
+    changed = train(dataclasses.replace(DATA, features=change(DATA.features)))
+    assert changed.results["test"]["h"] == pytest.approx(train().results["test"]["h"], abs=0.5)
+
+
+def test_one_unseen_class_and_data_smaller_than_a_batch():
+    run = train(small_data(seen=7, unseen=1, per_class=5), batch_size=512)
+    assert run.results["test"]["zsl"] == [pytest.approx(100)]
+    assert run.history[0]["refit"]["prototypical"]["cross_entropy"][-1] < np.log(7) / 2
+
+
+@pytest.mark.parametrize("rate", [0, 0.3, 0.9])
+def test_dropout_drops_its_share_and_keeps_the_mean(rate):
+    kept = np.asarray(dropout(jax.random.key(0), np.ones((301, 333), np.float32), rate))
+    assert np.mean(kept == 0) == pytest.approx(rate, abs=0.01)
+    assert kept.mean() == pytest.approx(1, abs=0.03)

@@ -1,0 +1,115 @@
+import math
+
+import numpy as np
+import pytest
+
+import zsl_jax
+from tests.helpers import QUICK, figures, small_data
+from zsl_jax.methods.registry import make_method
+from zsl_jax.options import declared_options, option_values
+from zsl_jax.protocol.configurations import search_configurations
+from zsl_jax.protocol.selection import find_peak
+from zsl_jax.protocol.validation import FIGURES, failure
+
+DATA, OPTIONS = small_data(), QUICK["prototypical"]
+FIXED = {name: OPTIONS[name] for name in ("hidden", "batch_size", "epochs")}
+
+
+def history(h, **others):
+    flat = [1.0] * len(h)
+    return dict.fromkeys((*FIGURES, "scale", "bias", "temperature"), flat) | {"h": h, **others}
+
+
+def test_a_plateau_beats_a_lucky_spike_and_folds_are_averaged():
+    spiky = [10, 10, 60, 10, 10, 10, 40, 41, 42, 41, 40]
+    peak = find_peak([history(spiky, bias=[-1] * 11), history(spiky)], "h", by_epoch=True)
+    assert (peak.epochs, peak.figures["h"], peak.calibration.bias) == (9, 42, 0)
+    assert find_peak([history(spiky, zsl=range(11))], "zsl", by_epoch=True).epochs == 11
+
+
+@pytest.mark.parametrize(
+    ("losses", "spread", "accuracy", "reason"),
+    [
+        ([2, math.inf], 1, 50, "finite number in epoch 2"),
+        ([2, 1], math.nan, 50, "scores are not finite"),
+        ([2, 2], 0, 10, "same score"),
+        ([9], 1, 10, "no better than chance"),
+        ([2] * 5, 1, 10, "no better than chance"),
+    ],
+)
+def test_failed_fits_are_named(losses, spread, accuracy, reason):
+    fit = {"loss": losses, "first_loss": [2], "spread": [spread], "training_accuracy": [accuracy]}
+    assert reason in failure(fit, 10)
+
+
+@pytest.mark.parametrize("rate", [1e3, 1e30])
+def test_a_run_that_diverges_gives_no_result(rate):
+    with pytest.raises(zsl_jax.DivergedError, match="diverged with seed 0"):
+        zsl_jax.train(DATA, options=OPTIONS | {"learning_rate": rate}, folds=1)
+
+
+def test_each_seed_is_refitted_for_its_own_epochs_and_as_it_is_alone():
+    run = zsl_jax.train(DATA, options=OPTIONS, folds=1, seeds=3)
+    epochs = run.results["chosen"]["epochs"]
+    assert len(set(epochs)) > 1
+    assert [len(seed["refit"]["prototypical"]["loss"]) for seed in run.history] == epochs
+    alone = zsl_jax.train(DATA, options=OPTIONS, folds=1, first_seed=1)
+    assert alone.results["chosen"]["epochs"] == epochs[1:2]
+    np.testing.assert_allclose(
+        alone.model().scores(DATA.features), run.model(1).scores(DATA.features), atol=0.01
+    )
+
+
+def test_too_few_classes_fall_back_on_a_stated_default():
+    with pytest.warns(zsl_jax.ZslWarning, match="nothing was chosen"):
+        run = zsl_jax.train(small_data(seen=3, unseen=2), options=OPTIONS)
+    assert run.results["chosen"]["epochs"] == [6]
+    assert run.results["validation"]["h"] == [None]
+    assert run.results["test"]["seen"][0] > 50
+
+
+def test_a_search_starts_at_the_defaults_and_keeps_within_its_ranges():
+    base = make_method("prototypical", {"dropout": 0.25})
+    found = search_configurations(base, 40, ["dropout"])
+    assert found[0] == base
+    assert found[:9] == search_configurations(base, 9, ["dropout"])
+    assert {method.dropout for method in found} == {0.25}
+    low, high = declared_options(base)["mi_weight"].search
+    shares = np.log([option_values(m)["mi_weight"] / low for m in found[1:]]) / np.log(high / low)
+    assert np.histogram(shares, 4, (0, 1))[0].min() >= 8
+
+
+def test_a_diverging_configuration_harms_no_other_and_the_winner_equals_a_plain_run():
+    grid = {"learning_rate": [1e30, 1e-5, 0.01]}
+    run = zsl_jax.sweep(DATA, options=FIXED | {"dropout": 0.1}, grid=grid, folds=1)
+    assert [row["status"] for row in run.trials] == ["diverged", "finished", "finished"]
+    assert not any(key.startswith("test") for key in run.trials[0])
+    assert run.results["options"]["learning_rate"] == 0.01
+    plain = zsl_jax.train(DATA, options=OPTIONS, folds=1)
+    assert run.results["test"]["h"] == pytest.approx(plain.results["test"]["h"], abs=0.01)
+
+
+def test_halving_keeps_the_best_whatever_the_wave_size():
+    def search(**arguments):
+        return zsl_jax.sweep(DATA, options=FIXED | {"epochs": 20}, search=18, folds=1, **arguments)
+
+    run, in_sixes, whole = search(), search(wave_size=6), search(halving=False)
+    assert sorted(row["epochs_run"] for row in run.trials) == [2] * 13 + [5] * 3 + [20] * 2
+    assert [row["status"] for row in in_sixes.trials] == [row["status"] for row in run.trials]
+    assert in_sixes.results["sweep"] == run.results["sweep"]
+    assert {row["status"] for row in whole.trials} == {"finished"}
+    for halved, unhalved in zip(run.trials, whole.trials, strict=True):
+        if halved["status"] == "finished":
+            assert halved["validation_h"] == pytest.approx(unhalved["validation_h"], abs=0.01)
+
+
+def test_numbers_share_a_compilation_and_shapes_form_groups():
+    def sweep(**grid):
+        return zsl_jax.sweep(DATA, options={"epochs": 3}, grid=grid, folds=1, wave_size=1)
+
+    first = sweep(hidden=[8, 16], learning_rate=[0.01, 0.02])
+    assert [row["hidden"] for row in first.trials] == [8, 8, 16, 16]
+    hidden = first.results["options"]["hidden"]
+    other = sweep(hidden=[hidden], learning_rate=[0.011, 0.021], mi_weight=[0, 1])
+    assert other.results["seconds"]["compile"] == 0
+    assert figures(other) != figures(first)
