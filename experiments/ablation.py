@@ -1,0 +1,42 @@
+"""Table 1 of arXiv 2112.03134: what the common space, the distance and each loss contribute."""
+
+from experiments.study import Study, figures, main
+
+_WITH_MI = {"constraint_weight": 0, "semantic_weight": 0}
+_WITH_ENTROPY = _WITH_MI | {"marginal_weight": 0}
+ROWS = {
+    "L_CE": _WITH_MI | {"mi_weight": 0},
+    "+ L_Ent, description space": _WITH_ENTROPY | {"space": "descriptions"},
+    "+ L_Ent, cosine": _WITH_ENTROPY | {"distance": "cosine"},
+    "+ L_Ent": _WITH_ENTROPY,
+    "+ L_MI": _WITH_MI,
+    "+ L_MI + L_EC": {"semantic_weight": 0},
+    "+ L_MI + L_EC + L_SPCE": {},
+}
+CLAIMS = (
+    ("L_Ent improves on L_CE", "+ L_Ent", "L_CE"),
+    ("The feature space beats the description space", "+ L_Ent", "+ L_Ent, description space"),
+    ("The dot product beats the cosine", "+ L_Ent", "+ L_Ent, cosine"),
+    ("The marginal entropy of L_MI helps", "+ L_MI", "+ L_Ent"),
+    ("L_EC helps", "+ L_MI + L_EC", "+ L_MI"),
+    ("L_SPCE helps", "+ L_MI + L_EC + L_SPCE", "+ L_MI + L_EC"),
+    ("The three losses together help", "+ L_MI + L_EC + L_SPCE", "L_CE"),
+)
+COLUMNS = ("zsl", "raw_unseen", "raw_seen", "raw_h", "unseen", "seen", "h")
+
+
+def experiment(study: Study) -> None:
+    """The prototypical model with its loss terms added in turn, raw and calibrated."""
+    runs = {"DCN": study.train("dcn")}
+    runs |= {row: study.train("prototypical", options) for row, options in ROWS.items()}
+    rows = ([row, *figures(run, COLUMNS)] for row, run in runs.items())
+    study.table("table", ["loss", *COLUMNS], rows, "Test figures, class-transductive")
+    study.claims(
+        (claim, runs[winner], runs[loser], metric)
+        for claim, winner, loser in CLAIMS
+        for metric in ("raw_h", "h")
+    )
+
+
+if __name__ == "__main__":
+    main("ablation", experiment)

@@ -1,0 +1,169 @@
+"""Figures 2 to 4 of arXiv 2112.03134: whether each loss moves the quantity that it is meant to."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy.special import entr
+
+from experiments.study import Claim, Study, main, verdict
+from experiments.watching import class_means, draw_curves, interval, per_class_interval, watched
+from zsl_jax import Dataset, Model, Run, Task, core
+
+_WATCHED_SAMPLES = 1000
+
+
+def experiment(study: Study) -> None:
+    """Each figure with and without its loss, on training and on held-out seen samples."""
+    data = study.data
+    samples = {
+        "training": data.train_rows,
+        "held-out": data.test_rows[np.isin(data.labels[data.test_rows], data.seen)],
+    }
+    claims = [*_information(study, samples), *_entropy_gap(study, samples), _semantics(study)]
+    study.claims([], claims)
+
+
+def _with_and_without(study: Study, method: Any, weight: str) -> dict[str, Run]:
+    return {"without": study.train(method, {weight: 0}), "with": study.train(method)}
+
+
+def _models(run: Run) -> list[Model]:
+    return [run.model(seed) for seed in run.results["seeds"]]
+
+
+def _information(study: Study, samples: dict[str, Int[np.ndarray, " _"]]) -> list[Claim]:
+    data = study.data
+    few = {name: rows[:: len(rows) // _WATCHED_SAMPLES + 1] for name, rows in samples.items()}
+
+    def watch(method: Any, state: Any, task: Task) -> dict[str, Any]:
+        weights, seen = method.output(state, task), len(task.classes.seen)
+        return {
+            name: core.mutual_information(
+                method.scores(weights, task.features[rows], task.classes)[:, seen:]
+            )
+            for name, rows in few.items()
+        }
+
+    runs = _with_and_without(study, watched("prototypical", watch), "mi_weight")
+
+    def draw(panels: Sequence[Any]) -> None:
+        for axes, (side, run) in zip(panels, runs.items(), strict=True):
+            for number, name in enumerate(samples):
+                draw_curves(axes, run, name, name, color=f"C{number}")
+            axes.set(title=f"{side} L_MI", ylabel="regularised MI", ylim=(0, np.log(2)))
+        panels[0].legend()
+
+    study.figure("information", 2, draw)
+    return [
+        (
+            "L_MI raises the mutual information",
+            f"MI, {name}",
+            *verdict(*_mi_gain(runs, data, rows), 3),
+        )
+        for name, rows in samples.items()
+    ]
+
+
+def _mi_gain(
+    runs: dict[str, Run], data: Dataset, rows: Int[np.ndarray, " rows"]
+) -> tuple[float, float, float]:
+    """MI follows from each class's mean probability vector and mean entropy."""
+
+    def summaries(model: Model) -> Float[np.ndarray, "classes unseen+1"]:
+        scores = model.scores(data.features[rows], calibrated=False)[:, ~model.seen]
+        both = np.column_stack([core.probability_vector(scores), core.regularised_entropy(scores)])
+        return class_means(both, data.labels[rows])
+
+    without, with_loss = (
+        np.stack([summaries(model) for model in _models(run)]) for run in runs.values()
+    )
+
+    def information(summary: Float[np.ndarray, "classes unseen+1"]) -> float:
+        mean = summary.mean(axis=0)
+        return entr(mean[:-1]).sum() / np.log2(max(len(mean) - 1, 2)) - mean[-1]
+
+    return interval(
+        lambda seed, classes: (
+            information(with_loss[seed, classes]) - information(without[seed, classes])
+        ),
+        *without.shape[:2],
+    )
+
+
+def _entropy_gap(study: Study, samples: dict[str, Int[np.ndarray, " _"]]) -> list[Claim]:
+    data, runs = study.data, _with_and_without(study, "prototypical", "constraint_weight")
+
+    def gap(model: Model, rows: Int[np.ndarray, " rows"]) -> Float[np.ndarray, " rows"]:
+        scores = model.scores(data.features[rows], calibrated=False)
+        unseen, seen = (
+            core.regularised_entropy(scores[:, side]) for side in (~model.seen, model.seen)
+        )
+        return np.asarray(unseen - seen)
+
+    gaps = {
+        (side, name): np.stack([gap(model, rows) for model in _models(run)], axis=1)
+        for side, run in runs.items()
+        for name, rows in samples.items()
+    }
+
+    def draw(panels: Sequence[Any]) -> None:
+        for axes, side in zip(panels, runs, strict=True):
+            for name in samples:
+                axes.hist(
+                    gaps[side, name].ravel(),
+                    50,
+                    (-0.7, 0.7),
+                    density=True,
+                    histtype="step",
+                    label=name,
+                )
+            axes.set(title=f"{side} L_EC", xlabel="Ĥ unseen − Ĥ seen", ylabel="density")
+        panels[1].sharey(panels[0])
+        panels[0].legend()
+
+    study.figure("entropy-gap", 2, draw)
+    claims = []
+    for name, rows in samples.items():
+        gained = 100.0 * (gaps["with", name] > 0) - 100.0 * (gaps["without", name] > 0)
+        difference = per_class_interval(class_means(gained, data.labels[rows]).T)
+        claims.append(
+            ("L_EC makes the entropy gap positive", f"% positive, {name}", *verdict(*difference))
+        )
+    return claims
+
+
+def _semantics(study: Study) -> Claim:
+    """It is a property of the classes alone, so no sample enters it."""
+    runs = _with_and_without(study, "prototypical", "semantic_weight")
+
+    def crossed(model: Model, temperature: float) -> Float[np.ndarray, " unseen"]:
+        descriptions = model.descriptions - model.descriptions[model.seen].mean(axis=0)
+        before, after = (
+            -core.cosine_distance(classes[~model.seen], classes[model.seen]) / temperature
+            for classes in (descriptions, model.prototypes())
+        )
+        return np.asarray(core.regularised_cross_entropy(before, after))
+
+    values = {
+        side: np.stack(
+            [crossed(m, run.results["options"]["semantic_temperature"]) for m in _models(run)]
+        )
+        for side, run in runs.items()
+    }
+
+    def draw(panels: Sequence[Any]) -> None:
+        order = np.argsort(values["without"].mean(axis=0))
+        for side, of_classes in values.items():
+            panels[0].plot(of_classes.mean(axis=0)[order], ".", label=f"{side} L_SPCE")
+        panels[0].set(xlabel="unseen class", ylabel="semantic cross entropy")
+        panels[0].legend()
+
+    study.figure("semantics", 1, draw)
+    fall = per_class_interval(values["without"] - values["with"])
+    return "L_SPCE lowers the semantic cross entropy", "its fall", *verdict(*fall, 3)
+
+
+if __name__ == "__main__":
+    main("diagnostics", experiment)

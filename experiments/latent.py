@@ -1,0 +1,108 @@
+"""The class-encoder's latent space (arXiv 2005.04492): its shape, its losses, its self-training."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Float
+
+from experiments.study import Study, figures, main, verdict
+from experiments.watching import class_means, draw_curves, per_class_interval, watched
+from zsl_jax import Dataset, Run, Task
+
+VARIANTS = {
+    "class-encoder": {},
+    "plain auto-encoder": {"reconstruct": "self"},
+    "no reconstruction": {"reconstruction_weight": 0},
+    "no classifier": {"classifier_weight": 0},
+    "no latent match": {"match_weight": 0},
+    "no structure alignment": {"alignment_weight": 0},
+}
+SELF_TRAINING = {
+    "pseudo_labels=kmeans": {"pseudo_labels": "kmeans", "description_weight": 1},
+    "pseudo_labels=prototypes": {"pseudo_labels": "prototypes"},
+}
+COLUMNS = ("zsl", "h", "raw_h")
+_MAPPED_CLASSES = 8
+
+
+def experiment(study: Study) -> None:
+    """Against a plain auto-encoder, with each loss left out, and through self-training."""
+    runs = {name: study.train("class-encoder", options) for name, options in VARIANTS.items()}
+    variances = {name: _within_class_variance(run, study.data) for name, run in runs.items()}
+    rows = (
+        [name, *figures(run, COLUMNS), f"{variances[name].mean():.1f}"]
+        for name, run in runs.items()
+    )
+    header = ["model", *COLUMNS, "variance within classes, %"]
+    study.table("table", header, rows, "Test figures, inductive")
+    _draw_map(study, {name: runs[name] for name in list(runs)[:2]})
+    taught = _self_training(study)
+    whole = runs.pop("class-encoder")
+    fall = per_class_interval(variances["plain auto-encoder"] - variances["class-encoder"])
+    study.claims(
+        [
+            *((f"The class-encoder beats: {name}", whole, run, "h") for name, run in runs.items()),
+            *(
+                (f"Self-training helps, {name}", run, whole, metric)
+                for name, run in taught.items()
+                for metric in ("raw_h", "h")
+            ),
+        ],
+        [("It has less variance within classes than an auto-encoder", "its fall", *verdict(*fall))],
+    )
+
+
+def _within_class_variance(run: Run, data: Dataset) -> Float[np.ndarray, "seeds classes"]:
+    """Of the test samples' latents, in percent of their whole variance."""
+    labels, shares = data.labels[data.test_rows], []
+    for seed in run.results["seeds"]:
+        latents = run.model(seed).embed(data.features[data.test_rows])
+        within = class_means(latents**2, labels) - class_means(latents, labels) ** 2
+        shares.append(100 * within.sum(axis=1) / latents.var(axis=0).sum())
+    return np.stack(shares)
+
+
+def _draw_map(study: Study, runs: dict[str, Run]) -> None:
+    data = study.data
+    rows = data.test_rows[np.isin(data.labels[data.test_rows], data.unseen[:_MAPPED_CLASSES])]
+
+    def draw(panels: Sequence[Any]) -> None:
+        for axes, (name, run) in zip(panels, runs.items(), strict=True):
+            latents = run.model().embed(data.features[rows])
+            left, sizes, _ = np.linalg.svd(latents - latents.mean(axis=0), full_matrices=False)
+            for label in np.unique(data.labels[rows]):
+                axes.scatter(*(left[data.labels[rows] == label, :2] * sizes[:2]).T, s=6)
+            axes.set(title=name, xlabel="first principal component", ylabel="second")
+
+    study.figure("map", 2, draw)
+
+
+def _self_training(study: Study) -> dict[str, Run]:
+    labels, classes = jnp.asarray(study.data.labels), len(study.data.class_names)
+
+    def watch(method: Any, state: Any, task: Task) -> dict[str, Any]:
+        # The paper ties no cluster to a class, so each counts as its commonest true class.
+        pairs = jnp.zeros((classes, classes)).at[state.pseudo_labels, labels[task.pool]]
+        return {"accuracy": 100 * pairs.add(task.pool_mask).max(axis=1).sum() / task.pool_count}
+
+    method = watched("class-encoder-transductive", watch)
+    runs = {name: study.train(method, options) for name, options in SELF_TRAINING.items()}
+
+    def draw(panels: Sequence[Any]) -> None:
+        for number, (name, run) in enumerate(runs.items()):
+            draw_curves(panels[0], run, "accuracy", name, color=f"C{number}")
+        panels[0].set_ylabel("pseudo-label accuracy, %")
+        panels[0].legend()
+
+    study.figure("pseudo-labels", 1, draw)
+    rows = ([name, *figures(run, COLUMNS)] for name, run in runs.items())
+    study.table(
+        "self-training", ["model", *COLUMNS], rows, "Test figures, transductive, pool=unseen"
+    )
+    return runs
+
+
+if __name__ == "__main__":
+    main("latent", experiment)

@@ -1,0 +1,1 @@
+"""The speed benchmark: our training step beside the same step in PyTorch."""

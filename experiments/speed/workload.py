@@ -1,0 +1,62 @@
+"""What both sides train on, and our side of the comparison: the engine that `zsl train` runs."""
+
+import dataclasses
+from collections.abc import Callable
+
+import jax
+import numpy as np
+
+from zsl_jax.contracts import Method, Task
+from zsl_jax.data import Dataset
+from zsl_jax.engine.engine import Engine
+from zsl_jax.engine.jobs import Job
+from zsl_jax.engine.memory_store import MemoryStore
+from zsl_jax.engine.programs import MIN_STEPS_PER_EPOCH, epoch_shape
+from zsl_jax.protocol.splits import REFIT, Splitter
+
+# Seen classes, unseen classes, attributes and features.
+SIZES = {"awa2": (40, 10, 85, 2048), "cub": (150, 50, 312, 2048), "sun": (645, 72, 102, 2048)}
+
+
+@dataclasses.dataclass(frozen=True)
+class Contender:
+    """`train` takes `steps` steps of every run, and waits for the device."""
+
+    name: str
+    steps: int
+    train: Callable[[], None]
+
+
+@dataclasses.dataclass(frozen=True)
+class Workload:
+    method: Method
+    splitter: Splitter
+
+    @classmethod
+    def of_size(cls, method: Method, size: tuple[int, int, int, int]) -> "Workload":
+        """Random numbers, since a step's time depends on shapes alone; enough for a short epoch."""
+        seen, unseen, attributes, width = size
+        random, samples = np.random.default_rng(0), MIN_STEPS_PER_EPOCH * method.batch_size
+        features = random.standard_normal((samples, width), np.float32)
+        descriptions = random.random((seen + unseen, attributes))
+        data = Dataset.from_arrays(features, np.arange(samples) % seen, descriptions)
+        return cls(method, Splitter(data))
+
+    def job(self, seed: int) -> Job:
+        return Job.whole(self.method, self.splitter.split(seed, REFIT, self.method.setting, None))
+
+    @property
+    def task(self) -> Task:
+        return jax.device_put(self.job(0).split.task)
+
+    def ours(self, runs: int) -> Contender:
+        """The waves that the engine forms for so many seeds, advanced by an epoch."""
+        engine = Engine(self.splitter.data.features, MemoryStore(), lambda *progress: None)
+        jobs = [self.job(seed) for seed in range(runs)]
+        waves = [engine.start(wave) for wave in engine.waves(jobs)]
+
+        def train() -> None:
+            for wave in waves:
+                wave.advance()
+
+        return Contender("zsl_jax", epoch_shape(self.method, jobs[0].split.task)[0], train)
