@@ -90,17 +90,17 @@ def make_sweep(configurations, winner=0, **arguments):
     return dataclasses.replace(run, trials=trials)
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def run_of():
     return make_run
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def sweep_of():
     return make_sweep
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def saved(tmp_path_factory):
     def save(run):
         folder = tmp_path_factory.mktemp("run")

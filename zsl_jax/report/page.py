@@ -56,8 +56,8 @@ def _overview(group: Standings, keys: Mapping[Entry, Key]) -> list[Panel]:
     if not group.metric:
         return []
     differences = {
-        keys[entry].number: (group.difference(entry, group.ranked[0]), keys[entry].colour)
-        for entry in group.ranked
+        f"{keys[e].number}. {e.name}": (group.difference(e, group.ranked[0]), keys[e].colour)
+        for e in group.ranked
     }
     colours = {e.run: keys[e].colour for e in group.entries if has_figure(e.run, "h")}
     curves = [curves_panel(colours)] if colours else []

@@ -1,6 +1,7 @@
 """Plots of the test predictions."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -8,9 +9,10 @@ from matplotlib.axes import Axes
 from zsl_jax.report.accuracy import BINS, class_accuracy, mean_curve, reliability
 from zsl_jax.report.comparison import Difference, has_figure
 from zsl_jax.report.panels import LARGE, Panel, legend_above, panel
-from zsl_jax.report.style import COLOURS, FAINT, INK
+from zsl_jax.report.style import COLOURS, FAINT
 from zsl_jax.runs.run import Run
 
+_LONGEST_NAME = 60
 _CURVE = "Seen against unseen"
 _CURVE_CAPTION = (
     "A bias on the seen classes trades one accuracy for the other. The dot is the bias that "
@@ -43,27 +45,30 @@ def curves_panel(colours: Mapping[Run, str]) -> Panel:
     return panel(_CURVE, _CURVE_CAPTION, lambda axes: _draw_curves(axes, colours), LARGE)
 
 
-def differences_panel(differences: Mapping[int, tuple[Difference, str]], metric: str) -> Panel:
-    """`differences` has each run's difference from the leader and its colour, by its number."""
+def differences_panel(differences: Mapping[str, tuple[Difference, str]], metric: str) -> Panel:
+    """`differences` has each run's difference from the leader and its colour, by its name."""
 
     def draw(axes: Axes) -> None:
-        axes.axvline(0, color=INK, linewidth=0.8)
-        for place, (difference, colour) in enumerate(differences.values()):
+        axes.axvline(0, color=FAINT, linewidth=1)
+        for place, (name, (difference, colour)) in enumerate(differences.items()):
+            short = name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}…"
+            axes.text(0.01, place - 0.2, short, fontsize=8, transform=axes.get_yaxis_transform())
             axes.plot([difference.low, difference.high], [place, place], color=colour, lw=2.5)
             axes.plot(difference.mean, place, "o", color=colour)
-        axes.set_yticks(range(len(differences)), list(map(str, differences)))
-        axes.set(xlabel=f"difference in {metric}, points", ylabel="run")
-        axes.set_ylim(len(differences) - 0.5, -0.5)
+        axes.set(xlabel=f"difference in {metric}, points", yticks=range(len(differences)))
+        axes.tick_params(left=False, labelleft=False)
+        axes.set_ylim(len(differences) - 0.5, -0.8)
 
     caption = "The 95% interval of each run's difference. One that reaches 0 is within noise."
-    return panel(f"Against the highest {metric}", caption, draw, LARGE)
+    size = LARGE[0], max(LARGE[1], 0.8 + 0.28 * len(differences))
+    return panel(f"Against the highest {metric}", caption, draw, size)
 
 
 def _draw_curves(axes: Axes, colours: Mapping[Run, str]) -> None:
     for run, colour in colours.items():
         test = {name: np.mean(values) for name, values in run.results["test"].items()}
         axes.plot(*mean_curve(run), color=colour)
-        marks = {"color": colour, "clip_on": False, "zorder": 3}
+        marks: dict[str, Any] = {"color": colour, "clip_on": False, "zorder": 3}
         axes.plot(test["seen"], test["unseen"], "o", ms=8, mec="white", **marks)
         axes.plot(test["raw_seen"], test["raw_unseen"], "x", ms=6, mew=1.6, **marks)
     axes.plot([], [], "o", color=FAINT, label="chosen")

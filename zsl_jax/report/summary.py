@@ -1,8 +1,11 @@
 """The tables that sum up the runs on one test set."""
 
+import collections
 import functools
 import statistics
 from collections.abc import Sequence
+
+import numpy as np
 
 from zsl_jax.report.comparison import Difference, has_figure, resample
 from zsl_jax.report.entries import Entry
@@ -12,6 +15,7 @@ from zsl_jax.runs.table import mean_sd
 VALIDATION = ("zsl", "unseen", "seen", "h", "ausuc")
 TEST = (*VALIDATION, "raw_unseen", "raw_seen", "raw_h", "ece")
 _SHOWN = (*VALIDATION, "raw_h", "ece")
+_ENOUGH_CLASSES = 10
 
 
 class Standings:
@@ -35,8 +39,7 @@ class Standings:
     def figures(self) -> Table:
         part, names = ("test", _SHOWN) if self.tested else ("validation", VALIDATION)
         rows: list[list[Cell]] = [
-            [e.name, e.setting, len(e.run.results["seeds"])]
-            + [mean_sd(e.run.results[part][name]) for name in names]
+            [e.name, e.setting, len(e.run.results["seeds"]), *_figures(e, part, names)]
             for e in self.entries
         ]
         caption = f"{part.capitalize()} figures on {self.data}, in percent: mean ± sd over seeds."
@@ -59,8 +62,15 @@ class Standings:
                 for entry, d in zip(others, differences, strict=True)
             ],
             f"Each run against the one with the highest {self.metric}, {leader.title}, by a "
-            "paired bootstrap over test classes and seeds.",
+            f"paired bootstrap over test classes and seeds.{self._few_classes()}",
         )
+
+    def _few_classes(self) -> str:
+        arrays = self.entries[0].run.predictions
+        sides = collections.Counter(arrays["seen"][np.unique(arrays["labels"])].tolist())
+        if (fewest := min(sides.values())) >= _ENOUGH_CLASSES:
+            return ""
+        return f" The intervals are too narrow, with only {fewest} of the test classes on one side."
 
     def tables(self) -> list[Table]:
         return [table for table in (self.figures(), self.comparisons()) if table]
@@ -73,11 +83,15 @@ def numbers(groups: Sequence[Standings]) -> Table:
 
 
 def signed(points: float) -> str:
-    return f"{points:+z.1f}".replace("-", "−")
+    return f"{points:+.1f}".replace("-", "−")
 
 
 def interval(difference: Difference) -> str:
     return f"{signed(difference.low)} to {signed(difference.high)}"
+
+
+def _figures(entry: Entry, part: str, names: Sequence[str]) -> list[str]:
+    return [mean_sd(entry.run.results[part][name]) for name in names]
 
 
 def _record(entry: Entry, group: Standings) -> dict[str, Cell]:

@@ -8,19 +8,13 @@ from collections.abc import Callable, Sequence
 from markupsafe import Markup
 
 from zsl_jax.data import write_rows
+from zsl_jax.report.latex import booktabs, latex_text
 
 Cell = str | int | float | None
 
 _FIGURE = re.compile(r"[-+−]?\d|-?$")
 # An underscore inside a word is not emphasis, and option names read better without a backslash.
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|$&~]|(?<![^\W_])_|_(?![^\W_])")
-_LATEX = str.maketrans(
-    {character: f"\\{character}" for character in "&%$#_{}"}
-    # After the \\ that ends a row, [ and * would be its arguments.
-    | {"[": "{[}", "*": "{*}", "±": r"$\pm$", "−": "$-$", "\\": r"\textbackslash{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
-    | {"~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "`": r"\textasciigrave{}"}
-)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,19 +41,8 @@ class Table:
         return caption + "".join(lines)
 
     def latex(self) -> str:
-        """A `table` float, which needs the booktabs package."""
-        header, *rows = (" & ".join(row) + r" \\" for row in self._cells(_latex_text))
-        columns = "".join("r" if right else "l" for right in self._to_the_right())
-        lines = [
-            r"\begin{table}[htbp]",
-            r"\centering\small",
-            *([rf"\caption{{{_latex_text(self.caption)}}}"] if self.caption else []),
-            rf"\begin{{tabular}}{{{columns}}}",
-            *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
-            r"\end{tabular}",
-            r"\end{table}",
-        ]
-        return "\n".join(lines) + "\n"
+        """A `table` float, which needs booktabs. With graphicx, one too wide shrinks to fit."""
+        return booktabs(self._cells(latex_text), self._to_the_right(), latex_text(self.caption))
 
     def csv(self) -> str:
         """The header and the rows, without the caption. Numbers keep all their digits."""
@@ -97,8 +80,3 @@ def _text(cell: Cell) -> str:
 
 def _markdown_text(text: str) -> str:
     return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", " ".join(text.split()))
-
-
-def _latex_text(text: str) -> str:
-    # TeX would join two hyphens into a dash.
-    return re.sub("-(?=-)", "-{}", " ".join(text.split()).translate(_LATEX))

@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+
+from zsl_jax.report.entries import cautions, gather
+from zsl_jax.report.pooling import pool
+
+
+def test_runs_of_single_seeds_pool_into_the_run_of_all(run_of):
+    whole = run_of(seeds=(0, 1, 2))
+    [pooled] = pool([run_of(seeds=(2,)), run_of(seeds=(1, 0)), run_of(seeds=(1,))])
+    assert (pooled.results, pooled.history) == (whole.results, whole.history)
+    np.testing.assert_equal(pooled.predictions, whole.predictions)
+
+
+def test_a_seed_that_comes_again_with_other_predictions_is_named(run_of):
+    first = run_of(seeds=(0,))
+    [pooled] = pool([first, run_of(seeds=(0,), skill=1)])
+    assert pooled.results["test"] == first.results["test"]
+    assert pooled.results["warnings"] == [
+        "Seed 0 is given twice, with other predictions. Only the first counts."
+    ]
+
+
+def test_sweeps_pool_only_if_they_tried_the_same(sweep_of):
+    def sweep(rival, seed):
+        tried = [({"width": 8}, "finished", 9), ({"width": rival}, "finished", 1)]
+        return sweep_of(tried, seeds=(seed,))
+
+    same, other = pool([sweep(4, 0), sweep(4, 1), sweep(2, 2), sweep(4, 1)])
+    assert [row["seed"] for row in same.trials] == [0, 0, 1, 1]
+    assert other.results["seeds"] == [2]
+
+
+@pytest.mark.parametrize(
+    ("change", "names"),
+    [
+        ({"options": {"width": None}}, ["mine (width=8)", "mine (width=auto)"]),
+        ({"label_fraction": 0.1}, ["mine (label_fraction=1.0)", "mine (label_fraction=0.1)"]),
+        ({"external": True}, ["mine #1", "mine #2"]),
+    ],
+)
+def test_runs_of_one_method_are_told_apart(run_of, change, names):
+    [entries] = gather([run_of(), run_of(**change), run_of("other")])
+    assert [entry.name for entry in entries] == [*names, "other"]
+
+
+def test_another_split_of_the_same_data_is_another_test_set(run_of):
+    groups = gather([run_of(), run_of(sizes=7), run_of("other")])
+    assert [[entry.data for entry in group] for group in groups] == [["toy #1"] * 2, ["toy #2"]]
+    [caution] = cautions(groups)
+    assert "differ in data or test set: toy #1; toy #2" in caution
+
+
+def test_settings_that_differ_and_recorded_warnings_are_cautions(run_of):
+    assert cautions(gather([run_of(), run_of("other")])) == []
+    other = run_of("b", setting="transductive", pool="mixed", label_fraction=0.05, warnings=["Hm."])
+    setting = "transductive, pool=mixed, 5% of labels"
+    differing, recorded = cautions(gather([run_of(), other]))
+    assert f"differ in setting: inductive; {setting}." in differing
+    assert recorded == f"b on toy ({setting}): Hm."
