@@ -1,10 +1,12 @@
 """Table 1 of arXiv 2112.03134: what the common space, the distance and each loss contribute."""
 
+from typing import Any
+
 from experiments.study import Study, figures, main
 
-_WITH_MI = {"constraint_weight": 0, "semantic_weight": 0}
+_WITH_MI: dict[str, Any] = {"constraint_weight": 0, "semantic_weight": 0}
 _WITH_ENTROPY = _WITH_MI | {"marginal_weight": 0}
-ROWS = {
+ROWS: dict[str, dict[str, Any]] = {
     "L_CE": _WITH_MI | {"mi_weight": 0},
     "+ L_Ent, description space": _WITH_ENTROPY | {"space": "descriptions"},
     "+ L_Ent, cosine": _WITH_ENTROPY | {"distance": "cosine"},

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, Int
 from scipy.special import entr
@@ -72,7 +73,7 @@ def _mi_gain(
     """MI follows from each class's mean probability vector and mean entropy."""
 
     def summaries(model: Model) -> Float[np.ndarray, "classes unseen+1"]:
-        scores = model.scores(data.features[rows], calibrated=False)[:, ~model.seen]
+        scores = jnp.asarray(model.scores(data.features[rows], calibrated=False))[:, ~model.seen]
         both = np.column_stack([core.probability_vector(scores), core.regularised_entropy(scores)])
         return class_means(both, data.labels[rows])
 
@@ -96,7 +97,7 @@ def _entropy_gap(study: Study, samples: dict[str, Int[np.ndarray, " _"]]) -> lis
     data, runs = study.data, _with_and_without(study, "prototypical", "constraint_weight")
 
     def gap(model: Model, rows: Int[np.ndarray, " rows"]) -> Float[np.ndarray, " rows"]:
-        scores = model.scores(data.features[rows], calibrated=False)
+        scores = jnp.asarray(model.scores(data.features[rows], calibrated=False))
         unseen, seen = (
             core.regularised_entropy(scores[:, side]) for side in (~model.seen, model.seen)
         )

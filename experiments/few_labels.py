@@ -42,7 +42,8 @@ def experiment(study: Study) -> None:
     study.claims(
         (
             f"The class-encoder beats the relation network at {share}%",
-            *(runs[m, share] for m in METHODS),
+            runs["class-encoder", share],
+            runs["relation-net", share],
             "h",
         )
         for share in percentages[:-1]

@@ -1,6 +1,7 @@
 """Section 4.4 of arXiv 2112.03134: what the selection, each γ and each generator are worth."""
 
 import statistics
+from typing import Any
 
 from experiments.study import Study, main
 from zsl_jax.methods import method_options
@@ -12,7 +13,7 @@ COLUMNS = ("zsl", "h", "ausuc")
 def experiment(study: Study) -> None:
     """One sweep, so one generator for each seed serves every row. It gives validation figures."""
     defaults = method_options(METHOD)
-    others = {
+    others: dict[str, list[Any]] = {
         "generator": ["gaussian"],
         "selection_margin": [0.7],
         "generated_weight": [0],

@@ -11,7 +11,7 @@ from experiments.study import Study, figures, main, verdict
 from experiments.watching import class_means, draw_curves, per_class_interval, watched
 from zsl_jax import Dataset, Run, Task
 
-VARIANTS = {
+VARIANTS: dict[str, dict[str, Any]] = {
     "class-encoder": {},
     "plain auto-encoder": {"reconstruct": "self"},
     "no reconstruction": {"reconstruction_weight": 0},
@@ -19,7 +19,7 @@ VARIANTS = {
     "no latent match": {"match_weight": 0},
     "no structure alignment": {"alignment_weight": 0},
 }
-SELF_TRAINING = {
+SELF_TRAINING: dict[str, dict[str, Any]] = {
     "pseudo_labels=kmeans": {"pseudo_labels": "kmeans", "description_weight": 1},
     "pseudo_labels=prototypes": {"pseudo_labels": "prototypes"},
 }

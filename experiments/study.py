@@ -111,7 +111,7 @@ def main(
     add_flags(parser)
     flags = parser.parse_args(arguments)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    if not jax.config.jax_compilation_cache_dir:
+    if not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", str(flags.out / "compiled"))
     try:
         for study in [Study(name, source, _load(source), flags) for source in flags.data]:

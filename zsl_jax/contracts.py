@@ -120,7 +120,7 @@ class Stage(struct.PyTreeNode):
         return state, {}
 
     def output(self, state: State, task: Task) -> Weights:
-        """What later stages, or `scores`, need of the state. Its `diagnostics` go in the results."""
+        """What later stages, or `scores`, need of the state. `diagnostics` go in the results."""
         return state
 
 

@@ -69,7 +69,7 @@ def compare(
 
 
 def _fastest(forms: Iterator[Contender]) -> tuple[Contender, float]:
-    """The form that a trial shows to be fastest, and what its first call took beyond a later one."""
+    """The form that is fastest in a trial, and what its first call took beyond a later one."""
 
     def tried(form: Contender) -> tuple[float, Contender, float]:
         first, later = _seconds(form.train), _seconds(form.train)

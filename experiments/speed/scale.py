@@ -69,7 +69,7 @@ def _measure(folder: Path, *flags: str) -> tuple[float, int]:
     command = [sys.executable, "-m", "zsl_jax", "train", folder, *flags, "--out", folder / "run"]
     environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(folder / "cache")}
     started = time.perf_counter()
-    process = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(list(map(str, command)), env=environment, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:

@@ -46,7 +46,7 @@ def test_eszsl_reproduces_an_independent_script_on_real_data(shared_data):
 def test_gaussian_equals_numpy(numbers_in_a_batch, monkeypatch):
     monkeypatch.setattr(moments, "_NUMBERS_IN_A_BATCH", numbers_in_a_batch)
     x = unit(DATA.features - X.mean(axis=0))
-    means = np.stack([x[DATA.train_rows][Y == label].mean(axis=0) for label in DATA.seen])
+    means = np.stack([x[DATA.train_rows][label == Y].mean(axis=0) for label in DATA.seen])
     within = np.cov((x[DATA.train_rows] - means[np.searchsorted(DATA.seen, Y)]).T)
     whiten = fractional_matrix_power(0.7 * within + 0.3 * np.trace(within) / 11 * np.eye(11), -0.5)
     middle = means.mean(axis=0)

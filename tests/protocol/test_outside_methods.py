@@ -22,7 +22,8 @@ class Ridge(zsl_jax.Method):
         x, labels = task.labelled(np.arange(task.count))
         centre = x.mean(axis=0)
         gram = (x - centre).T @ (x - centre) + self.ridge * np.eye(x.shape[1])
-        return {"centre": centre, "map": np.linalg.solve(gram, (x - centre).T @ task.classes.seen[labels])}
+        crossed = (x - centre).T @ task.classes.seen[labels]
+        return {"centre": centre, "map": np.linalg.solve(gram, crossed)}
 
     def scores(self, weights, features, classes):
         return (features - weights["centre"][None]) @ weights["map"] @ classes.all.T

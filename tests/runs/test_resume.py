@@ -124,7 +124,8 @@ def test_a_signal_stops_a_live_run_which_no_second_process_may_join(
     # Epochs are slowed, so that the run is still alive when the signal comes.
     slowed = (
         "import time, pathlib; from zsl_jax.engine.wave import Wave; advance = Wave.advance\n"
-        f"Wave.advance = lambda w: (advance(w), pathlib.Path({str(tmp_path / 'live')!r}).touch(), time.sleep(0.3))"
+        f"live = pathlib.Path({str(tmp_path / 'live')!r})\n"
+        "Wave.advance = lambda wave: (advance(wave), live.touch(), time.sleep(0.3))"
     )
     process = start_zsl(*flags, prelude=slowed)
     while not (tmp_path / "live").exists() and process.poll() is None:

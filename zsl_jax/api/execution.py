@@ -78,7 +78,7 @@ def execute(
         "command": "sweep" if is_sweep else "train",
         "halving": halving,
         **plan_request(plan),
-        "configurations_sha256": _digest(options[1:]),
+        "configurations_sha256": hashlib.sha256(json.dumps(options[1:]).encode()).hexdigest(),
     }
     return in_folder(Path(execution.out), request, work, execution.resume, execution.overwrite)
 
@@ -88,10 +88,7 @@ def plan_request(plan: Plan) -> dict[str, Any]:
     return {
         "data_sha256": plan.splitter.data.sha256,
         "seeds": list(plan.seeds),
-        "folds": plan.folds,
-        "select": plan.select,
-        "label_fraction": plan.splitter.label_fraction,
-        "validation_classes_sha256": _digest([ids.tolist() for ids in plan.splitter.class_lists]),
+        **plan.settings,
     }
 
 
@@ -114,7 +111,3 @@ def in_folder(
         return run
     finally:
         folder.release()
-
-
-def _digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
@@ -81,7 +82,12 @@ class Folds:
             {"seed": seed, "validation": [lists(fold) for fold in folds], "final": lists(final)}
             for seed, folds, final in zip(self.seeds, self.validation, self.final, strict=True)
         ]
-        return {"format": FORMAT, "sha256": data.sha256, "classes": data.class_names, "seeds": seeds}
+        return {
+            "format": FORMAT,
+            "sha256": data.sha256,
+            "classes": data.class_names,
+            "seeds": seeds,
+        }
 
 
 def run_from_scores(
@@ -141,16 +147,18 @@ def _score_seed(
     histories: list[History] = []
     spreads = []
     for fold, given in zip(folds, validation, strict=True):
-        scores, labels, seen = _checked(data, fold, given, "validation")
+        scores, labels, seen = map(jnp.asarray, _checked(data, fold, given, "validation"))
         spreads.append(float(score_spread(scores, seen)))
         figures = jax.jit(calibrated_figures)(
             standard_scores(scores, seen, spreads[-1]), labels, seen
         )
         histories.append({name: [float(value)] for name, value in figures.items()})
     peak = find_peak(histories, plan.select, by_epoch=False)
-    scores, labels, seen = _checked(data, final, test, "test")
+    raw, test_labels, test_seen = _checked(data, final, test, "test")
     # The test scores must not set their own units, so they take the validation fits'.
-    return peak, score_batches([scores], labels, seen, float(np.mean(spreads)), peak.calibration)
+    return peak, score_batches(
+        [raw], test_labels, test_seen, float(np.mean(spreads)), peak.calibration
+    )
 
 
 def _checked(

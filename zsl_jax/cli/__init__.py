@@ -1,4 +1,4 @@
-"""The `zsl` command. It parses, calls the public API and prints; JAX is imported inside commands."""
+"""The `zsl` command. It parses, calls the public API and prints; commands import JAX late."""
 
 from zsl_jax.cli.app import main
 

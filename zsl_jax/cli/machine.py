@@ -17,7 +17,7 @@ _hosts = functools.partial(flag, panel="Several hosts")
 def use_compile_cache() -> None:
     import jax
 
-    if not jax.config.jax_compilation_cache_dir:
+    if not jax.config.values["jax_compilation_cache_dir"]:
         cache = platformdirs.user_cache_path("zsl_jax") / "compiled"
         jax.config.update("jax_compilation_cache_dir", str(cache))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

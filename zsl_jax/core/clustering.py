@@ -35,7 +35,7 @@ def kmeans_starts(
     clusters: int,
     mask: Bool[Array, " samples"] | None = None,
 ) -> Float[Array, "clusters size"]:
-    """k-means++: each start is a sample, drawn in proportion to its squared distance from the rest."""
+    """k-means++: each start is a sample, drawn by its squared distance from the earlier ones."""
     allowed = jnp.ones(len(samples), bool) if mask is None else mask
 
     def draw(nearest: Float[Array, " samples"], key: PRNGKeyArray) -> tuple[Array, Array]:

@@ -29,7 +29,7 @@ def describe_devices() -> str:
 
 
 def runs_per_device(bytes_per_run: int, shared_bytes: int) -> int:
-    """It depends on the device's size and not on its load, so a resumed run forms the same waves."""
+    """By the device's size and not its load, so that a resumed run forms the same waves."""
     device = jax.local_devices()[0]
     if device.platform == "cpu":
         return max(1, _CPU_WAVE_BYTES // bytes_per_run)

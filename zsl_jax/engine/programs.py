@@ -23,7 +23,7 @@ class Run(NamedTuple):
     """One run's inputs. `task.features` is left out, since a whole wave shares it."""
 
     stage: Stage
-    entropy: UInt32[Array, "3"]
+    entropy: UInt32[Any, "3"]
     task: Task
     holdout: Any
 

@@ -65,7 +65,7 @@ class Wave:
     def _restore(self, checkpoint: Tree) -> None:
         positions = [checkpoint["keys"].index(key) for key in self.keys]
         structure = jax.tree.structure(jax.eval_shape(self._programs.init, *self._inputs))
-        state = structure.unflatten(_take(checkpoint["state"], positions))
+        state = jax.tree.unflatten(structure, _take(checkpoint["state"], positions))
         self._state = place(state, self._mesh, by_run=True)
         self._metrics, self.epoch = _take(checkpoint["metrics"], positions), checkpoint["epoch"]
 

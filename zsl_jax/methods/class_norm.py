@@ -15,7 +15,7 @@ from zsl_jax.core.losses import cross_entropy_loss
 from zsl_jax.methods import learning
 from zsl_jax.methods.learning import Training, new_learner
 from zsl_jax.methods.preprocessing import centred_descriptions, centred_features, centres
-from zsl_jax.nets.layers import dense
+from zsl_jax.nets.layers import dense, dropout
 from zsl_jax.options import option
 
 
@@ -26,7 +26,11 @@ class _Network(nn.Module):
 
     @nn.compact
     def __call__(
-        self, descriptions: Float[Array, "classes attributes"], seen: int
+        self,
+        descriptions: Float[Array, "classes attributes"],
+        seen: int,
+        key: PRNGKeyArray | None = None,
+        rate: float = 0.0,
     ) -> Float[Array, "classes features"]:
         hidden = descriptions * descriptions.shape[1] ** 0.5
         hidden = nn.relu(dense(hidden, self.hidden, "first", self.precision))
@@ -34,6 +38,7 @@ class _Network(nn.Module):
         # The seen classes' statistics serve for all, so a new class moves no other's prototype.
         mean, variance = hidden[:seen].mean(axis=0), hidden[:seen].var(axis=0)
         hidden = nn.relu((hidden - mean[None]) / jnp.sqrt(variance + 1e-5)[None])
+        hidden = hidden if key is None else dropout(key, hidden, rate)
         start = nn.initializers.normal((self.hidden * self.features) ** -0.5)
         return dense(hidden, self.features, "output", self.precision, start)
 
@@ -43,12 +48,12 @@ class ClassNorm(Method):
 
     name = "class-norm"
 
-    epochs: int = learning.epochs_option(30)
+    epochs: int = learning.epochs_option(40)
     batch_size: int = learning.batch_size_option(256)
     learning_rate: float = learning.learning_rate_option(5e-4, search=(3e-5, 3e-3))
     hidden: int = option(1024, "Units in each hidden layer.", high=2**16)
-    scale: float = option(25.0, "γ², the factor on the cosines.", positive=True, search=(5, 50))
-    weight_decay: float = option(1e-4, "The weight of the matrices' squared sum.", search=(1e-5, 1e-2))
+    scale: float = option(16.0, "γ², the factor on the cosines.", positive=True, search=(5, 50))
+    dropout: float = option(0.8, "The share of hidden units dropped.", high=0.99, search=(0, 0.9))
     precision: str = learning.precision_option()
 
     def init(self, key: PRNGKeyArray, task: Task) -> Training:
@@ -62,20 +67,24 @@ class ClassNorm(Method):
 
         def loss(weights: Weights) -> tuple[Float[Array, ""], Metrics]:
             return cross_entropy_loss(
-                self.scores(weights, features, task.classes), labels
+                self.scores(weights, features, task.classes, key), labels
             ).mean(), {}
 
-        return learning.train_step(state, loss, self.learning_rate, weight_decay=self.weight_decay)
+        return learning.train_step(state, loss, self.learning_rate)
 
     def output(self, state: Training, task: Task) -> Weights:
         return state.weights
 
     def scores(
-        self, weights: Weights, features: Float[Array, "samples features"], classes: Classes
+        self,
+        weights: Weights,
+        features: Float[Array, "samples features"],
+        classes: Classes,
+        dropout_key: PRNGKeyArray | None = None,
     ) -> Float[Array, "samples classes"]:
         descriptions = centred_descriptions(weights, classes.all)
         prototypes = self._network(weights).apply(
-            weights["params"], descriptions, len(classes.seen)
+            weights["params"], descriptions, len(classes.seen), dropout_key, self.dropout
         )
         samples = centred_features(weights, features)
         return -self.scale * cosine_distance(samples, prototypes, precision=self.precision)

@@ -33,7 +33,7 @@ class Samples(NamedTuple):
 
 
 class Fclswgan(Method):
-    """A baseline: a GAN makes the unseen classes' features, and a softmax classifier learns them."""
+    """A baseline: a GAN makes the unseen classes' features for a softmax classifier."""
 
     name = "fclswgan"
     setting = "class-transductive"

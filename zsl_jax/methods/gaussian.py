@@ -19,7 +19,7 @@ _NEIGHBOURS = 3
 
 
 class Gaussian(Method):
-    """A closed form that fits in seconds: whitening, and class means regressed from descriptions."""
+    """A closed form: whitening, and class means that are regressed from the descriptions."""
 
     name = "gaussian"
     default_folds = 5

@@ -15,8 +15,10 @@ from jaxtyping import Bool, Float, Int, PRNGKeyArray
 
 from zsl_jax.contracts import Stage, Task, Weights
 from zsl_jax.core.numerics import unit_length
+from zsl_jax.errors import ZslError
 from zsl_jax.options import option
 
+MOST_FEATURES = 16_384
 _NUMBERS_IN_A_BATCH = 2**22
 
 Batch = tuple[
@@ -33,6 +35,11 @@ class Moments(Stage):
     within_classes: bool = option(True, "Deviations from the class's mean, or else from 0.")
 
     def init(self, key: PRNGKeyArray, task: Task) -> Weights:
+        if task.features.shape[1] > MOST_FEATURES:
+            raise ZslError(
+                f"The data has {task.features.shape[1]:,} features, and a covariance is limited to "
+                f"{MOST_FEATURES:,}. Reduce them first, or use prototypical or class-encoder."
+            )
         count, classes = int(task.count), len(task.classes.seen)
         sizes = np.bincount(task.labels[:count], minlength=classes)
         # Batches are summed in float64, and the scatter is taken about means that are already
@@ -78,8 +85,9 @@ def _batches(task: Task) -> Iterator[Batch]:
     size = min(max(_NUMBERS_IN_A_BATCH // task.features.shape[1], 1), 2048, len(task.rows))
     for start in range(0, len(order), size):
         positions = np.arange(start, start + size)
-        features, labels = task.labelled(order.take(positions, mode="clip"))
-        yield np.asarray(features, np.float32), np.asarray(labels), positions < len(order)
+        batch = order.take(positions, mode="clip")
+        features = np.asarray(task.features[task.rows[batch]], np.float32)
+        yield features, np.asarray(task.labels[batch]), positions < len(order)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

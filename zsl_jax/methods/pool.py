@@ -13,8 +13,8 @@ from zsl_jax.options import option
 def pool_option() -> Any:
     return option(
         "auto",
-        "The unlabelled samples: the unseen classes' test samples, as in the literature, or seen and "
-        "unseen mixed. auto is mixed where the data has samples with no class, and else unseen.",
+        "The unlabelled samples: the unseen classes' test samples, as in the literature, or seen "
+        "and unseen mixed. auto is mixed where the data has samples with no class.",
         choices=("auto", "unseen", "mixed"),
     )
 

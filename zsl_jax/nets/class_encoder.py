@@ -10,7 +10,7 @@ from zsl_jax.nets.layers import UNIFORM, dense
 
 
 class VisualAutoencoder(nn.Module):
-    """f_v, one layer with ReLU, and its linear decoder. A `tied` decoder is f_v's matrix, turned."""
+    """f_v, one layer with ReLU, and its linear decoder. A `tied` decoder shares f_v's matrix."""
 
     features: int
     latent: int = 1000

@@ -1,7 +1,10 @@
 """How an experiment is run, whatever its method."""
 
 import dataclasses
+import hashlib
+import json
 import math
+from typing import Any
 
 from zsl_jax.contracts import Method
 from zsl_jax.engine.jobs import Split
@@ -19,6 +22,19 @@ class Plan:
     seeds: tuple[int, ...]
     folds: int
     select: str
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """All of the plan, but its data and seeds, that can change a figure."""
+        lists = json.dumps([ids.tolist() for ids in self.splitter.class_lists]).encode()
+        listed = hashlib.sha256(lists).hexdigest()[:16] if self.splitter.class_lists else None
+        fraction = self.splitter.label_fraction
+        return {
+            "folds": self.folds,
+            "select": self.select,
+            "label_fraction": fraction,
+            "val_classes_sha256": listed,
+        }
 
     def validation_splits(self, method: Method, seed: int) -> list[Split]:
         return [self._split(method, seed, fold) for fold in range(self.folds)]

@@ -1,12 +1,13 @@
-"""Imitating the test inside the training data. Splits depend on seed and fold, never on a method."""
+"""Imitating the test inside the training data. A split depends on seed and fold alone."""
 
 import dataclasses
 import functools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from jax import Array
 from jaxtyping import Bool, Int
 
 from zsl_jax.contracts import Classes, Task
@@ -35,12 +36,12 @@ class Fold(NamedTuple):
 class Holdout(NamedTuple):
     """What a validation run is judged on. No stage ever receives it."""
 
-    rows: Int[np.ndarray, " padded"]
-    labels: Int[np.ndarray, " padded"]
-    mask: Bool[np.ndarray, " padded"]
+    rows: Int[Array, " padded"]
+    labels: Int[Array, " padded"]
+    mask: Bool[Array, " padded"]
     classes: Classes
-    probe_rows: Int[np.ndarray, " probe"]
-    probe_labels: Int[np.ndarray, " probe"]
+    probe_rows: Int[Array, " probe"]
+    probe_labels: Int[Array, " probe"]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -127,7 +128,7 @@ class Splitter:
         return task, Holdout(
             rows=_padded(fold.scored, room),
             labels=_padded(numbers[labels[fold.scored]], room),
-            mask=np.arange(room) < len(fold.scored),
+            mask=_count(fold.scored) > np.arange(room),
             classes=task.classes,
             probe_rows=task.rows[probe],
             probe_labels=task.labels[probe],
@@ -142,14 +143,16 @@ class Splitter:
         pool_room: int,
         epoch_size: int,
     ) -> Task:
-        room, descriptions = self._class_sizes.sum(), self.data.descriptions
+        # A task is typed as a compiled stage meets it. Until then its arrays are NumPy's.
+        data: Any = self.data
+        room, descriptions = self._class_sizes.sum(), data.descriptions
         return Task(
-            features=self.data.features,
+            features=data.features,
             rows=_padded(rows, room),
-            labels=_padded(self._numbering(seen, unseen)[self.data.labels[rows]], room),
-            count=np.array(len(rows), np.int32),
+            labels=_padded(self._numbering(seen, unseen)[data.labels[rows]], room),
+            count=_count(rows),
             pool=_padded(pool, pool_room),
-            pool_count=np.array(len(pool), np.int32),
+            pool_count=_count(pool),
             classes=Classes(descriptions[seen], descriptions[unseen]),
             epoch_size=epoch_size,
         )
@@ -212,6 +215,10 @@ def _generator(seed: int, purpose: int, number: int = 0) -> np.random.Generator:
     return np.random.default_rng([seed, purpose, number])
 
 
-def _padded(values: Int[np.ndarray, " values"], room: int) -> Int[np.ndarray, " room"]:
+def _count(values: Int[np.ndarray, " values"]) -> Any:
+    return np.array(len(values), np.int32)
+
+
+def _padded(values: Int[np.ndarray, " values"], room: int) -> Any:
     """Padding repeats the last value, so that even a careless reader meets no foreign row."""
     return np.pad(values, (0, room - len(values)), mode="edge").astype(np.int32)

@@ -38,7 +38,7 @@ def load_tree(directory: Path) -> Tree | None:
     if not directory.is_dir():
         return None
     items = ocp.args.Composite(layout=ocp.args.JsonRestore(), arrays=ocp.args.StandardRestore())
-    with reading(directory), _manager(directory, read_only=True) as manager:
+    with reading(directory), _manager(directory) as manager:
         if manager.latest_step() is None:
             return None
         saved = manager.restore(manager.latest_step(), args=items)

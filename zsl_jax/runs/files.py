@@ -38,14 +38,14 @@ def reading(path: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
+def whole_file(path: Path) -> Iterator[IO[bytes]]:
     """A file that takes its name only once all of it is on the disk."""
     with files.replacing(path, _REMEDY) as scratch, scratch.open("wb") as file:
         yield file
 
 
 def write_json(path: Path, value: Any, *, indent: int | None = 1) -> None:
-    with replacing(path) as file:
+    with whole_file(path) as file:
         file.write(json.dumps(value, indent=indent, ensure_ascii=False).encode() + b"\n")
 
 

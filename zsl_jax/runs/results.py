@@ -65,11 +65,7 @@ def protocol_results(plan: Plan, peaks: Sequence[Peak], test: Sequence[Scored]) 
     """The part of results.json that is the same for a method of ours and for outside scores."""
     return {
         "data": describe_data(plan.splitter.data),
-        "protocol": {
-            "folds": plan.folds,
-            "select": plan.select,
-            "label_fraction": plan.splitter.label_fraction,
-        },
+        "protocol": plan.settings,
         "seeds": plan.seeds,
         "devices": jax.device_count(),
         "chosen": by_seed(

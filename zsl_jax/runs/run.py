@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from zsl_jax.data import write_rows
 from zsl_jax.errors import ZslError
 from zsl_jax.model import Model
-from zsl_jax.runs.files import read_json, read_versioned_json, reading, replacing, write_json
+from zsl_jax.runs.files import read_json, read_versioned_json, reading, whole_file, write_json
 from zsl_jax.runs.folder import HISTORY, MODELS, PREDICTIONS, REQUEST, RESULTS, SWEEP
 from zsl_jax.runs.models import read_model, save_model
 from zsl_jax.runs.table import figures_table
@@ -56,14 +57,12 @@ def save_run(folder: Path, run: Run) -> None:
     for seed, model in run._models.items():
         save_model(folder / MODELS / f"seed-{seed}", model)
     write_json(folder / HISTORY, run.history, indent=None)
-    with replacing(folder / PREDICTIONS) as file:
+    with whole_file(folder / PREDICTIONS) as file:
         np.savez_compressed(file, allow_pickle=False, **run.predictions)
     if run.trials:
         text = io.StringIO()
-        table = csv.DictWriter(text, list(run.trials[0]), lineterminator="\n")
-        table.writeheader()
-        table.writerows(run.trials)
-        with replacing(folder / SWEEP) as file:
+        write_rows(text, [list(run.trials[0]), *(list(row.values()) for row in run.trials)])
+        with whole_file(folder / SWEEP) as file:
             file.write(text.getvalue().encode())
     write_json(folder / RESULTS, run.results)
 

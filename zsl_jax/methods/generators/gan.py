@@ -74,6 +74,9 @@ class FeatureGan(Stage):
     description_length: float = option(
         10.0, "The length of the centred descriptions.", positive=True, search=(1, 30)
     )
+    description_noise: float = option(
+        0.0, "Noise on the descriptions in training, against their length.", search=(0, 1.5)
+    )
     critic_steps: int = option(5, "The critic's steps for each of the generator's.")
     penalty_weight: float = option(10.0, "λ, the weight of the gradient penalty.")
     classifier_weight: float = option(
@@ -102,13 +105,16 @@ class FeatureGan(Stage):
     def step(
         self, state: Players, key: PRNGKeyArray, batch: Int[Array, " batch"], task: Task
     ) -> tuple[Players, Metrics]:
-        rows_key, fakes_key, shares_key, generator_key = jax.random.split(key, 4)
+        rows_key, fakes_key, shares_key, generator_key, blur_key = jax.random.split(key, 5)
         # The generator stands still while the critic steps, so one pass makes all their batches.
         shape = (self.critic_steps, len(batch))
         real, labels = _labelled_points(
             task, jax.random.randint(rows_key, shape, 0, task.count).ravel()
         )
         conditions = self._conditions(self._fixed(task), task.classes.seen)
+        # There are few classes to learn from, and without this the generator learns them by heart.
+        blur = self.description_noise * self.description_length / conditions.shape[1] ** 0.5
+        conditions += blur * jax.random.normal(blur_key, conditions.shape)
         fakes = self._sample(state.generator.params, fakes_key, conditions[labels], real.shape[1])
         batches = [part.reshape(*shape, -1) for part in (real, fakes, conditions[labels])]
         critic, of_critic = jax.lax.scan(

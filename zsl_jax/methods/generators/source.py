@@ -21,6 +21,7 @@ def _published(noise: int, rate: float, weight: float, epochs: int, count: int) 
         "gan_critic_steps": 5,
         "gan_penalty_weight": 10.0,
         "gan_description_length": 1.0,
+        "gan_description_noise": 0.0,
         "gan_averaging": 0.0,
         "gan_noise": noise,
         "gan_learning_rate": rate,

@@ -1,0 +1,78 @@
+"""Every experiment runs on glyphs."""
+
+import csv
+import dataclasses
+import importlib
+import shutil
+
+import numpy as np
+import pytest
+
+from experiments import published, study, watching
+from zsl_jax import Dataset
+from zsl_jax.engine.engine import Engine
+
+ROWS = {
+    "ablation": {"table": 8, "claims": 14},
+    "diagnostics": {"claims": 5},
+    "benchmark": {"table": 13, "claims": 9},
+    "few_labels": {"table": 2, "claims": 1},
+    "latent": {"table": 6, "self-training": 2, "claims": 10},
+    "generated": {"table": 16},
+}
+FIGURES = {"diagnostics": 3, "few_labels": 1, "latent": 2}
+
+
+@pytest.fixture(scope="module")
+def out(tmp_path_factory):
+    return tmp_path_factory.mktemp("experiments")
+
+
+def run(name, out, *flags):
+    module = importlib.import_module(f"experiments.{name}")
+    own_flags = getattr(module, "add_flags", lambda parser: None)
+    study.main(name, module.experiment, own_flags, ["--quick", "--out", str(out), *flags])
+
+
+@pytest.mark.filterwarnings("ignore::zsl_jax.ZslWarning")
+@pytest.mark.parametrize("name", ROWS)
+def test_it_writes_its_tables_and_figures_and_then_trains_no_more(name, out, monkeypatch, capsys):
+    run(name, out)
+    printed = capsys.readouterr().out
+    for part, count in ROWS[name].items():
+        with (out / f"{name}-glyphs-{part}.csv").open(encoding="utf-8") as file:
+            header, *rows = csv.reader(file)
+        assert len(rows) == count
+        assert not any("quoted" in column for column in header)
+    assert len(list(out.glob(f"{name}-*.png"))) == FIGURES.get(name, 0)
+    monkeypatch.setattr(Engine, "run", lambda *_: pytest.fail("it trained again"))
+    run(name, out)
+    assert capsys.readouterr().out == printed
+
+
+@pytest.mark.parametrize(
+    ("split", "release"),
+    [
+        ("AWA2-v1", "first release"),
+        ("AWA2-v2", "second release"),
+        ("AWA2-noval", "unknown release"),
+    ],
+)
+def test_only_official_files_get_published_figures(shared_data, tmp_path, split, release):
+    shutil.copy(shared_data / "splits" / split / "att_splits.mat", tmp_path)
+    data = Dataset.from_arrays(np.zeros((37_322, 1)), np.arange(37_322) % 40, np.eye(50, 85))
+    (tmp_path / "res101.mat").touch()
+    assert published.official_release(data, str(tmp_path)) is None
+    wide = dataclasses.replace(data, features=np.zeros((37_322, 2048), np.float32))
+    assert published.official_release(wide, str(tmp_path)) == release
+    (tmp_path / "res101.mat").rename(tmp_path / "other.mat")
+    assert published.official_release(wide, str(tmp_path)) is None
+
+
+def test_the_interval_over_classes_is_the_normal_one_for_many_classes():
+    gains = np.random.default_rng(0).normal(3, 2, size=(1, 400))
+    mean, low, high = watching.per_class_interval(gains)
+    assert (mean, high - low) == pytest.approx((gains.mean(), 2 * 1.96 * gains.std() / 20), rel=0.1)
+    assert study.verdict(mean, low, high)[1] == "holds"
+    assert study.verdict(-mean, -high, -low)[1] == "doesn't hold"
+    assert study.verdict(0, -1, 1)[1] == "within noise"
