@@ -14,6 +14,11 @@ CACHE = os.environ.setdefault("ZSL_TEST_CACHE", str(Path(tempfile.gettempdir(), 
 os.environ["JAX_COMPILATION_CACHE_DIR"] = CACHE
 jax.config.update("jax_compilation_cache_dir", CACHE)
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+# Tests spend their time compiling, which these flags make several times faster. XLA aborts on a
+# flag that it does not know, so the second goes only to the release that is known to have it.
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0" + (
+    " --xla_cpu_use_fusion_emitters=false" if jax.__version__.startswith("0.10.") else ""
+)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
 hypothesis.settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True)

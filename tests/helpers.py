@@ -14,9 +14,11 @@ _ENCODER = {"latent": 24, "hidden": 20, "learning_rate": 0.01, "batch_size": 32,
 _GAN = {
     "gan_hidden": 32,
     "gan_noise": 8,
-    "gan_epochs": 40,
-    "gan_learning_rate": 0.004,
-    "gan_averaging": 0.9,
+    "gan_epochs": 25,
+    "gan_learning_rate": 0.002,
+    "gan_penalty_weight": 0.3,
+    "gan_classifier_weight": 0,
+    "gan_description_noise": 0.1,
     "generated_per_class": 30,
 }
 QUICK = {

@@ -89,6 +89,8 @@ class Stage(struct.PyTreeNode):
     """
 
     name: ClassVar[str]
+    # An epoch of very few samples would be one step, and `epochs` too few steps to learn from.
+    min_steps_per_epoch: ClassVar[int] = 8
     if TYPE_CHECKING:
 
         @property

@@ -11,7 +11,7 @@ from zsl_jax.data import Dataset
 from zsl_jax.engine.engine import Engine
 from zsl_jax.engine.jobs import Job
 from zsl_jax.engine.memory_store import MemoryStore
-from zsl_jax.engine.programs import MIN_STEPS_PER_EPOCH, epoch_shape
+from zsl_jax.engine.programs import epoch_shape
 from zsl_jax.protocol.splits import REFIT, Splitter
 
 # Seen classes, unseen classes, attributes and features.
@@ -36,7 +36,7 @@ class Workload:
     def of_size(cls, method: Method, size: tuple[int, int, int, int]) -> "Workload":
         """Random numbers, since a step's time depends on shapes alone; enough for a short epoch."""
         seen, unseen, attributes, width = size
-        random, samples = np.random.default_rng(0), MIN_STEPS_PER_EPOCH * method.batch_size
+        random, samples = np.random.default_rng(0), method.min_steps_per_epoch * method.batch_size
         features = random.standard_normal((samples, width), np.float32)
         descriptions = random.random((seen + unseen, attributes))
         data = Dataset.from_arrays(features, np.arange(samples) % seen, descriptions)

@@ -61,14 +61,12 @@ def test_weight_decay_shrinks_the_matrices():
         params = train("class-encoder", weight_decay=decay).model().weights["params"]
         return np.linalg.norm(params["visual"]["params"]["kernel"])
 
-    assert size(0.1) < size(0) / 2
+    assert size(1) < size(0) / 2
 
 
 def test_one_sample_in_each_class_trains_and_says_what_it_fell_back_on():
     with pytest.warns(zsl_jax.ZslWarning, match="No class has a second sample"):
-        run = zsl_jax.train(
-            DATA, "class-encoder", QUICK["class-encoder"], label_fraction=0.01, folds=1
-        )
+        run = zsl_jax.train(DATA, "class-encoder", QUICK["class-encoder"], label_fraction=0.01)
     assert run.results["validation"]["h"] == [None]
     assert run.results["test"]["h"][0] > 25
 

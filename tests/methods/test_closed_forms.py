@@ -103,9 +103,10 @@ def test_degenerate_data(name, make, fraction):
 
 
 def test_em_estimates_unequal_proportions():
-    keep = dict(zip(DATA.unseen, (15, 15, 5, 2), strict=True))
-    rows = np.concatenate([np.flatnonzero(label == DATA.labels)[:n] for label, n in keep.items()])
-    run = zsl_jax.train(dataclasses.replace(DATA, test_rows=rows), "gaussian-transductive", folds=1)
+    data = small_data(attributes=6)
+    keep = dict(zip(data.unseen, (15, 15, 5, 2), strict=True))
+    rows = np.concatenate([np.flatnonzero(label == data.labels)[:n] for label, n in keep.items()])
+    run = zsl_jax.train(dataclasses.replace(data, test_rows=rows), "gaussian-transductive", folds=1)
     shares = run.results["diagnostics"]["pool_shares"][0]
     np.testing.assert_allclose(shares, [0] * 19 + [n / 37 for n in keep.values()], atol=0.06)
 

@@ -78,10 +78,13 @@ def test_unseen_descriptions_reach_training_only_as_the_setting_says(name, run):
 def test_a_seed_is_the_same_alone_and_under_vmap(name, run):
     among = train(name, seeds=2)
     assert among.results["validation"]["ausuc"][0] != among.results["validation"]["ausuc"][1]
-    # Rounding differs under vmap, and a GAN's game makes much of that.
-    slack = 15 if "gan" in name else 1
-    assert among.results["test"]["ausuc"][0] == pytest.approx(
-        run.results["test"]["ausuc"][0], abs=slack
+    # Rounding differs under vmap and training makes much of that, so compare the first epoch.
+    alone, stacked = (
+        next(iter(history["refit"].values()), history["folds"][0])
+        for history in (run.history[0], among.history[0])
+    )
+    assert {metric: values[0] for metric, values in stacked.items()} == pytest.approx(
+        {metric: values[0] for metric, values in alone.items()}, rel=1e-4
     )
 
 

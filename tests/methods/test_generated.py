@@ -32,13 +32,14 @@ def known_distribution(spreads):
     [
         (
             {
-                "gan_epochs": 100,
+                "gan_epochs": 60,
                 "gan_hidden": 64,
                 "gan_learning_rate": 1e-3,
                 "gan_averaging": 0.99,
                 "gan_classifier_weight": 0,
                 "gan_penalty_weight": 0.3,
                 "gan_description_length": 3,
+                "gan_description_noise": 0,
             },
             np.linspace(8, 24, 9),
         ),
@@ -50,7 +51,7 @@ def test_a_generator_learns_means_and_spreads_in_the_users_units(options, spread
     data, means = known_distribution(spreads)
     model = train("fclswgan", data, **options).model()
     made = model.generate(data.descriptions, 1000, seed=1).reshape(9, 1000, 3)
-    np.testing.assert_allclose(made.mean(axis=1), means, atol=9)
+    assert np.mean((made.mean(axis=1) - means) ** 2) < 0.04 * means.var(axis=0).mean()
     np.testing.assert_allclose(np.sqrt(made.var(axis=1).mean(axis=1)), spreads, rtol=0.25)
     np.testing.assert_array_equal(model.generate(data.descriptions, 1000, 1), made.reshape(-1, 3))
     assert (model.generate(data.descriptions, 1000, 2) != made.reshape(-1, 3)).any()

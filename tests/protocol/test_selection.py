@@ -33,8 +33,8 @@ def test_a_plateau_beats_a_lucky_spike_and_folds_are_averaged():
         ([2, math.inf], 1, 50, "finite number in epoch 2"),
         ([2, 1], math.nan, 50, "scores are not finite"),
         ([2, 2], 0, 10, "same score"),
-        ([9], 1, 10, "no better than chance"),
-        ([2] * 5, 1, 10, "no better than chance"),
+        ([9], 1, 50, "rose from 2 to 9"),
+        ([4, 2], 1, 10, "no better than chance"),
     ],
 )
 def test_failed_fits_are_named(losses, spread, accuracy, reason):
@@ -42,7 +42,12 @@ def test_failed_fits_are_named(losses, spread, accuracy, reason):
     assert reason in failure(fit, 10)
 
 
-@pytest.mark.parametrize("rate", [1e3, 1e30])
+def test_a_fit_that_never_left_chance_is_flagged():
+    with pytest.warns(zsl_jax.ZslWarning, match="no better than chance"):
+        zsl_jax.train(DATA, options=OPTIONS | {"learning_rate": 1e-9}, folds=1)
+
+
+@pytest.mark.parametrize("rate", [10, 1e3, 1e30])
 def test_a_run_that_diverges_gives_no_result(rate):
     with pytest.raises(zsl_jax.DivergedError, match="diverged with seed 0"):
         zsl_jax.train(DATA, options=OPTIONS | {"learning_rate": rate}, folds=1)

@@ -62,7 +62,7 @@ def killed_again_and_again(call, monkeypatch, writes_between_kills):
     ("call", "arguments"),
     [
         (zsl_jax.train, {"options": QUICK["prototypical"], "seeds": 3}),
-        (zsl_jax.train, {"method": "fclswgan", "options": QUICK["fclswgan"] | {"gan_epochs": 9}}),
+        (zsl_jax.train, {"method": "fclswgan", "options": QUICK["fclswgan"] | {"gan_epochs": 4}}),
         (zsl_jax.sweep, {"options": {"hidden": 32, "epochs": 8}, "search": 6, "wave_size": 2}),
     ],
     ids=["seeds", "stages", "sweep"],

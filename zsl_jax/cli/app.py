@@ -38,6 +38,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Exits with 2 after a user's mistake, and with 128 plus its number after a signal."""
     # Orbax logs every save, and a traceback for each failure that we report in a line.
     logging.getLogger("absl").setLevel(logging.CRITICAL)
+    sys.unraisablehook = _ignore_late_callbacks
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         warnings.simplefilter("default", ZslWarning)
@@ -57,6 +58,12 @@ def _spread_lists(arguments: Sequence[str]) -> list[str]:
             spread.append("--val-classes")
         spread.append(argument)
     return spread
+
+
+def _ignore_late_callbacks(unraisable: Any) -> None:
+    """After a failed save or load, orbax's other writes call back into a loop that has closed."""
+    if str(unraisable.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(unraisable)
 
 
 def _show_warning(message: Warning | str, *place: Any, **details: Any) -> None:

@@ -15,9 +15,6 @@ from zsl_jax.contracts import Metrics, Stage, State, Task, Weights
 from zsl_jax.engine.devices import RUN_AXIS
 from zsl_jax.engine.jobs import Judge, random_key
 
-# An epoch of very few samples would be one step, and `epochs` far too few steps to learn from.
-MIN_STEPS_PER_EPOCH = 8
-
 
 class Run(NamedTuple):
     """One run's inputs. `task.features` is left out, since a whole wave shares it."""
@@ -50,7 +47,7 @@ def programs(mesh: Mesh, judge: Judge | None) -> Programs:
 def epoch_shape(stage: Stage, task: Task) -> tuple[int, int]:
     """The steps in an epoch, and the samples in a step."""
     batch_size = min(stage.batch_size, task.epoch_size)
-    return max(math.ceil(task.epoch_size / batch_size), MIN_STEPS_PER_EPOCH), batch_size
+    return max(math.ceil(task.epoch_size / batch_size), stage.min_steps_per_epoch), batch_size
 
 
 def init_run(features: Float[Array, "rows features"], run: Run) -> State:

@@ -42,7 +42,7 @@ class PrototypicalGan(Method):
 
     model: Prototypical = group(Prototypical())
     generated_weight: float = option(
-        0.5, "γ₁, the weight of the kept samples' cross entropy.", search=(0.03, 3)
+        0.1, "γ₁, the weight of the kept samples' cross entropy.", search=(0.01, 1)
     )
     generated_mi_weight: float = option(
         0.05, "γ₂, the weight of the generated samples' MI loss.", search=(0.01, 1)

@@ -14,7 +14,6 @@ from zsl_jax.core.metrics import gzsl_metrics, per_class_accuracy
 from zsl_jax.protocol.splits import Holdout
 
 FIGURES = ("zsl", "unseen", "seen", "h", "ausuc")
-_EPOCHS_TO_LEAVE_CHANCE = 5
 
 
 def judge(method: Method, weights: Weights, task: Task, holdout: Holdout) -> Metrics:
@@ -75,11 +74,15 @@ def failure(history: History, seen_classes: int) -> str | None:
         return "its scores are not finite numbers"
     if spreads[-1] == 0 and seen_classes > 1:
         return "it gives every class the same score"
-    if losses and is_at_chance(history["training_accuracy"][-1], seen_classes):
-        first = history["first_loss"][0]
-        if len(losses) >= _EPOCHS_TO_LEAVE_CHANCE or losses[-1] > first + abs(first) / 4:
-            return (
-                f"its loss went from {first:.3g} to {losses[-1]:.3g}, "
-                "and it does no better than chance on its own training samples"
-            )
+    if not losses:
+        return None
+    first = history["first_loss"][0]
+    if losses[-1] > first + 2 * abs(first) + 1:
+        return f"its loss rose from {first:.3g} to {losses[-1]:.3g}"
+    at_chance = is_at_chance(history["training_accuracy"][-1], seen_classes)
+    if at_chance and max(losses) > first + abs(first) / 4:
+        return (
+            f"its loss rose from {first:.3g} to {max(losses):.3g}, "
+            "and it does no better than chance on its own training samples"
+        )
     return None

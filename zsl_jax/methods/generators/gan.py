@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import optax
 from jax import Array
 from jaxtyping import Float, Int, PRNGKeyArray
 
@@ -62,12 +63,13 @@ class Players(NamedTuple):
 
 class FeatureGan(Stage):
     name = "gan"
+    min_steps_per_epoch = 50
 
     space: FeatureSpace = group(FeatureSpace())
     epochs: int = option(30, "The generator's passes through the training data.", high=100_000)
     batch_size: int = option(64, "Samples in each of the GAN's steps.")
     learning_rate: float = option(
-        5e-4, "The GAN's learning rate.", positive=True, search=(1e-4, 2e-3)
+        1e-3, "The GAN's learning rate.", positive=True, search=(1e-4, 2e-3)
     )
     hidden: int = option(512, "Hidden units of the generator, and of the critic.", high=2**16)
     noise: int = option(128, "The size of the generator's noise.", high=2**16)
@@ -75,15 +77,15 @@ class FeatureGan(Stage):
         10.0, "The length of the centred descriptions.", positive=True, search=(1, 30)
     )
     description_noise: float = option(
-        0.0, "Noise on the descriptions in training, against their length.", search=(0, 1.5)
+        1.2, "Noise on the descriptions in training, against their length.", search=(0, 2)
     )
     critic_steps: int = option(5, "The critic's steps for each of the generator's.")
     penalty_weight: float = option(10.0, "λ, the weight of the gradient penalty.")
     classifier_weight: float = option(
-        0.1, "β, the weight of the frozen classifier's loss.", search=(0.01, 1)
+        0.01, "β, the weight of the frozen classifier's loss.", search=(0.001, 1)
     )
     averaging: float = option(
-        0.99, "The decay of the running mean of the generator's weights; 0 for none.", high=0.9999
+        0.998, "The decay of the running mean of the generator's weights; 0 for none.", high=0.9999
     )
     precision: str = learning.precision_option()
 
@@ -129,8 +131,11 @@ class FeatureGan(Stage):
             return self.classifier_weight * confusion - realism, {"classifier": confusion}
 
         generator, metrics = descend(state.generator, loss, self.learning_rate, momentum=_MOMENTUM)
+        # The mean is shorter at first, or a brief run would be mostly its random start.
+        steps = optax.tree.get(generator.moments, "count")
+        decay = jnp.minimum(self.averaging, steps / (steps + 4))
         average = jax.tree.map(
-            lambda mean, new: new + self.averaging * (mean - new), state.average, generator.params
+            lambda mean, new: new + decay * (mean - new), state.average, generator.params
         )
         metrics |= {name: of_critic[name].mean() for name in ("wasserstein", "penalty")}
         return state._replace(generator=generator, critic=critic, average=average), metrics

@@ -22,7 +22,7 @@ class FeatureSpace(Stage):
     )
     components: int = option(256, "The principal components kept.")
     whitening: float = option(
-        0.5, "From 0 to 1: how far their variances are made equal.", high=1, search=(0, 1)
+        0.2, "From 0 to 1: how far their variances are made equal.", high=1, search=(0, 1)
     )
 
     def earlier(self) -> tuple[Stage, ...]:
