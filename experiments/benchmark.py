@@ -36,7 +36,7 @@ def experiment(study: Study) -> None:
                 name, {"pool": "mixed"} if pool == "mixed" else {}, **_budget(study, name)
             )
             runs.setdefault(name, run)
-            seconds = round(run.results["seconds"]["total"] / study.flags.seeds)
+            seconds = round(run.results["seconds"]["total"] / len(run.results["seeds"]))
             quoted = QUOTED.get(name, {}).get(benchmark_name(study.data) or "", (None, None))
             group = setting + (f", pool={pool}" if pool else "")
             rows.append(

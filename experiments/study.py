@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 import zsl_jax
 from zsl_jax import Dataset, Method, Run, ZslError
-from zsl_jax.methods import method_options
+from zsl_jax.methods import method_options, registered
 from zsl_jax.report import Table, mean_sd, plot_style
 
 Claim = tuple[str, str, str, str]
@@ -45,21 +45,23 @@ class Study:
         parts = [method if isinstance(method, str) else method.name]
         parts += [f"{key}={value}" for key, value in sorted((changed | arguments).items())]
         label = re.sub(r"[^\w.=,-]+", "_", ",".join(parts))
-        seeds = "quick" if self.flags.quick else "seeds"
-        folder = self.flags.out / "runs" / self.data.name / f"{seeds}-{self.flags.seeds}" / label
+        seeds = 1 if parts[0].removeprefix("watched-") in self.flags.one_seed else self.flags.seeds
+        kind = "quick" if self.flags.quick else "seeds"
+        folder = self.flags.out / "runs" / self.data.name / f"{kind}-{seeds}" / label
         if self.flags.quick:
             changed = {key: value for key, value in _QUICK.items() if key in defaults} | changed
             arguments["folds"] = 1
         print(f"{self.data.name}: {label}", file=sys.stderr)
         call = zsl_jax.sweep if arguments.keys() & {"search", "grid"} else zsl_jax.train
         saving = {"out": folder, "resume": True}
-        return call(self.data, method, changed, seeds=self.flags.seeds, **arguments, **saving)
+        return call(self.data, method, changed, seeds=seeds, **arguments, **saving)
 
     def table(
         self, part: str, header: Sequence[str], rows: Iterable[Sequence[Any]], caption: str
     ) -> None:
         """Prints a table, and writes it as Markdown, LaTeX and CSV."""
-        table = Table(header, list(rows), f"{caption} ({self.data.name}, {self.flags.seeds} seeds)")
+        seeds = f"seeds: {self.flags.seeds}" + "".join(f", {n} 1" for n in self.flags.one_seed)
+        table = Table(header, list(rows), f"{caption} ({self.data.name}; {seeds})")
         forms = {"md": table.markdown(), "tex": table.latex(), "csv": table.csv()}
         for suffix, text in forms.items():
             self._path(part, suffix).write_text(text, encoding="utf-8")
@@ -106,6 +108,14 @@ def main(
     )
     parser.add_argument("data", nargs="*", default=["glyphs"], metavar="DATA")
     parser.add_argument("--seeds", type=int, default=1, metavar="N")
+    parser.add_argument(
+        "--one-seed",
+        nargs="+",
+        default=[],
+        choices=registered(),
+        metavar="METHOD",
+        help="methods that are too slow for --seeds",
+    )
     parser.add_argument("--out", type=Path, default=Path("runs"), metavar="DIR")
     parser.add_argument("--quick", action="store_true", help="tiny networks and two epochs")
     add_flags(parser)

@@ -81,3 +81,11 @@ def test_dropout_drops_its_share_and_keeps_the_mean(rate):
     kept = np.asarray(dropout(jax.random.key(0), np.ones((301, 333), np.float32), rate))
     assert np.mean(kept == 0) == pytest.approx(rate, abs=0.01)
     assert kept.mean() == pytest.approx(1, abs=0.03)
+
+
+def test_dropout_is_independent_between_units_rows_and_keys():
+    units = np.ones((256, 2048), np.float32)
+    first, second = (np.asarray(dropout(jax.random.key(n), units, 0.5)) - 1 for n in (0, 1))
+    others = [second, *(np.roll(first, 2**power) for power in range(19))]
+    assert max(abs(np.mean(first * other)) for other in others) < 4.5 / np.sqrt(units.size)
+    assert first.mean(axis=0).std() == pytest.approx(1 / 16, rel=0.1)

@@ -1,10 +1,11 @@
 """Distances from each sample to each prototype. A score is a distance with its sign turned."""
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
-from zsl_jax.core.numerics import inner_products, safe_sqrt, unit_length
+from zsl_jax.core.numerics import divisor_length, inner_products, safe_sqrt
 
 
 def asymmetric_dot_distance(
@@ -16,7 +17,7 @@ def asymmetric_dot_distance(
 ) -> Float[Array, "samples classes"]:
     """−max(m · x·v, 0). `scale` is the paper's m: one number, or one for each class."""
     products = inner_products(samples, prototypes, precision)
-    return -jnp.maximum(products * jnp.reshape(scale, (1, -1)), 0)
+    return -jax.nn.relu(products * jnp.reshape(scale, (1, -1)))
 
 
 def cosine_distance(
@@ -26,7 +27,9 @@ def cosine_distance(
     precision: str = "float32",
 ) -> Float[Array, "samples classes"]:
     """1 − cos(x, v). The zero vector is at distance 1 from everything."""
-    return 1 - inner_products(unit_length(samples), unit_length(prototypes), precision)
+    # Dividing the products takes fewer passes than scaling the vectors, gradient included.
+    lengths = divisor_length(samples) * divisor_length(prototypes).T
+    return 1 - inner_products(samples, prototypes, precision) / lengths
 
 
 def squared_euclidean_distance(

@@ -12,7 +12,8 @@ _LOG_ZERO = -1e30
 def log_probabilities(scores: Float[Array, "*batch classes"]) -> Float[Array, "*batch classes"]:
     """A log-softmax in at least float32 that is never -inf, so that p · log p is never NaN."""
     scores = jnp.asarray(scores, jnp.promote_types(scores.dtype, jnp.float32))
-    return jnp.maximum(jax.nn.log_softmax(scores), _LOG_ZERO)
+    logs = jax.nn.log_softmax(scores)
+    return jnp.where(logs < _LOG_ZERO, _LOG_ZERO, logs)
 
 
 def safe_sqrt(squares: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
@@ -26,9 +27,14 @@ def nonzero(divisor: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     return jnp.where(divisor == 0, 1, divisor)
 
 
+def divisor_length(vectors: Float[Array, "*batch size"]) -> Float[Array, "*batch 1"]:
+    """Each vector's length, but 1 for the zero vector, where the gradient stays finite."""
+    return nonzero(safe_sqrt(jnp.sum(vectors**2, axis=-1, keepdims=True)))
+
+
 def unit_length(vectors: Float[Array, "*batch size"]) -> Float[Array, "*batch size"]:
-    """Each vector at length 1. The zero vector stays zero, with a finite gradient."""
-    return vectors / nonzero(safe_sqrt(jnp.sum(vectors**2, axis=-1, keepdims=True)))
+    """Each vector at length 1. The zero vector stays zero."""
+    return vectors / divisor_length(vectors)
 
 
 def masked_mean(

@@ -55,6 +55,9 @@ def descend(
             gradients,
             learner.params,
         )
+    # Adding nothing makes each update wait for the whole backward pass. XLA can then write a
+    # matrix in place, where it would copy it at every step for the gradients that still read it.
+    learning_rate += 0 * sum(slope.sum() for slope in jax.tree.leaves(gradients) if slope.ndim == 1)
     directions, moments = optax.scale_by_adam(b1=momentum).update(gradients, learner.moments)
     params = jax.tree.map(lambda old, up: old - learning_rate * up, learner.params, directions)
     return Learner(params, moments), {"loss": value, **metrics}

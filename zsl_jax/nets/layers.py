@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Float, PRNGKeyArray
+from jaxtyping import Float, Int, PRNGKeyArray
 
 # Within ±1/√inputs, as in PyTorch, whose start the papers' learning rates assume.
 UNIFORM = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
@@ -27,8 +27,18 @@ def dense(
 def dropout(
     key: PRNGKeyArray, inputs: Float[Array, "*shape"], rate: Float[Array, ""] | float
 ) -> Float[Array, "*shape"]:
-    """Dropout at a rate that may be traced, rounded down to 1/256: a unit costs 8 random bits."""
-    words = jax.random.bits(key, (math.ceil(inputs.size / 4),), jnp.uint32)
-    draws = jax.lax.bitcast_convert_type(words, jnp.uint8).ravel()[: inputs.size]
+    """Dropout at a rate that may be traced, rounded down to a multiple of 1/256."""
     dropped = jnp.floor(rate * 256)
-    return jnp.where(draws.reshape(inputs.shape) >= dropped, inputs * (256 / (256 - dropped)), 0)
+    kept = _cheap_bytes(key, inputs.shape) >= jnp.int32(dropped)
+    return jnp.where(kept, inputs * (256 / (256 - dropped)), 0)
+
+
+def _cheap_bytes(key: PRNGKeyArray, shape: tuple[int, ...]) -> Int[Array, "*shape"]:
+    """A keyed hash of each position, with MurmurHash3's multipliers. Unlike JAX's generator it
+    fuses into its reader, and so costs no pass through memory."""
+    first, second = jax.random.bits(key, (2,), jnp.uint32)
+    bits = jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape) + first
+    bits = (bits ^ bits >> 16) * jnp.uint32(0x85EBCA6B) + second
+    bits = (bits ^ bits >> 13) * jnp.uint32(0xC2B2AE35)
+    bits = (bits ^ bits >> 16) * jnp.uint32(0x85EBCA6B)
+    return jnp.int32(bits >> 24)
