@@ -59,6 +59,7 @@ def test_links_lead_somewhere(page):
 
 def test_every_public_name_and_method_is_in_the_manual():
     api, methods = PAGES["docs/python.md"].read_text(), PAGES["docs/methods/README.md"].read_text()
-    names = [*zsl_jax.__all__, *zsl_jax.core.__all__, *zsl_jax.nets.__all__]
-    assert [name for name in names if f"`{name}`" not in api] == []
+    parts = ("core", "data", "encoders", "methods", "nets", "report")
+    names = [*zsl_jax.__all__, *(name for p in parts for name in getattr(zsl_jax, p).__all__)]
+    assert [name for name in names if not re.search(rf"`{name}[`(]", api)] == []
     assert [name for name in QUICK if f"`{name}`" not in methods] == []

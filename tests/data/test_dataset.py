@@ -5,7 +5,9 @@ import sys
 import numpy as np
 import pytest
 
-from zsl_jax.data import Dataset, load, match_classes, read_class_list
+from zsl_jax.data import Dataset, load
+from zsl_jax.data.classes import read_class_list
+from zsl_jax.data.names import match_classes
 from zsl_jax.errors import ZslError, ZslWarning
 
 

@@ -7,7 +7,8 @@ import numpy as np
 import openpyxl
 import pytest
 
-from zsl_jax.data import limits, load, open_features, read_classes
+from zsl_jax.data import limits, load, read_classes
+from zsl_jax.data.stream import open_features
 from zsl_jax.errors import ZslError
 
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import scipy.io
 
-from zsl_jax.data import holds_features, load, open_features, save
+from zsl_jax.data import load, save
+from zsl_jax.data.stream import holds_features, open_features
 from zsl_jax.errors import ZslError, ZslWarning
 
 FEATURES = np.arange(21, dtype=np.float32).reshape(7, 3) / 4

@@ -7,7 +7,9 @@ import numpy as np
 import openpyxl
 import pytest
 
-from zsl_jax.data import load, read_class_table, read_classes, write_rows
+from zsl_jax.data import load, read_classes
+from zsl_jax.data.cells import write_rows
+from zsl_jax.data.class_table import read_class_table
 from zsl_jax.errors import ZslError, ZslWarning
 
 pytestmark = pytest.mark.filterwarnings("error::zsl_jax.errors.ZslWarning")

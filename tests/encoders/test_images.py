@@ -3,7 +3,8 @@ import shutil
 import numpy as np
 import pytest
 
-from zsl_jax.encoders import embed_images, holds_images, images, stream_images
+from zsl_jax.encoders import embed_images, images, stream_images
+from zsl_jax.encoders.folders import holds_images
 from zsl_jax.errors import ZslError, ZslWarning
 from zsl_jax.files import replacing
 

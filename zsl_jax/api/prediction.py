@@ -11,12 +11,13 @@ from jaxtyping import Float
 
 from zsl_jax.api.saved import load_model
 from zsl_jax.contracts import Progress
-from zsl_jax.data import holds_features, open_features, read_classes, write_rows
-from zsl_jax.data.cells import write_csv
+from zsl_jax.data import read_classes
+from zsl_jax.data.cells import write_csv, write_rows
 from zsl_jax.data.classes import new_classes
 from zsl_jax.data.faults import warn
-from zsl_jax.data.stream import Batch
-from zsl_jax.encoders import holds_images, stream_images
+from zsl_jax.data.stream import Batch, holds_features, open_features
+from zsl_jax.encoders import stream_images
+from zsl_jax.encoders.folders import holds_images
 from zsl_jax.encoders.sources import no_progress
 from zsl_jax.errors import ZslError
 from zsl_jax.files import PathLike, check_output, replacing

@@ -8,9 +8,10 @@ import numpy as np
 from jaxtyping import Int, Num
 
 from zsl_jax.api.training import Source, as_dataset
-from zsl_jax.data import UNLABELLED, Dataset, match_classes
+from zsl_jax.data import UNLABELLED, Dataset
 from zsl_jax.data.columns import match_columns
 from zsl_jax.data.faults import warn
+from zsl_jax.data.names import match_classes
 from zsl_jax.errors import ZslError
 from zsl_jax.model import Model
 from zsl_jax.protocol.scoring import score_model

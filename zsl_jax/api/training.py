@@ -8,7 +8,8 @@ import numpy as np
 
 from zsl_jax.api.execution import Execution, execute
 from zsl_jax.contracts import Method, Progress
-from zsl_jax.data import Dataset, load, match_classes
+from zsl_jax.data import Dataset, load
+from zsl_jax.data.names import match_classes
 from zsl_jax.errors import ZslError
 from zsl_jax.methods.registry import make_method
 from zsl_jax.options import option_name

@@ -105,7 +105,7 @@ class ProtocolFlags:
     ] = 1.0
 
     def arguments(self, data: "Dataset") -> dict[str, Any]:
-        from zsl_jax.data import read_class_list
+        from zsl_jax.data.classes import read_class_list
 
         lists = [read_class_list(path, data.class_names) for path in self.val_classes or ()]
         return vars(self) | {"val_classes": [[data.class_names[i] for i in ids] for ids in lists]}

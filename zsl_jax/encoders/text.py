@@ -7,9 +7,8 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float32
 
-from zsl_jax.data import read_class_table
 from zsl_jax.data.cells import write_csv
-from zsl_jax.data.class_table import ClassTable
+from zsl_jax.data.class_table import ClassTable, read_class_table
 from zsl_jax.data.names import fold, some_of, tidy
 from zsl_jax.encoders.sentences import SentenceEncoder
 from zsl_jax.encoders.sources import Progress, no_progress

@@ -31,6 +31,9 @@ def save_tree(directory: Path, tree: Tree) -> None:
         directory.mkdir(parents=True, exist_ok=True)
         with _manager(directory, max_to_keep=1, cleanup_tmp_directories=True) as manager:
             manager.save((manager.latest_step() or 0) + 1, args=items)
+        # Orbax only asks whether these exist, and their text would give away the user's paths.
+        for marker in directory.rglob("commit_success.txt"):
+            marker.write_bytes(b"")
 
 
 def load_tree(directory: Path) -> Tree | None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from zsl_jax.data import write_rows
+from zsl_jax.data.cells import write_rows
 from zsl_jax.errors import ZslError
 from zsl_jax.model import Model
 from zsl_jax.runs.files import read_json, read_versioned_json, reading, whole_file, write_json
