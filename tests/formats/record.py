@@ -1,0 +1,55 @@
+"""Records what users store, in a new format: `python -m tests.formats.record`.
+
+A folder that is already there stands for users' saved work, and is never written again.
+"""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+import zsl_jax
+from tests.helpers import QUICK, small_data
+from zsl_jax.data import read_classes, save
+from zsl_jax.methods import method_options
+from zsl_jax.runs.files import FORMAT
+
+HERE = Path(__file__).parent
+_HEADER = "class,grams,flies,colour\n"
+_SIZES = ("hidden", "latent", "common", "relation_hidden", "gan_hidden", "cvae_hidden")
+
+
+def behaviour(model, folder):
+    """All that a stored model is asked for, but its random draws."""
+    features = zsl_jax.load(folder / "data.npz").features[::5]
+    longer = model.add_classes(*read_classes(folder / "later.csv", model.encoding))
+    return {
+        "scores": model.scores(features, calibrated=False),
+        "probabilities": model.probabilities(features),
+        "with_later_class": longer.scores(features),
+    }
+
+
+def record(folder):
+    folder.mkdir()
+    source = small_data(seen=7, unseen=3, per_class=6, width=5)
+    save(source, folder / "source.npz")
+    traits = [
+        f"{name},{500 + 400 * a:.0f},{'yes' if b > 0 else 'no'},{'grey' if c > 0 else 'brown'}\n"
+        for name, (a, b, c) in zip(source.class_names, source.descriptions, strict=True)
+    ]
+    (folder / "traits.csv").write_text(_HEADER + "".join(traits))
+    (folder / "later.csv").write_text(_HEADER + "later,120,no,grey\n")
+    data = zsl_jax.load(folder / "source.npz", classes=folder / "traits.csv")
+    (folder / "source.npz").unlink()
+    save(data, folder / "data.npz")
+    save(data, folder / "tables")
+    for name, options in QUICK.items():
+        tiny = options | {size: 8 for size in _SIZES if size in method_options(name)}
+        run = zsl_jax.train(data, name, tiny, folds=1, out=folder / "runs" / name)
+        np.savez(folder / "runs" / f"{name}.npz", **behaviour(run.model(), folder))
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", zsl_jax.ZslWarning)
+    record(HERE / f"format-{FORMAT}")

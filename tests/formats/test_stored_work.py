@@ -1,0 +1,38 @@
+"""What an earlier release stored still opens, and gives what it gave."""
+
+import numpy as np
+import pytest
+
+import zsl_jax
+from tests.formats.record import HERE, behaviour
+from tests.helpers import QUICK
+from zsl_jax.runs.files import FORMAT
+
+FOLDERS = sorted(HERE.glob("format-*"))
+RUNS = sorted(path.parent for path in HERE.glob("format-*/runs/*/results.json"))
+
+
+def test_every_format_and_method_is_kept():
+    assert {path.name for path in FOLDERS} == {f"format-{n + 1}" for n in range(FORMAT)}
+    assert {path.name for path in RUNS} == set(QUICK)
+
+
+@pytest.mark.parametrize("path", RUNS, ids=lambda path: f"{path.parents[1].name}-{path.name}")
+def test_a_stored_run_predicts_the_same(path):
+    run, folder = zsl_jax.load_run(path), path.parents[1]
+    now, then = behaviour(run.model(), folder), np.load(path.with_suffix(".npz"))
+    # fclswgan fits a later class to random draws, which a release of JAX may change.
+    compared = slice(-1) if path.name == "fclswgan" else slice(None)
+    for name in then:
+        np.testing.assert_allclose(now[name][:, compared], then[name][:, compared], 1e-3, 1e-3)
+    figures = zsl_jax.evaluate(run, folder / "data.npz")
+    assert figures["h"] == pytest.approx(run.results["test"]["h"], abs=1e-3)
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda path: path.name)
+def test_stored_data_opens_and_stored_runs_are_reported(folder, tmp_path):
+    runs = [path for path in RUNS if folder in path.parents]
+    digest = zsl_jax.load_run(runs[0]).results["data"]["sha256"]
+    assert [zsl_jax.load(folder / form).sha256 for form in ("data.npz", "tables")] == [digest] * 2
+    zsl_jax.write_report(runs, tmp_path / "table.md")
+    assert all(path.name in (tmp_path / "table.md").read_text(encoding="utf-8") for path in runs)
