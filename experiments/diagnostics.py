@@ -112,14 +112,8 @@ def _entropy_gap(study: Study, samples: dict[str, Int[np.ndarray, " _"]]) -> lis
     def draw(panels: Sequence[Any]) -> None:
         for axes, side in zip(panels, runs, strict=True):
             for name in samples:
-                axes.hist(
-                    gaps[side, name].ravel(),
-                    50,
-                    (-0.7, 0.7),
-                    density=True,
-                    histtype="step",
-                    label=name,
-                )
+                values, bins = gaps[side, name].ravel(), np.linspace(-0.7, 0.7, 51)
+                axes.hist(values, bins=bins, density=True, histtype="step", label=name)
             axes.set(title=f"{side} L_EC", xlabel="Ĥ unseen − Ĥ seen", ylabel="density")
         panels[1].sharey(panels[0])
         panels[0].legend()

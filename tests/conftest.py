@@ -8,6 +8,7 @@ import pytest
 
 from tests.helpers import Outcome, small_data
 from zsl_jax.cli import main
+from zsl_jax.methods import registry
 
 # Tests never touch the user's cache. Their own is shared with the commands that they start.
 CACHE = os.environ.setdefault("ZSL_TEST_CACHE", str(Path(tempfile.gettempdir(), "zsl-test-cache")))
@@ -23,6 +24,12 @@ jax.config.update("jax_numpy_rank_promotion", "raise")
 
 hypothesis.settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True)
 hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def _own_registry(monkeypatch):
+    """A method that one test registers is unknown to the next."""
+    monkeypatch.setattr(registry, "_METHODS", registry.registered())
 
 
 @pytest.fixture(scope="session")

@@ -47,4 +47,4 @@ def test_an_installed_copy_trains_and_reports(source, small_npz, tmp_path):
     zsl = (sys.executable, site / "bin" / "zsl")
     assert "on small" in run(*zsl, "train", small_npz, *flags, "--out", "run", **place)
     run(*zsl, "report", "run", "--out", "report.html", **place)
-    assert "<svg" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "image/svg+xml" in (tmp_path / "report.html").read_text(encoding="utf-8")

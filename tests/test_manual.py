@@ -8,7 +8,7 @@ import pytest
 
 import zsl_jax
 from tests.helpers import QUICK
-from zsl_jax.methods import method_options, registry
+from zsl_jax.methods import method_options
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
@@ -25,7 +25,6 @@ def blocks(page, language):
 @pytest.mark.parametrize("page", sorted(page for page in PAGES if blocks(page, "python")))
 def test_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(registry, "_METHODS", registry.registered())
     exec(compile("\n".join(blocks(page, "python")), page, "exec"), {"__name__": "__main__"})
 
 

@@ -56,12 +56,19 @@ def test_the_loss_equals_numpy(tied, reconstruct):
     assert method.step(state, key, batch, task)[1] == pytest.approx(terms, rel=1e-4)
 
 
-def test_weight_decay_shrinks_the_matrices():
-    def size(decay):
-        params = train("class-encoder", weight_decay=decay).model().weights["params"]
-        return np.linalg.norm(params["visual"]["params"]["kernel"])
-
-    assert size(1) < size(0) / 2
+def test_weight_decay_adds_the_gradient_of_the_matrices_squared_sum():
+    task = jax.device_put(Splitter(DATA).split(0, REFIT, "inductive", None).task)
+    key, gradients = jax.random.key(0), []
+    for decay in (0, 3):
+        method = make_method("class-encoder", QUICK["class-encoder"] | {"weight_decay": decay})
+        start = jax.jit(method.init)(key, task)
+        stepped, _ = jax.jit(method.step)(start, key, np.arange(32), task)
+        # After one step, Adam's first moment is a tenth of the gradient.
+        gradients.append([10 * moment for moment in jax.tree.leaves(stepped.learner.moments.mu)])
+    for value, without, decayed in zip(
+        jax.tree.leaves(start.learner.params), *gradients, strict=True
+    ):
+        np.testing.assert_allclose(decayed - without, 6 * value * (value.ndim == 2), atol=1e-4)
 
 
 def test_one_sample_in_each_class_trains_and_says_what_it_fell_back_on():

@@ -108,7 +108,7 @@ def test_em_estimates_unequal_proportions():
     rows = np.concatenate([np.flatnonzero(label == data.labels)[:n] for label, n in keep.items()])
     run = zsl_jax.train(dataclasses.replace(data, test_rows=rows), "gaussian-transductive", folds=1)
     shares = run.results["diagnostics"]["pool_shares"][0]
-    np.testing.assert_allclose(shares, [0] * 19 + [n / 37 for n in keep.values()], atol=0.06)
+    np.testing.assert_allclose(shares, [0] * 19 + [n / 37 for n in keep.values()], atol=1e-6)
 
 
 def test_rows_with_no_class_are_a_mixed_pool():

@@ -91,6 +91,8 @@ def _follow_pool(
         moved = unit_length(sums + one_sample * worth[first:, None] * priors)
         return moved, members.sum(axis=0) / mask.sum()
 
-    means, shares = jax.lax.fori_loop(0, method.iterations, improve, (priors, expected))
+    means, _ = jax.lax.fori_loop(0, method.iterations, improve, (priors, expected))
+    # Soft totals even out classes that are alike, so what is reported is a count.
+    shares = masked_mean(jax.nn.one_hot((samples @ means.T).argmax(axis=1), len(means)), mask)
     diagnostics = {"pool_shares": jnp.pad(shares, (first, 0))}
     return {"means": start.at[first:].set(means), "diagnostics": diagnostics}
