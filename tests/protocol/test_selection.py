@@ -8,6 +8,7 @@ from tests.helpers import QUICK, figures, small_data
 from zsl_jax.methods.registry import make_method
 from zsl_jax.options import declared_options, option_values
 from zsl_jax.protocol.configurations import search_configurations
+from zsl_jax.protocol.halving import promise, rung_divisors, survivors
 from zsl_jax.protocol.selection import find_peak
 from zsl_jax.protocol.validation import FIGURES, failure
 
@@ -94,12 +95,32 @@ def test_a_diverging_configuration_harms_no_other_and_the_winner_equals_a_plain_
     assert run.results["test"]["h"] == pytest.approx(plain.results["test"]["h"], abs=0.01)
 
 
+def test_a_curve_that_still_rises_outranks_one_that_peaked_a_little_higher():
+    rising, peaked = promise(np.array([30, 40, 45, 48])), promise(np.array([45, 50, 49, 48]))
+    assert (rising, peaked) == (54, 50)
+
+
+def test_the_first_configuration_goes_on_unless_it_failed():
+    promises = dict(enumerate([1, 5, 9, 7, -math.inf, 2, 3, 4]))
+    assert survivors(promises) == [0, 2]
+    assert survivors(promises | {0: -math.inf}) == [2, 3]
+
+
+@pytest.mark.parametrize(
+    ("configurations", "epochs", "divisors"),
+    [(4, 50, [1]), (5, 50, [3, 1]), (32, 50, [9, 3, 1]), (1000, 50, [9, 3, 1]), (32, 5, [1])],
+)
+def test_rungs_leave_a_final_and_two_epochs(configurations, epochs, divisors):
+    assert rung_divisors(configurations, epochs) == divisors
+
+
 def test_halving_keeps_the_best_whatever_the_wave_size():
     def search(**arguments):
         return zsl_jax.sweep(DATA, options=FIXED | {"epochs": 20}, search=18, folds=1, **arguments)
 
     run, in_sixes, whole = search(), search(wave_size=6), search(halving=False)
-    assert sorted(row["epochs_run"] for row in run.trials) == [2] * 13 + [5] * 3 + [20] * 2
+    assert sorted(row["epochs_run"] for row in run.trials) == [2] * 13 + [6] * 3 + [20] * 2
+    assert run.trials[0]["status"] == "finished"
     assert [row["status"] for row in in_sixes.trials] == [row["status"] for row in run.trials]
     assert in_sixes.results["sweep"] == run.results["sweep"]
     assert {row["status"] for row in whole.trials} == {"finished"}

@@ -12,11 +12,10 @@ from zsl_jax.core.calibration import Calibration
 from zsl_jax.engine.engine import Engine
 from zsl_jax.engine.jobs import Job
 from zsl_jax.protocol.configurations import candidates
+from zsl_jax.protocol.halving import promise, rung_divisors, survivors
 from zsl_jax.protocol.plan import Plan
 from zsl_jax.protocol.validation import FIGURES, failure, judge
 
-HALVING_FACTOR = 4
-_FEWEST_EPOCHS_IN_A_RUNG = 2
 _SMOOTHING = np.array([1, 2, 3, 2, 1])
 
 
@@ -30,6 +29,7 @@ class Peak:
         default_factory=lambda: dict.fromkeys(FIGURES, math.nan)
     )
     merit: float = -math.inf
+    promise: float = -math.inf
     histories: Sequence[History] = ()
 
 
@@ -58,6 +58,10 @@ class Trial:
     def merit(self) -> float:
         return float(np.mean([choice.peak.merit for choice in self.choices]))
 
+    @property
+    def promise(self) -> float:
+        return float(np.mean([choice.peak.promise for choice in self.choices]))
+
 
 def run_trials(
     configurations: Sequence[Method], plan: Plan, engine: Engine, *, halving: bool
@@ -67,16 +71,16 @@ def run_trials(
     A rung ranks all its configurations together, whatever the waves. Survivors are packed into new
     waves and replay their first epochs, so that no state has to be kept for them.
     """
-    shares = _rung_shares(configurations) if halving else [1.0]
+    divisors = [1]
+    if halving and configurations[0].is_trained:
+        divisors = rung_divisors(len(configurations), min(m.epochs for m in configurations))
     trials: dict[int, Trial] = {}
     alive = list(range(len(configurations)))
-    for rung, share in enumerate(shares, 1):
-        label = "validating" + (f", rung {rung} of {len(shares)}" if len(shares) > 1 else "")
-        reached = _validate([configurations[index] for index in alive], share, plan, engine, label)
+    for rung, divisor in enumerate(divisors, 1):
+        label = "validating" + (f", rung {rung} of {len(divisors)}" if len(divisors) > 1 else "")
+        reached = _validate([configurations[n] for n in alive], divisor, plan, engine, label)
         trials.update(zip(alive, reached, strict=True))
-        sound = [index for index in alive if math.isfinite(trials[index].merit)]
-        ranked = sorted(sound, key=lambda index: -trials[index].merit)
-        alive = sorted(ranked[: math.ceil(len(alive) / HALVING_FACTOR)])
+        alive = survivors({number: trials[number].promise for number in alive})
     return list(trials.values())
 
 
@@ -92,22 +96,24 @@ def find_peak(histories: Sequence[History], select: str, *, by_epoch: bool) -> P
         for name in (*FIGURES, *Calibration._fields)
     }
     # With one sample in each class none can be held out, and only zsl is known.
-    merits = _smoothed(mean["zsl" if np.isnan(mean[select]).any() else select])
+    criterion = mean["zsl" if np.isnan(mean[select]).any() else select]
+    merits = _smoothed(criterion)
     best = int(merits.argmax())
     return Peak(
         epochs=best + 1 if by_epoch else 0,
         calibration=Calibration(*(float(_smoothed(mean[n])[best]) for n in Calibration._fields)),
         figures={name: float(mean[name][best]) for name in FIGURES},
         merit=float(merits[best]),
+        promise=promise(criterion),
         histories=histories,
     )
 
 
 def _validate(
-    configurations: Sequence[Method], share: float, plan: Plan, engine: Engine, label: str
+    configurations: Sequence[Method], divisor: int, plan: Plan, engine: Engine, label: str
 ) -> list[Trial]:
     def folds(method: Method, seed: int) -> list[Job]:
-        epochs = math.ceil(share * method.epochs) if method.is_trained else 0
+        epochs = method.epochs // divisor if method.is_trained else 0
         return [Job(method, split, epochs) for split in plan.validation_splits(method, seed)]
 
     jobs = {
@@ -128,23 +134,11 @@ def _validate(
         choices = (choice(method, folds) for method, folds in jobs[configuration, seed].items())
         return max(choices, key=lambda choice: choice.peak.merit)
 
+    whole = divisor == 1
     return [
-        Trial(configuration, [best_choice(configuration, seed) for seed in plan.seeds], share == 1)
+        Trial(configuration, [best_choice(configuration, seed) for seed in plan.seeds], whole)
         for configuration in configurations
     ]
-
-
-def _rung_shares(configurations: Sequence[Method]) -> list[float]:
-    """The share of its epochs that a configuration has run at each rung."""
-    shares = [1.0]
-    if configurations[0].is_trained:
-        epochs = min(method.epochs for method in configurations)
-        # A final between at least two, and no rung too short to tell anything.
-        while len(configurations) > HALVING_FACTOR ** len(shares) and (
-            math.ceil(epochs * shares[0] / HALVING_FACTOR) >= _FEWEST_EPOCHS_IN_A_RUNG
-        ):
-            shares.insert(0, shares[0] / HALVING_FACTOR)
-    return shares
 
 
 def _smoothed(curve: Float[np.ndarray, " epochs"]) -> Float[np.ndarray, " epochs"]:

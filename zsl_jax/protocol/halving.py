@@ -1,0 +1,42 @@
+"""The rules of successive halving: how long each rung is, and who goes on."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+from jaxtyping import Float
+
+_LENGTHENING, _THINNING = 3, 4
+_FEWEST_EPOCHS_IN_A_RUNG = 2
+# The share of its latest gain that a run is expected to make again.
+_OPTIMISM = 0.75
+
+
+def rung_divisors(configurations: int, epochs: int) -> list[int]:
+    """What the epochs are divided by at each rung. The last is 1."""
+    divisors = [1]
+    # A final between at least two, and no rung too short to tell anything.
+    while configurations > _THINNING ** len(divisors) and (
+        epochs // (divisors[0] * _LENGTHENING) >= _FEWEST_EPOCHS_IN_A_RUNG
+    ):
+        divisors.insert(0, divisors[0] * _LENGTHENING)
+    return divisors
+
+
+def promise(curve: Float[np.ndarray, " epochs"]) -> float:
+    """A curve's best value, with credit for what it gained in its second half.
+
+    By the value alone, fast learners that have peaked would beat slower ones that end higher.
+    """
+    best = curve.max()
+    return float(best + _OPTIMISM * (best - curve[: max(len(curve) // 2, 1)].max()))
+
+
+def survivors(promises: Mapping[int, float]) -> list[int]:
+    """The most promising quarter of the configurations, by number. A failed one never goes on.
+
+    Number 0 always does otherwise, so a search never ends below the options that it began with.
+    """
+    sound = [number for number, value in promises.items() if math.isfinite(value)]
+    ranked = sorted(sound, key=lambda number: (number != 0, -promises[number]))
+    return sorted(ranked[: math.ceil(len(promises) / _THINNING)])
