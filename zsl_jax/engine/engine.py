@@ -17,6 +17,7 @@ from zsl_jax.engine.devices import place, run_mesh, runs_per_device
 from zsl_jax.engine.hosts import highest
 from zsl_jax.engine.interrupts import Interrupted, StopRequest
 from zsl_jax.engine.jobs import Job, Judge, random_key
+from zsl_jax.engine.mappings import make_room_for_programs
 from zsl_jax.engine.programs import Run
 from zsl_jax.engine.wave import Wave, bytes_per_run
 
@@ -80,6 +81,7 @@ class Engine:
 
     def _solve_all(self, jobs: Sequence[Job], judge: Judge | None) -> None:
         for split, of_split in _grouped(self._unfinished(jobs), lambda job: job.split).items():
+            make_room_for_programs()
             histories: dict[str, History] = {}
             for job in of_split:
                 weights, figures = self._solve(job), {}
@@ -124,6 +126,7 @@ class Engine:
         return Wave(keys, runs, self._device_features, self._mesh, judge, self._checkpoint)
 
     def _train(self, jobs: Sequence[Job], judge: Judge | None) -> None:
+        make_room_for_programs()
         wave = self.start(jobs, judge)
         running = {job.key: job.epochs for job in jobs}
         saved_at = time.monotonic()

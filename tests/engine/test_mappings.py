@@ -1,0 +1,22 @@
+import sys
+
+import pytest
+
+import zsl_jax
+from tests.helpers import QUICK, figures, small_data
+from zsl_jax.engine import mappings
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the limit is Linux's")
+@pytest.mark.parametrize("method", ["eszsl", "class-norm"])
+def test_near_the_limit_old_programs_are_dropped_and_no_figure_changes(
+    method, tmp_path, monkeypatch
+):
+    def train():
+        return figures(zsl_jax.train(small_data(), method, QUICK[method], folds=1))
+
+    expected, crowded = train(), mappings.mapping_count()
+    (tmp_path / "limit").write_text(f"{crowded}\n")
+    monkeypatch.setattr(mappings, "_LIMIT", tmp_path / "limit")
+    assert train() == expected
+    assert mappings.mapping_count() < crowded - 50
