@@ -10,7 +10,7 @@ demo: $(DEMO)/installed
 	$(DEMO)/bin/zsl report runs/demo --out runs/demo/report.html --overwrite
 
 test: $(DEV)/installed
-	$(DEV)/bin/pytest -q -n 2 --dist loadfile
+	$(DEV)/bin/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
 
 check: $(DEV)/installed
 	$(DEV)/bin/ruff check .

@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 from pathlib import Path
@@ -16,10 +17,17 @@ os.environ["JAX_COMPILATION_CACHE_DIR"] = CACHE
 jax.config.update("jax_compilation_cache_dir", CACHE)
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 # Tests spend their time compiling, which these flags make several times faster. XLA aborts on a
-# flag that it does not know, so the second goes only to the release that is known to have it.
+# flag that it does not know, so the later ones go only to the release known to have them.
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0" + (
-    " --xla_cpu_use_fusion_emitters=false" if jax.__version__.startswith("0.10.") else ""
+    " --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+    " --xla_llvm_disable_expensive_passes=true"
+    if jax.__version__.startswith("0.10.")
+    else ""
 )
+# Tracing makes millions of objects, and a source location for each operation.
+gc.set_threshold(50_000, 20, 100)
+os.environ["JAX_TRACEBACK_IN_LOCATIONS_LIMIT"] = "0"
+jax.config.update("jax_traceback_in_locations_limit", 0)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
 hypothesis.settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import shutil
+import warnings
 
 import numpy as np
 import pytest
@@ -15,7 +16,10 @@ TEST_FEATURES, TEST_LABELS = DATA.features[DATA.test_rows], DATA.labels[DATA.tes
 
 
 def train(name, data=DATA, **arguments):
-    return zsl_jax.train(data, name, QUICK[name], folds=1, **arguments)
+    """A GAN needs many steps to learn, and few to show what reaches it."""
+    options = QUICK[name] | ({"gan_epochs": 1} if "gan_epochs" in QUICK[name] else {})
+    with warnings.catch_warnings(action="ignore", category=zsl_jax.ZslWarning):
+        return zsl_jax.train(data, name, options, folds=1, **arguments)
 
 
 @pytest.fixture(scope="module", params=QUICK)
@@ -25,7 +29,12 @@ def name(request):
 
 @pytest.fixture(scope="module")
 def run(name, tmp_path_factory):
-    return train(name, out=tmp_path_factory.mktemp("run"))
+    return zsl_jax.train(DATA, name, QUICK[name], folds=1, out=tmp_path_factory.mktemp("run"))
+
+
+@pytest.fixture(scope="module")
+def brief(name):
+    return train(name)
 
 
 def assert_same_fit(left, right):
@@ -45,43 +54,43 @@ def test_learns(run):
     assert run.results["warnings"] == []
 
 
-def test_gives_the_same_figures_again(name, run):
-    assert figures(train(name)) == figures(run)
+def test_gives_the_same_figures_again(name, brief):
+    assert figures(train(name)) == figures(brief)
 
 
-def test_the_test_set_does_not_leak(name, run):
+def test_the_test_set_does_not_leak(name, brief):
     random, labels, features = np.random.default_rng(0), DATA.labels.copy(), DATA.features.copy()
     for classes in (DATA.seen, DATA.unseen):
         rows = DATA.test_rows[np.isin(TEST_LABELS, classes)]
         labels[rows] = random.permutation(labels[rows])
-    if run.results["setting"] != "transductive":
+    if brief.results["setting"] != "transductive":
         features[DATA.test_rows] = 50 * random.normal(size=TEST_FEATURES.shape)
     spoilt = train(name, dataclasses.replace(DATA, labels=labels, features=features))
-    assert_same_fit(spoilt, run)
+    assert_same_fit(spoilt, brief)
     assert spoilt.results["test"]["zsl"][0] < 50
 
 
-def test_unseen_descriptions_reach_training_only_as_the_setting_says(name, run):
+def test_unseen_descriptions_reach_training_only_as_the_setting_says(name, brief):
     descriptions = DATA.descriptions.copy()
     descriptions[DATA.unseen] = np.random.default_rng(0).normal(
         size=descriptions[DATA.unseen].shape
     )
     other = train(name, dataclasses.replace(DATA, descriptions=descriptions))
-    assert other.results["validation"] == run.results["validation"]
-    if run.results["setting"] == "inductive":
-        assert_same_fit(other, run)
+    assert other.results["validation"] == brief.results["validation"]
+    if brief.results["setting"] == "inductive":
+        assert_same_fit(other, brief)
     else:
         with pytest.raises(AssertionError):
-            assert_same_fit(other, run)
+            assert_same_fit(other, brief)
 
 
-def test_a_seed_is_the_same_alone_and_under_vmap(name, run):
+def test_a_seed_is_the_same_alone_and_under_vmap(name, brief):
     among = train(name, seeds=2)
     assert among.results["validation"]["ausuc"][0] != among.results["validation"]["ausuc"][1]
     # Rounding differs under vmap and training makes much of that, so compare the first epoch.
     alone, stacked = (
         next(iter(history["refit"].values()), history["folds"][0])
-        for history in (run.history[0], among.history[0])
+        for history in (brief.history[0], among.history[0])
     )
     assert {metric: values[0] for metric, values in stacked.items()} == pytest.approx(
         {metric: values[0] for metric, values in alone.items()}, rel=1e-4

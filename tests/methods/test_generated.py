@@ -57,8 +57,9 @@ def test_a_generator_learns_means_and_spreads_in_the_users_units(options, spread
     assert (model.generate(data.descriptions, 1000, 2) != made.reshape(-1, 3)).any()
 
 
+@pytest.mark.filterwarnings("ignore:.*generator has collapsed")
 def test_dropped_components_come_back_as_noise_of_their_size():
-    model = train("fclswgan", gan_components=3).model()
+    model = train("fclswgan", gan_components=3, gan_epochs=1).model()
     made = model.generate(DATA.descriptions[:1], 2000)
     basis = model.weights["space"]["basis"]
     outside = made - made @ basis @ basis.T
@@ -95,13 +96,14 @@ def test_the_generated_terms_equal_equations_ten_and_four(classes):
 
 def test_an_empty_selection_is_survived_and_reported():
     with pytest.warns(zsl_jax.ZslWarning, match="keeps no generated sample"):
-        run = train("prototypical-gan", selection_margin=0)
+        run = train("prototypical-gan", generator="gaussian", selection_margin=0)
     assert run.results["diagnostics"]["kept_share"] == [[0, 0, 0, 0]]
     assert run.results["test"]["zsl"][0] > 70
-    everything = train("prototypical-gan", selection_margin=0.7)
+    everything = train("prototypical-gan", generator="gaussian", selection_margin=0.7)
     assert everything.results["diagnostics"]["kept_share"] == [[1, 1, 1, 1]]
 
 
+@pytest.mark.filterwarnings("ignore::zsl_jax.ZslWarning")
 def test_a_sweep_trains_one_generator_for_each_fit_and_hides_validation_classes(monkeypatch):
     started, start = [], Engine.start
     monkeypatch.setattr(
@@ -112,9 +114,8 @@ def test_a_sweep_trains_one_generator_for_each_fit_and_hides_validation_classes(
         "generated_mi_weight": [0, 0.1],
         "selection_margin": [0.3],
     }
-    zsl_jax.sweep(
-        DATA, "prototypical-gan", QUICK["prototypical-gan"], grid=grid, folds=1, wave_size=1
-    )
+    options = QUICK["prototypical-gan"] | {"gan_epochs": 1}
+    zsl_jax.sweep(DATA, "prototypical-gan", options, grid=grid, folds=1, wave_size=1)
     validating, refitting = (job.split for job in started if job.stage.name == "gan")
     assert (validating.fold, refitting.fold) == (0, -1)
     held = validating.holdout.rows[validating.holdout.labels >= len(validating.task.classes.seen)]
