@@ -83,6 +83,7 @@ def test_one_sample_in_each_class_trains_and_says_what_it_fell_back_on():
     [{"pseudo_labels": "kmeans", "warmup_epochs": 0, "epochs": 8}, {"pool": "mixed"}],
     ids=str,
 )
+@pytest.mark.slow
 def test_transductive_variants_learn_and_name_their_pool(options):
     run = train(TRANSDUCTIVE, **options)
     assert run.results["test"]["zsl"][0] > 70
@@ -92,6 +93,7 @@ def test_transductive_variants_learn_and_name_their_pool(options):
     assert classifier[:, 19:].any()
 
 
+@pytest.mark.slow
 def test_a_sample_is_described_like_its_class():
     described = train(TRANSDUCTIVE).model().describe(DATA.features[DATA.test_rows])
     truth = DATA.descriptions[DATA.labels[DATA.test_rows]]

@@ -84,6 +84,7 @@ def test_unseen_descriptions_reach_training_only_as_the_setting_says(name, brief
             assert_same_fit(other, brief)
 
 
+@pytest.mark.slow
 def test_a_seed_is_the_same_alone_and_under_vmap(name, brief):
     among = train(name, seeds=2)
     assert among.results["validation"]["ausuc"][0] != among.results["validation"]["ausuc"][1]
