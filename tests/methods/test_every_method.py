@@ -33,8 +33,8 @@ def run(name, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def brief(name):
-    return train(name)
+def brief(name, run):
+    return train(name) if "gan_epochs" in QUICK[name] else run
 
 
 def assert_same_fit(left, right):
