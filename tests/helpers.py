@@ -90,9 +90,9 @@ def figures(run):
 
 
 def finite_difference(function, point, step=1e-6):
-    point, slopes = np.array(point, float), np.zeros(np.shape(point))
+    point, grads = np.array(point, float), np.zeros(np.shape(point))
     for index in np.ndindex(point.shape):
         nudge = np.zeros(point.shape)
         nudge[index] = step
-        slopes[index] = (function(point + nudge) - function(point - nudge)) / (2 * step)
-    return slopes
+        grads[index] = (function(point + nudge) - function(point - nudge)) / (2 * step)
+    return grads

@@ -25,6 +25,10 @@ Progress = Callable[[str, int, int], None]
 """Called between compiled chunks with a label, the work done and the work in all."""
 
 
+def no_progress(label: str, done: int, total: int) -> None:
+    """The `Progress` of a caller who wants none."""
+
+
 class Classes(NamedTuple):
     """Class descriptions. A method numbers the seen classes first, and then the unseen ones."""
 

@@ -1,7 +1,11 @@
 """What the library raises and warns with when the cause lies with the user's input."""
 
+import contextvars
 import difflib
+import warnings
 from collections.abc import Iterable
+
+ON_COMMAND_LINE = contextvars.ContextVar("on_command_line", default=False)
 
 
 class ZslError(ValueError):
@@ -14,6 +18,15 @@ class DivergedError(ZslError):
 
 class ZslWarning(UserWarning):
     """The work goes on, but the user should know this before trusting the result."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, ZslWarning, stacklevel=3)
+
+
+def argument(flag: str) -> str:
+    """An argument as the caller knows it: `--top K` on the command line is `top` in Python."""
+    return flag if ON_COMMAND_LINE.get() else f"`{flag.split()[0][2:].replace('-', '_')}`"
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from zsl_jax.errors import ZslError
+from zsl_jax.errors import ZslError, argument
 
 PathLike = str | os.PathLike[str]
 _REMEDY = "Make room, or choose another place."
@@ -22,7 +22,9 @@ def check_output(
         if out.suffix != suffix or out.is_dir():
             raise ZslError(f"{out}: the output must be a file whose name ends in {suffix}.")
         if out.exists() and not overwrite:
-            raise ZslError(f"{out}: already exists. Choose another name, or pass --overwrite.")
+            raise ZslError(
+                f"{out}: already exists. Choose another name, or pass {argument('--overwrite')}."
+            )
 
 
 @contextlib.contextmanager

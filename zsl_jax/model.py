@@ -18,8 +18,8 @@ from zsl_jax.contracts import Classes, Method, Weights, as_host
 from zsl_jax.core.calibration import Calibration, calibrate, standard_scores
 from zsl_jax.core.information import probability_vector, regularised_entropy
 from zsl_jax.data.columns import column_names, match_columns
-from zsl_jax.data.names import fold, match_classes, split_list, tidy
-from zsl_jax.errors import ZslError
+from zsl_jax.data.names import match_classes, name_key, split_list, tidy
+from zsl_jax.errors import ZslError, argument
 
 _SCORES_IN_A_BATCH = 2**22
 
@@ -77,7 +77,7 @@ class Model:
     ) -> Prediction:
         """The `top` classes among all, or among `only`: "seen", "unseen" or a list of names."""
         if top < 1:
-            raise ZslError(f"--top is {top}, but must be at least 1.")
+            raise ZslError(f"{argument('--top')} is {top}, but must be at least 1.")
         allowed = self._allowed(only)
         places, probability, uncertainty = self._in_batches(
             lambda batch: _rank(self._logits(batch), allowed, min(top, len(allowed))), features
@@ -180,12 +180,12 @@ class Model:
     def _allowed(self, only: str | Sequence[str] | None) -> Int[np.ndarray, " allowed"]:
         if only is None:
             return np.arange(len(self.class_names))
-        if isinstance(only, str) and fold(only) in ("seen", "unseen"):
-            return np.flatnonzero(self.seen == (fold(only) == "seen"))
+        if isinstance(only, str) and name_key(only) in ("seen", "unseen"):
+            return np.flatnonzero(self.seen == (name_key(only) == "seen"))
         names = split_list(only, self.class_names)
         if not names:
-            raise ZslError("--only names no class. Give some, or leave it out.")
-        return np.unique(match_classes(names, self.class_names, "--only"))
+            raise ZslError(f"{argument('--only')} names no class. Give some, or leave it out.")
+        return np.unique(match_classes(names, self.class_names, argument("--only")))
 
 
 @jax.jit

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from zsl_jax.data.cells import write_rows
+from zsl_jax.data.tables.cells import write_rows
 
 _ATTRIBUTES, _BLOCK = 64, 50_000
 # A method, then samples, classes and features.

@@ -16,9 +16,9 @@ from torch.nn import functional
 from zsl_jax.contracts import Task, Weights
 from zsl_jax.core import same_class_partners
 from zsl_jax.methods.class_encoder import ClassEncoder
-from zsl_jax.methods.preprocessing import centred_descriptions, centred_features, standard_features
 from zsl_jax.methods.prototypical import Prototypical
 from zsl_jax.nets.layers import dropout
+from zsl_jax.training.preprocessing import centred_descriptions, centred_features, standard_features
 
 DEVICE = "cuda" if jax.default_backend() == "gpu" else "cpu"
 Params = dict[str, Tensor]
@@ -55,7 +55,7 @@ class PrototypicalPeer:
         self.descriptions = tensor(centred_descriptions(fixed, task.classes.all))
         self.scale = tensor(np.where(task.classes.is_seen, method.seen_scale, method.unseen_scale))
         self.scale = self.scale.float()
-        self.kinship = self._kinship(self.descriptions).exp()
+        self.semantic_targets = self._semantic_scores(self.descriptions).exp()
 
     def draw(self, batch: Tensor) -> Tensor:
         """Dropout's factors, from 8 random bits a unit as ours are."""
@@ -79,7 +79,9 @@ class PrototypicalPeer:
         marginal = _entropy(unseen.exp().mean(0).clamp_min(1e-18).log())
         mi = method.entropy_weight * excess - method.marginal_weight * marginal
         constraint = (_entropy(seen) + method.constraint_margin - unseen_entropy).relu().mean()
-        crossed = -(self.kinship * self._kinship(prototypes)).sum(1) / math.log2(self.seen)
+        crossed = -(self.semantic_targets * self._semantic_scores(prototypes)).sum(1) / math.log2(
+            self.seen
+        )
         return (
             -seen.gather(1, self.labels[batch][:, None]).mean()
             + method.mi_weight * mi
@@ -87,7 +89,7 @@ class PrototypicalPeer:
             + method.semantic_weight * (crossed - method.semantic_margin).relu().mean()
         )
 
-    def _kinship(self, classes: Tensor) -> Tensor:
+    def _semantic_scores(self, classes: Tensor) -> Tensor:
         unit = functional.normalize(classes)
         cosines = unit[self.seen :] @ unit[: self.seen].T
         return (cosines / self.method.semantic_temperature).log_softmax(1)

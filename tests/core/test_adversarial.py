@@ -12,8 +12,8 @@ SHARES, WEIGHTS = RANDOM.random(5), RANDOM.normal(size=(3, 7))
 
 def oracle(weights):
     points = SHARES[:, None] * REAL + (1 - SHARES[:, None]) * MADE
-    slopes = [finite_difference(lambda x: np.tanh(x @ weights).sum(), p, 1e-4) for p in points]
-    return (np.linalg.norm(slopes, axis=1) - 1) ** 2
+    grads = [finite_difference(lambda x: np.tanh(x @ weights).sum(), p, 1e-4) for p in points]
+    return (np.linalg.norm(grads, axis=1) - 1) ** 2
 
 
 def penalty(weights):
@@ -27,9 +27,9 @@ def test_the_penalty_and_its_gradient_match_finite_differences():
 
 
 def test_a_flat_critic_has_penalty_one_and_a_finite_gradient():
-    value, slopes = jax.value_and_grad(lambda w: penalty(w).mean())(jnp.zeros((3, 7)))
+    value, grads = jax.value_and_grad(lambda w: penalty(w).mean())(jnp.zeros((3, 7)))
     assert value == 1
-    assert np.isfinite(slopes).all()
+    assert np.isfinite(grads).all()
 
 
 def test_the_critic_gains_by_scoring_real_samples_higher():

@@ -69,9 +69,9 @@ each_case = pytest.mark.parametrize(("ours", "oracle"), CASES.values(), ids=CASE
 def test_value_and_gradient_match_the_oracle(ours, oracle):
     scores = jnp.asarray(SCORES)
     np.testing.assert_allclose(ours(scores), oracle(SCORES), atol=1e-5)
-    slopes = finite_difference(lambda s: np.sum(oracle(s) ** 2), SCORES)
-    assert np.abs(slopes).max() > 1e-3
-    np.testing.assert_allclose(jax.grad(lambda s: jnp.sum(ours(s) ** 2))(scores), slopes, atol=1e-4)
+    grads = finite_difference(lambda s: np.sum(oracle(s) ** 2), SCORES)
+    assert np.abs(grads).max() > 1e-3
+    np.testing.assert_allclose(jax.grad(lambda s: jnp.sum(ours(s) ** 2))(scores), grads, atol=1e-4)
 
 
 @each_case
@@ -81,9 +81,9 @@ def test_value_and_gradient_match_the_oracle(ours, oracle):
     ids=["huge", "extreme", "one-hot", "one class"],
 )
 def test_stays_finite(ours, oracle, scores):
-    value, slopes = jax.value_and_grad(lambda s: ours(s).mean())(jnp.asarray(scores))
+    value, grads = jax.value_and_grad(lambda s: ours(s).mean())(jnp.asarray(scores))
     assert np.isfinite(value)
-    assert np.isfinite(slopes).all()
+    assert np.isfinite(grads).all()
 
 
 def test_entropy_at_its_ends():
@@ -125,8 +125,8 @@ def test_the_order_of_the_classes_does_not_matter(scores, order):
     ],
 )
 def test_a_step_down_each_loss_moves_its_quantity_as_the_paper_means(loss, rises):
-    slopes = jax.grad(lambda s: CASES[loss][0](s).sum())(jnp.asarray(SCORES))
-    assert rises(SCORES - 0.1 * np.asarray(slopes)) > rises(SCORES) + 1e-5
+    grads = jax.grad(lambda s: CASES[loss][0](s).sum())(jnp.asarray(SCORES))
+    assert rises(SCORES - 0.1 * np.asarray(grads)) > rises(SCORES) + 1e-5
 
 
 def test_shards_joined_by_axis_name_give_the_whole_batch():

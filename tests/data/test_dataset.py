@@ -51,7 +51,7 @@ def test_unseen_never_moves_a_test_sample_into_training(npz):
     ("changes", "message"),
     [
         ({"labels": None}, "has no 'labels'"),
-        ({"descriptions": None}, "no 'descriptions'.*--classes"),
+        ({"descriptions": None}, "no 'descriptions'.*`classes`"),
         ({"features": np.full((35, 3), np.nan)}, "NaN in row 0, column 0"),
         ({"features": np.full((35, 3), 1e300)}, "infinite in float32"),
         ({"features": np.ones((35, 3), complex)}, "real numbers"),

@@ -8,8 +8,8 @@ import openpyxl
 import pytest
 
 from zsl_jax.data import load, read_classes
-from zsl_jax.data.cells import write_rows
-from zsl_jax.data.class_table import read_class_table
+from zsl_jax.data.tables.cells import write_rows
+from zsl_jax.data.tables.class_table import read_class_table
 from zsl_jax.errors import ZslError, ZslWarning
 
 pytestmark = pytest.mark.filterwarnings("error::zsl_jax.errors.ZslWarning")
@@ -107,7 +107,7 @@ def test_workbooks(tables):
         ("classes", "gull", "Grey Wolf", "row 7, column 'class'.*twice, here and in row 2"),
         ("classes", "gull", "", "row 7, column 'class': the class name is empty"),
         ("classes", "gull,", "gull,1,1,no,grey\nTotal,", "row 8.*summary"),
-        ("classes", "class,", "species,", "no column 'class'.*'species'.*--class-column"),
+        ("classes", "class,", "species,", "no column 'class'.*'species'.*`class_column`"),
         ("classes", "length", "Mass", "'Mass' is given twice"),
         ("classes", "length", "", "column 3: the column has no header"),
     ],

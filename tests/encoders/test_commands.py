@@ -39,7 +39,7 @@ def test_only_overwrite_replaces_a_file(tmp_path, photos, weights, word_counter,
         "text": (texts, word_counter, tmp_path / "old.csv"),
     }[command]
     out.write_bytes(b"kept")
-    with pytest.raises(ZslError, match="--overwrite"):
+    with pytest.raises(ZslError, match="overwrite"):
         run(command, source, "--out", out, "--model", model)
     assert out.read_bytes() == b"kept"
     run(command, source, "--out", out, "--model", model, "--overwrite")

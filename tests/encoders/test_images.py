@@ -83,7 +83,7 @@ def test_unlabelled_images_come_once_wherever_they_lie(photos, weights, pool):
 
 def test_a_flat_folder_has_to_be_declared_unlabelled(photos, weights):
     flat = photos / "grey wolf"
-    with pytest.raises(ZslError, match="--unlabelled"):
+    with pytest.raises(ZslError, match="`unlabelled`"):
         embed_images(flat, model=weights)
     assert embed_images(flat, unlabelled=flat, model=weights).labels == ("", "")
 
@@ -105,7 +105,7 @@ def test_holds_images(tmp_path, photos):
 
 @pytest.mark.parametrize(
     ("out", "message"),
-    [("old.npz", "--overwrite"), ("old.npz/a.npz", "Cannot write"), ("a.csv", "ends in .npz")],
+    [("old.npz", "`overwrite`"), ("old.npz/a.npz", "Cannot write"), ("a.csv", "ends in .npz")],
 )
 def test_a_bad_output_fails_before_the_model_is_sought(tmp_path, photos, out, message):
     (tmp_path / "old.npz").write_text("kept")

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from zsl_jax.data.class_table import read_class_table
+from zsl_jax.data.tables.class_table import read_class_table
 from zsl_jax.encoders import embed_text
 from zsl_jax.errors import ZslError, ZslWarning
 
@@ -70,7 +70,7 @@ def test_the_text_is_found(table, word_counter, text, columns):
         ("class,grams\na,12.5\n", "is no text"),
         ("class,text\na,dog\na,horse\n", "given twice"),
         ("class,text\na,grey, striped\n", "row 2 has 3 cells"),
-        ("class,en,de\na,dog,Hund\n", "--text-column"),
+        ("class,en,de\na,dog,Hund\n", "`text_column`"),
     ],
 )
 def test_a_doubtful_table_is_refused(table, word_counter, text, message):

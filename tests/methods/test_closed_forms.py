@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 
 import zsl_jax
 from tests.helpers import small_data
-from zsl_jax.methods import moments
+from zsl_jax.stages import moments
 
 DATA = small_data()
 X, Y = DATA.features[DATA.train_rows].astype(float), DATA.labels[DATA.train_rows]
@@ -118,5 +118,5 @@ def test_rows_with_no_class_are_a_mixed_pool():
     run = zsl_jax.train(data, "gaussian-transductive", {"shrinkage": 0.5}, folds=1)
     assert (run.results["pool"], run.results["test"]) == ("mixed", None)
     assert "optimistic" in str(run)
-    with pytest.raises(zsl_jax.ZslError, match="use --set pool=mixed"):
+    with pytest.raises(zsl_jax.ZslError, match="set the option pool=mixed"):
         zsl_jax.train(data, "gaussian-transductive", {"pool": "unseen"})

@@ -25,6 +25,6 @@ def test_a_full_disk_keeps_a_runs_old_file_and_points_to_resume(tmp_path, monkey
 
     write_json(tmp_path / "a.json", 1)
     monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(ZslError, match=r"(?s)a\.json: No space left.*--resume"):
+    with pytest.raises(ZslError, match=r"(?s)a\.json: No space left.*resumed"):
         write_json(tmp_path / "a.json", 2)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["1\n"]

@@ -10,13 +10,13 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from zsl_jax.contracts import Method, Progress
+from zsl_jax.contracts import Method, Progress, no_progress
 from zsl_jax.engine.compilation import measuring_compilation
 from zsl_jax.engine.devices import describe_devices
 from zsl_jax.engine.engine import Engine
 from zsl_jax.engine.hosts import LeaderStore, on_leader
 from zsl_jax.engine.memory_store import MemoryStore
-from zsl_jax.errors import ZslError
+from zsl_jax.errors import ZslError, argument
 from zsl_jax.options import option_values
 from zsl_jax.protocol.experiment import run_experiment
 from zsl_jax.protocol.plan import Plan, require_within
@@ -39,7 +39,9 @@ class Execution:
 
     def __post_init__(self) -> None:
         if self.resume and self.out is None:
-            raise ZslError("--resume needs the --out of the run to go on with.")
+            raise ZslError(
+                f"{argument('--resume')} needs the {argument('--out')} of the run to go on with."
+            )
         if self.wave_size is not None:
             require_within("--wave-size", self.wave_size, 1, 1_000_000)
 
@@ -57,7 +59,7 @@ def execute(
         engine = Engine(
             plan.splitter.data.features,
             LeaderStore(FolderStore(folder / WORK)) if folder else MemoryStore(),
-            execution.progress or (lambda label, done, total: None),
+            execution.progress or no_progress,
             wave_size=execution.wave_size,
             checkpoint_seconds=execution.checkpoint_seconds if folder else None,
         )

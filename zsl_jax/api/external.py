@@ -13,7 +13,7 @@ from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
 from zsl_jax.api.execution import in_folder, plan_request
-from zsl_jax.api.training import Source, plan_for
+from zsl_jax.api.training import DataLike, plan_for
 from zsl_jax.contracts import SETTINGS, History
 from zsl_jax.core.calibration import score_spread, standard_scores
 from zsl_jax.data import Dataset
@@ -45,7 +45,7 @@ class Folds:
 
     def __init__(
         self,
-        data: Source = None,
+        data: DataLike = None,
         *,
         seeds: int = 1,
         first_seed: int = 0,

@@ -10,16 +10,16 @@ import numpy as np
 from jaxtyping import Float
 
 from zsl_jax.api.saved import load_model
-from zsl_jax.contracts import Progress
+from zsl_jax.contracts import Progress, no_progress
 from zsl_jax.data import read_classes
-from zsl_jax.data.cells import write_csv, write_rows
 from zsl_jax.data.classes import new_classes
-from zsl_jax.data.faults import warn
-from zsl_jax.data.stream import Batch, holds_features, open_features
+from zsl_jax.data.formats.contents import Request
+from zsl_jax.data.formats.dispatch import holds_features, open_features
+from zsl_jax.data.formats.stream import Batch
+from zsl_jax.data.tables.cells import write_csv, write_rows
 from zsl_jax.encoders import stream_images
 from zsl_jax.encoders.folders import holds_images
-from zsl_jax.encoders.sources import no_progress
-from zsl_jax.errors import ZslError
+from zsl_jax.errors import ZslError, argument, warn
 from zsl_jax.files import PathLike, check_output, replacing
 from zsl_jax.model import Model, Prediction
 from zsl_jax.runs.run import Run
@@ -57,7 +57,10 @@ def predict(
     if classes:
         model = _with_classes(model, Path(classes), class_column, ignore_columns, fill_blanks)
     elif ignore_columns or fill_blanks:
-        warn("--ignore-columns and --fill-blanks do nothing without --classes.")
+        warn(
+            f"{argument('--ignore-columns')} and {argument('--fill-blanks')} do nothing without "
+            f"{argument('--classes')}."
+        )
     model.predict(np.empty((0, model.feature_count)), top=top, only=only)  # refuses before the work
     batches = _batches(model, source, weights, class_column, progress or no_progress)
     rows = itertools.chain.from_iterable(
@@ -106,7 +109,7 @@ def _batches(
     # A data folder may keep its photographs beside its features, so features are asked for first.
     if holds_features(source):
         if weights:
-            warn(f"--weights does nothing here: {source} holds features, not images.")
+            warn(f"{argument('--weights')} does nothing here: {source} holds features, not images.")
         return _feature_batches(model, source, class_column, progress)
     path = Path(source).expanduser()
     if not holds_images(path):
@@ -121,12 +124,9 @@ def _batches(
 def _feature_batches(
     model: Model, source: PathLike, class_column: str | None, progress: Progress
 ) -> Iterator[Batch]:
-    stream = open_features(
-        source,
-        width=model.feature_count,
-        names=model.feature_names,
-        class_column=class_column or (model.encoding or {}).get("class_column"),
-    )
+    column = class_column or (model.encoding or {}).get("class_column")
+    request = Request(class_column=column, width=model.feature_count, names=model.feature_names)
+    stream = open_features(source, request)
     model.require_encoder(stream.encoder, stream.name)
     model.require_width(stream.width, stream.name)
     done = 0

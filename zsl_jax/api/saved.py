@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 from jaxtyping import Int, Num
 
-from zsl_jax.api.training import Source, as_dataset
+from zsl_jax.api.training import DataLike, as_dataset
 from zsl_jax.data import UNLABELLED, Dataset
 from zsl_jax.data.columns import match_columns
-from zsl_jax.data.faults import warn
 from zsl_jax.data.names import match_classes
-from zsl_jax.errors import ZslError
+from zsl_jax.errors import ZslError, argument, warn
 from zsl_jax.model import Model
 from zsl_jax.protocol.scoring import score_model
 from zsl_jax.runs.files import strict_json
@@ -30,7 +29,7 @@ def load_model(folder: str | os.PathLike[str], seed: int | None = None) -> Model
     return load_run(folder).model(seed)
 
 
-def evaluate(run: Run | str | os.PathLike[str], data: Source) -> dict[str, list[Any]]:
+def evaluate(run: Run | str | os.PathLike[str], data: DataLike) -> dict[str, list[Any]]:
     """Every seed's figures on the data's test samples, or on all its labelled ones if it has none.
 
     Nothing is fitted. Classes are matched to the run's by name, and keep the run's descriptions.
@@ -57,7 +56,8 @@ def _warn_of_training_samples(run: Run, data: Dataset) -> None:
     if is_same and not len(data.test_rows):
         warn(
             f"{data.name} seems to be the training data, and has no test split, so these figures "
-            "include the samples that were trained on. If training had --unseen, give it again."
+            f"include the samples that were trained on. If training had {argument('--unseen')}, "
+            "give it again."
         )
 
 

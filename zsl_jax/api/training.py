@@ -10,7 +10,7 @@ from zsl_jax.api.execution import Execution, execute
 from zsl_jax.contracts import Method, Progress
 from zsl_jax.data import Dataset, load
 from zsl_jax.data.names import match_classes
-from zsl_jax.errors import ZslError
+from zsl_jax.errors import ZslError, argument
 from zsl_jax.methods.registry import make_method
 from zsl_jax.options import option_name
 from zsl_jax.protocol.configurations import grid_configurations, search_configurations, with_pool
@@ -18,13 +18,13 @@ from zsl_jax.protocol.plan import Plan, make_plan
 from zsl_jax.protocol.splits import MIN_CLASSES_TO_VALIDATE, Splitter
 from zsl_jax.runs.run import Run
 
-Source = Dataset | str | os.PathLike[str] | None
+DataLike = Dataset | str | os.PathLike[str] | None
 MethodLike = str | Method | type[Method]
 CHECKPOINT_SECONDS = 30.0
 
 
 def train(
-    data: Source = None,
+    data: DataLike = None,
     method: MethodLike = "prototypical",
     options: Mapping[str, Any] | None = None,
     *,
@@ -56,7 +56,7 @@ def train(
 
 
 def sweep(
-    data: Source = None,
+    data: DataLike = None,
     method: MethodLike = "prototypical",
     options: Mapping[str, Any] | None = None,
     *,
@@ -101,12 +101,12 @@ def sweep(
     )
 
 
-def as_dataset(data: Source) -> Dataset:
+def as_dataset(data: DataLike) -> Dataset:
     return data if isinstance(data, Dataset) else load(data)
 
 
 def plan_for(
-    source: Source,
+    source: DataLike,
     seeds: int,
     first_seed: int,
     folds: int | None,
@@ -117,7 +117,10 @@ def plan_for(
 ) -> Plan:
     data = as_dataset(source)
     data.require_trainable()
-    lists = [np.unique(match_classes(n, data.class_names, "val_classes")) for n in val_classes]
+    lists = [
+        np.unique(match_classes(n, data.class_names, argument("--val-classes")))
+        for n in val_classes
+    ]
     return make_plan(
         Splitter(data, label_fraction, lists),
         seeds=seeds,
@@ -134,7 +137,10 @@ def _configurations(
     if search is not None and not grid:
         return search_configurations(base, search, fixed)
     if search is not None or not grid:
-        raise ZslError("A sweep needs either --grid KEY=V1,V2,... or --search N, and not both.")
+        raise ZslError(
+            f"A sweep needs either {argument('--grid KEY=V1,V2,...')} or {argument('--search N')}, "
+            "and not both."
+        )
     if both := set(map(option_name, grid)) & set(map(option_name, fixed)):
         raise ZslError(f"{min(both)} is both set and in the grid. Give it in one place.")
     return grid_configurations(base, grid)

@@ -12,7 +12,7 @@ import typer
 import zsl_jax
 from zsl_jax.cli import data, embed, evaluate, methods, predict, report, training
 from zsl_jax.cli.console import stderr
-from zsl_jax.errors import ZslError, ZslWarning
+from zsl_jax.errors import ON_COMMAND_LINE, ZslError, ZslWarning
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(training.train)
@@ -39,6 +39,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # Orbax logs every save, and a traceback for each failure that we report in a line.
     logging.getLogger("absl").setLevel(logging.CRITICAL)
     sys.unraisablehook = _ignore_late_callbacks
+    spelling = ON_COMMAND_LINE.set(True)
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         warnings.simplefilter("default", ZslWarning)
@@ -47,6 +48,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         except ZslError as error:
             stderr.print(f"Error: {error}")
             sys.exit(2)
+        finally:
+            ON_COMMAND_LINE.reset(spelling)
 
 
 def _spread_lists(arguments: Sequence[str]) -> list[str]:

@@ -25,8 +25,8 @@ def gradient_penalty(
 ) -> Float[Array, " samples"]:
     """(‖∇ critic‖ − 1)² at share · real + (1 − share) · generated.
 
-    The critic must score each sample on its own, so that one backward pass gives all the slopes.
+    The critic must score each sample on its own, so that one backward pass gives all the grads.
     """
     between = generated + shares[:, None] * (real - generated)
-    slopes = jax.grad(lambda points: critic(points).sum())(between)
-    return (safe_sqrt(jnp.sum(slopes**2, axis=1)) - 1) ** 2
+    grads = jax.grad(lambda points: critic(points).sum())(between)
+    return (safe_sqrt(jnp.sum(grads**2, axis=1)) - 1) ** 2

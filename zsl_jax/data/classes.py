@@ -8,21 +8,21 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float32, Int
 
-from zsl_jax.data.benchmark import read_mat_classes
-from zsl_jax.data.cells import cell_text, open_text
-from zsl_jax.data.class_table import read_class_table
-from zsl_jax.data.encoding import Encoding, encode, plain_encoding
-from zsl_jax.data.faults import reading, warn
+from zsl_jax.data.faults import reading
+from zsl_jax.data.formats.benchmark import read_mat_classes
 from zsl_jax.data.names import (
-    fold,
     match_classes,
     name_finder,
+    name_key,
     only_place,
     some_of,
     split_list,
     tidy,
 )
-from zsl_jax.errors import ZslError
+from zsl_jax.data.tables.cells import cell_text, open_text
+from zsl_jax.data.tables.class_table import read_class_table
+from zsl_jax.data.tables.trait_coding import TraitCoding, encode, plain_coding
+from zsl_jax.errors import ZslError, warn
 
 Described = tuple[tuple[str, ...], Float32[np.ndarray, "classes attributes"]]
 
@@ -31,7 +31,7 @@ _NUMBERING = re.compile(r"^\d+ ")
 
 def read_classes(
     path: str | Path,
-    encoding: Encoding | None,
+    encoding: TraitCoding | None,
     *,
     class_column: str | None = None,
     ignore_columns: str | Iterable[str] | None = None,
@@ -49,7 +49,7 @@ def read_classes(
     class_column = class_column or (encoding["class_column"] if encoding else None)
     table = read_class_table(path, class_column, ignore_columns, known_names)
     table = dataclasses.replace(table, fill_blanks=fill_blanks)
-    return table.names, encode(table, encoding or plain_encoding(table))
+    return table.names, encode(table, encoding or plain_coding(table))
 
 
 def new_classes(path: Path, given: Described, known: Described) -> Described:
@@ -101,7 +101,7 @@ def read_class_list(path: str | Path, class_names: Sequence[str]) -> Int[np.ndar
     for number, line in lines:
         spellings = (line, cell_text(line.rstrip(",;").strip('"')), _NUMBERING.sub("", line))
         name = next(filter(find, spellings), None)
-        if name is None and (line.startswith("#") or (not ids and fold(line) == "class")):
+        if name is None and (line.startswith("#") or (not ids and name_key(line) == "class")):
             continue
         names = [name] if name else split_list(line, class_names)
         ids += match_classes(names, class_names, f"{path}, line {number}").tolist()

@@ -3,9 +3,8 @@
 import collections
 from collections.abc import Sequence
 
-from zsl_jax.data.faults import warn
 from zsl_jax.data.names import name_finder, some_of, tidy
-from zsl_jax.errors import ZslError, did_you_mean
+from zsl_jax.errors import ZslError, did_you_mean, warn
 
 Names = tuple[str, ...] | None
 

@@ -13,10 +13,10 @@ from jaxtyping import Float32, Int, Num
 from numpy.typing import ArrayLike
 
 from zsl_jax.data.arrays import as_float32, as_indices, as_matrix, batches, check_length
-from zsl_jax.data.class_table import ClassTable
 from zsl_jax.data.columns import check_feature_names, column_names
 from zsl_jax.data.labels import UNLABELLED, as_names, label_ids, split_codes, split_rows
-from zsl_jax.errors import ZslError
+from zsl_jax.data.tables.class_table import ClassTable
+from zsl_jax.errors import ZslError, argument
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -113,12 +113,12 @@ class Dataset:
         if not self.train_rows.size:
             raise ZslError(
                 f"{self.name} has no training samples. Give some samples a class and the split "
-                "'train', and leave their classes out of --unseen."
+                f"'train', and leave their classes out of {argument('--unseen')}."
             )
         if not self.unseen.size:
             raise ZslError(
                 f"{self.name} has no unseen class: every described class has training samples. "
-                "Describe a class that has none, or hold some out with --unseen A,B."
+                f"Describe a class that has none, or hold some out with {argument('--unseen A,B')}."
             )
 
     @functools.cached_property

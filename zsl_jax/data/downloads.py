@@ -11,9 +11,9 @@ from pathlib import Path
 
 import platformdirs
 
-from zsl_jax.data.benchmark import FEATURES_FILE, SPLITS_FILE
+from zsl_jax.data.formats.benchmark import FEATURES_FILE, SPLITS_FILE
 from zsl_jax.data.limits import check_declared
-from zsl_jax.errors import ZslError, did_you_mean
+from zsl_jax.errors import ZslError, argument, did_you_mean
 
 _HOST = "http://datasets.d2.mpi-inf.mpg.de/xian"
 BENCHMARKS = dict.fromkeys(["AWA1", "AWA2", "CUB", "SUN", "APY"], f"{_HOST}/xlsa17.zip")
@@ -68,7 +68,7 @@ def _fetch(url: str, progress: Progress | None) -> Path:
     except (OSError, ValueError) as error:
         raise ZslError(
             f"Can't download {url} ({error}). Check the connection and the free space, or give a "
-            "mirror of the archive with --url."
+            f"mirror of the archive with {argument('--url')}."
         ) from error
 
 
@@ -86,7 +86,7 @@ def _unpack(archive_path: Path, url: str, folder: Path) -> None:
         archive_path.unlink()  # or the next try would find it in the cache
         raise ZslError(
             f"What {url} sent is damaged, or is not a zip archive ({error}). Try again, or give "
-            "a mirror with --url."
+            f"a mirror with {argument('--url')}."
         ) from error
 
 
@@ -94,7 +94,9 @@ def _member(archive: zipfile.ZipFile, url: str, ending: str) -> zipfile.ZipInfo:
     for member in archive.infolist():
         if f"/{member.filename}".lower().endswith(f"/{ending.lower()}"):
             return member
-    raise ZslError(f"{url} has no {ending}. Give the address of an archive that has with --url.")
+    raise ZslError(
+        f"{url} has no {ending}. Give the address of an archive that has with {argument('--url')}."
+    )
 
 
 class _Bar:

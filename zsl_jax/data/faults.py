@@ -1,15 +1,10 @@
 """Messages that every reader needs."""
 
 import contextlib
-import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from zsl_jax.errors import ZslError, ZslWarning, did_you_mean
-
-
-def warn(message: str) -> None:
-    warnings.warn(message, ZslWarning, stacklevel=3)
+from zsl_jax.errors import ZslError, did_you_mean
 
 
 @contextlib.contextmanager
@@ -38,7 +33,7 @@ def blaming(place: object) -> Iterator[None]:
     try:
         yield
     except ZslError as error:
-        if str(error).startswith(str(place)):
+        if str(error).startswith(str(place)):  # it names the file already
             raise
         raise ZslError(f"{place}: {error}") from None
     except MemoryError as error:

@@ -7,8 +7,8 @@ from jaxtyping import Int
 from numpy.typing import ArrayLike
 
 from zsl_jax.data.arrays import as_indices, as_vector, check_length
-from zsl_jax.data.names import fold, match_classes, split_list, tidy
-from zsl_jax.errors import ZslError, did_you_mean
+from zsl_jax.data.names import match_classes, name_key, split_list, tidy
+from zsl_jax.errors import ZslError, argument, did_you_mean
 
 UNLABELLED = -1
 TRAIN, TEST, UNUSED, BLANK = range(4)
@@ -59,7 +59,7 @@ def label_ids(
 
 
 def split_code(word: object) -> int:
-    code = _SPLIT_CODES.get(fold(word))
+    code = _SPLIT_CODES.get(name_key(word))
     if code is None:
         hint = did_you_mean(tidy(word), SPLIT_WORDS) or (
             " Validation samples are drawn from the training samples, so mark them 'train'."
@@ -88,7 +88,7 @@ def split_rows(
             f"split is empty at position {(split == BLANK).argmax()} (counting from 0), "
             "where the sample has a class. Write 'train' or 'test'."
         )
-    held_out = match_classes(split_list(unseen, class_names), class_names, "--unseen")
+    held_out = match_classes(split_list(unseen, class_names), class_names, argument("--unseen"))
     if held_out.size and not (split == TEST).any():
         split[_fifth_of_each_class(labels, np.flatnonzero(split == TRAIN))] = TEST
     split[np.isin(labels, held_out) & (split == TRAIN)] = TEST

@@ -7,23 +7,23 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Int
 
-from zsl_jax.data.benchmark import SPLITS_FILE, holds_splits, read_benchmark, read_mat_classes
-from zsl_jax.data.class_table import ClassTable, read_class_table
 from zsl_jax.data.classes import Described
-from zsl_jax.data.contents import Contents
 from zsl_jax.data.dataset import Dataset
-from zsl_jax.data.encoding import Encoding, encode, fit_encoding, unpack_table
-from zsl_jax.data.faults import blaming, warn
-from zsl_jax.data.folder import find_table, read_folder, read_settings
-from zsl_jax.data.glyphs import draw_glyphs
+from zsl_jax.data.faults import blaming
+from zsl_jax.data.formats.benchmark import (
+    read_mat_classes,
+)
+from zsl_jax.data.formats.contents import Contents, Request
+from zsl_jax.data.formats.dispatch import GLYPHS, locate, read_contents
+from zsl_jax.data.formats.folder import read_settings
 from zsl_jax.data.labels import UNLABELLED, renumber, split_rows
-from zsl_jax.data.names import fold, name_finder, only_place, some_of
-from zsl_jax.data.npz import read_npz
-from zsl_jax.data.sources import GLYPHS, Form, form, locate, not_data
-from zsl_jax.errors import ZslError, did_you_mean
+from zsl_jax.data.names import name_finder, name_key, only_place, some_of
+from zsl_jax.data.tables.class_table import ClassTable, read_class_table
+from zsl_jax.data.tables.trait_coding import TraitCoding, encode, fit_coding, unpack_table
+from zsl_jax.errors import ZslError, argument, did_you_mean, warn
 from zsl_jax.files import PathLike
 
-Split = tuple[Int[np.ndarray, " train"], Int[np.ndarray, " test"]]
+SplitRows = tuple[Int[np.ndarray, " train"], Int[np.ndarray, " test"]]
 
 
 def load(
@@ -35,7 +35,7 @@ def load(
     class_column: str | None = None,
     ignore_columns: str | Iterable[str] | None = None,
     fill_blanks: bool = False,
-    encoding: Encoding | None = None,
+    encoding: TraitCoding | None = None,
     known_classes: Described | None = None,
 ) -> Dataset:
     """Read a benchmark folder, an `.npz` file, a table folder, or the built-in `glyphs`.
@@ -51,15 +51,25 @@ def load(
         encoding: A trained model's encoding, to use on the class table in place of a new one.
         known_classes: A trained model's names and descriptions, for data that brings none.
     """
-    path, classes = locate(source), Path(classes) if classes else None
+    path = locate(source)
+    if features and not (path and path.is_dir()):
+        raise ZslError(
+            f"{argument('--features')} is for folders: {path or GLYPHS} holds its own. Leave it "
+            "out."
+        )
+    features, classes = _inside(path, features), _inside(path, classes)
     class_column = class_column or (encoding["class_column"] if encoding else None)
-    contents, classes = _read(path, Path(features) if features else None, classes, class_column)
+    contents = read_contents(path, Request(features, classes, class_column))
+    classes = None if contents.has_read_classes else classes
     table = _class_table(path, contents, classes, class_column, ignore_columns)
     if table:
         table = dataclasses.replace(table, fill_blanks=fill_blanks or table.fill_blanks)
         return _from_table(path, contents, table, unseen, encoding)
     if ignore_columns or fill_blanks:
-        warn("--ignore-columns and --fill-blanks do nothing here: the descriptions are no table.")
+        warn(
+            f"{argument('--ignore-columns')} and {argument('--fill-blanks')} do nothing here: the "
+            "descriptions are no table."
+        )
     described = read_mat_classes(classes) if classes else None
     if described := described or (known_classes if contents.descriptions is None else None):
         contents, rows = _matched(path, contents, described[0], str(classes or "the model"))
@@ -67,30 +77,11 @@ def load(
     return _dataset(path, contents, _split(path, contents, unseen))
 
 
-def _read(
-    path: Path | None, features: Path | None, classes: Path | None, class_column: str | None
-) -> tuple[Contents, Path | None]:
-    """The contents, and `classes` unless the reader has used it."""
-    kind = form(path) if path else None
-    if features and (path is None or kind is Form.NPZ):
-        raise ZslError(f"--features is for folders: {path or GLYPHS} holds its own. Leave it out.")
-    if path is None:
-        return draw_glyphs(), classes
-    if kind is None:
-        raise not_data(path)
-    if kind is Form.NPZ:
-        return read_npz(path), classes
-    features, classes = _inside(path, features), _inside(path, classes)
-    if samples := find_table(path, "samples"):
-        return read_folder(samples, features, class_column), classes
-    if classes and holds_splits(classes):
-        return read_benchmark(path, features, classes), None
-    return read_benchmark(path, features, path / SPLITS_FILE), classes
-
-
-def _inside(folder: Path, file: Path | None) -> Path | None:
+def _inside(folder: Path | None, file: PathLike | None) -> Path | None:
     """A file that isn't in the working directory may be meant as one of the folder's."""
-    return folder / file if file and not file.exists() and (folder / file).exists() else file
+    if folder and file and not Path(file).exists() and (folder / file).exists():
+        return folder / file
+    return Path(file) if file else None
 
 
 def _class_table(
@@ -106,10 +97,12 @@ def _class_table(
         return read_class_table(classes, class_column, ignore_columns, known) if is_table else None
     if path and contents.packed_table and contents.descriptions is not None:
         if ignore_columns:
-            raise ZslError(f"--ignore-columns needs a table: convert {path} to a table folder.")
+            raise ZslError(
+                f"{argument('--ignore-columns')} needs a table: convert {path} to a table folder."
+            )
         packed = contents.packed_table
         return unpack_table(path, packed, contents.class_names, contents.descriptions)
-    if path and form(path) is Form.TABLES and (own := find_table(path, "classes")):
+    if path and (own := contents.class_table):
         settings = read_settings(path)
         table = read_class_table(own, class_column or settings.class_column, ignore_columns, known)
         return dataclasses.replace(table, scaled=settings.scaled, fill_blanks=settings.fill_blanks)
@@ -121,12 +114,12 @@ def _from_table(
     contents: Contents,
     table: ClassTable,
     unseen: str | Iterable[str] | None,
-    encoding: Encoding | None,
+    encoding: TraitCoding | None,
 ) -> Dataset:
     contents, rows = _matched(path, contents, table.names, str(table.path))
     split = _split(path, contents, unseen)
     seen = rows[np.unique(contents.labels[split[0]])]
-    encoding = encoding or fit_encoding(table, seen if seen.size else rows)
+    encoding = encoding or fit_coding(table, seen if seen.size else rows)
     contents = dataclasses.replace(contents, descriptions=encode(table, encoding)[rows])
     return _dataset(path, contents, split, encoding, table)
 
@@ -156,14 +149,14 @@ def _matched(
     if len(set(fixed)) < len(fixed):
         shared = names[next(row for row in fixed if fixed.count(row) > 1)]
         raise ZslError(f"{describer}: {shared!r} fits two classes of the data. Give each a row.")
-    rest = sorted(set(range(len(names))) - set(fixed), key=lambda i: (fold(names[i]), names[i]))
+    rest = sorted(set(range(len(names))) - set(fixed), key=lambda i: (name_key(names[i]), names[i]))
     rows = np.array(fixed + rest, dtype=np.int64)
     labels = renumber(contents.labels, np.argsort(rows)[row_of_class])
     class_names = tuple(names[row] for row in rows)
     return dataclasses.replace(contents, labels=labels, class_names=class_names), rows
 
 
-def _split(path: Path | None, contents: Contents, unseen: str | Iterable[str] | None) -> Split:
+def _split(path: Path | None, contents: Contents, unseen: str | Iterable[str] | None) -> SplitRows:
     with blaming(path or GLYPHS):
         return split_rows(contents.labels, contents.split, unseen, contents.class_names)
 
@@ -171,13 +164,15 @@ def _split(path: Path | None, contents: Contents, unseen: str | Iterable[str] | 
 def _dataset(
     path: Path | None,
     contents: Contents,
-    split: Split,
-    encoding: Encoding | None = None,
+    split: SplitRows,
+    encoding: TraitCoding | None = None,
     table: ClassTable | None = None,
 ) -> Dataset:
     if contents.descriptions is None:
         lacks = "classes.csv" if path and path.is_dir() else "'descriptions'"
-        raise ZslError(f"{path} has no {lacks}. Add that, or give a table with --classes FILE.")
+        raise ZslError(
+            f"{path} has no {lacks}. Add that, or give a table with {argument('--classes FILE')}."
+        )
     find = name_finder(contents.class_names)
     validation = [place for name in contents.validation_classes for place in find(name)]
     with blaming(path or GLYPHS):

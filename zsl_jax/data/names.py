@@ -19,7 +19,7 @@ def tidy(name: object) -> str:
     return " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
 
 
-def fold(name: object) -> str:
+def name_key(name: object) -> str:
     """A name as it is compared: tidy, in one letter case, with plain quotes and dashes."""
     return unicodedata.normalize("NFKC", tidy(name)).casefold().translate(_PLAIN_PUNCTUATION)
 
@@ -32,8 +32,8 @@ def name_finder(known: Sequence[str]) -> Callable[[object], list[int]]:
     exact = {tidy(name): [place] for place, name in enumerate(known)}
     folded = collections.defaultdict(list)
     for place, name in enumerate(known):
-        folded[fold(name)].append(place)
-    return lambda name: exact.get(tidy(name)) or folded.get(fold(name), [])
+        folded[name_key(name)].append(place)
+    return lambda name: exact.get(tidy(name)) or folded.get(name_key(name), [])
 
 
 def match_classes(

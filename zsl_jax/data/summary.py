@@ -6,9 +6,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from zsl_jax.data.dataset import Dataset
-from zsl_jax.data.encoding import Encoding
-from zsl_jax.data.faults import warn
 from zsl_jax.data.names import some_of
+from zsl_jax.data.tables.trait_coding import TraitCoding
+from zsl_jax.errors import warn
 
 
 def summarise(dataset: Dataset) -> dict[str, str]:
@@ -58,7 +58,7 @@ def _samples(count: int, kind: str = "") -> str:
     return f"{count:,} {kind}sample{'' if count == 1 else 's'}"
 
 
-def _column_lines(encoding: Encoding) -> dict[str, str]:
+def _column_lines(encoding: TraitCoding) -> dict[str, str]:
     traits = encoding["columns"]
     numbers = [trait["name"] for trait in traits if "categories" not in trait]
     idle = [trait["name"] for trait in traits if trait.get("scale") == 0]

@@ -1,13 +1,12 @@
 """Which files of a folder are images, and which class each belongs to."""
 
 import os
-import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from zsl_jax.data.names import some_of
-from zsl_jax.errors import ZslError, ZslWarning
+from zsl_jax.errors import ZslError, argument, warn
 
 # HEIC can't be read, but it is a photograph, and its owner should hear how to convert it.
 _SUFFIXES = (
@@ -58,7 +57,8 @@ def _label(folder: Path, images: Sequence[ImageFile]) -> list[ImageFile]:
     if not labelled:
         raise ZslError(
             f"{folder}: has no subfolder of images. Put each class's images in a subfolder that "
-            "bears its name, or, if they have no classes, give this folder as --unlabelled too."
+            "bears its name, or, if they have no classes, give this folder as "
+            f"{argument('--unlabelled')} too."
         )
     loose = [image.id for image in images if "/" not in image.id]
     _warn_skipped(folder, "images that are in no class's subfolder", loose)
@@ -91,4 +91,4 @@ def _id(path: Path, root: Path) -> str:
 
 def _warn_skipped(folder: Path, kind: str, names: Sequence[str]) -> None:
     if names:
-        warnings.warn(f"{folder}: skipped {kind}: {some_of(names)}.", ZslWarning, stacklevel=2)
+        warn(f"{folder}: skipped {kind}: {some_of(names)}.")

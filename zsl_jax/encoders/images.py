@@ -1,17 +1,17 @@
 """Folders of images to features, in batches."""
 
 import dataclasses
-import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float32, UInt8
 
+from zsl_jax.contracts import Progress, no_progress
+from zsl_jax.encoders.encoder import Encoder
 from zsl_jax.encoders.folders import ImageFile, list_images, list_labelled_images
-from zsl_jax.encoders.image_encoder import ImageEncoder, load_encoder, recall_encoder
-from zsl_jax.encoders.sources import Progress, no_progress
-from zsl_jax.errors import ZslError, ZslWarning
+from zsl_jax.encoders.resnet_encoder import load_encoder, recall_encoder
+from zsl_jax.errors import ZslError, warn
 from zsl_jax.files import check_output, replacing
 
 DEFAULT_MODEL = "timm/resnet50.a1_in1k"
@@ -76,13 +76,13 @@ def stream_images(
         raise ZslError(f"{path}: no such image or folder.")
     recalled = recall_encoder(encoder, weights, progress)
     if not path.is_dir():
-        return iter([([path.name], recalled.encode(recalled.read(path)[None]))])
+        return iter([([path.name], recalled.encode([recalled.read(path)]))])
     batches = _encode(recalled, path, list_images(path, root=path), progress)
     return (([file.id for file in batch], features) for batch, features in batches)
 
 
 def _encode(
-    encoder: ImageEncoder, folder: Path, files: Sequence[ImageFile], progress: Progress
+    encoder: Encoder, folder: Path, files: Sequence[ImageFile], progress: Progress
 ) -> Iterator[tuple[list[ImageFile], Float32[np.ndarray, "_images features"]]]:
     size, any_read = min(BATCH_SIZE, len(files)), False
     progress("Encoding images", 0, len(files))
@@ -91,7 +91,7 @@ def _encode(
             any_read = True
             pixels = list(readable.values())
             # Every batch has one shape, so the network compiles once.
-            padded = np.stack(pixels + pixels[:1] * (size - len(pixels)))
+            padded = pixels + pixels[:1] * (size - len(pixels))
             yield list(readable), encoder.encode(padded)[: len(pixels)]
         progress("Encoding images", min(start + size, len(files)), len(files))
     if not any_read:
@@ -99,10 +99,10 @@ def _encode(
 
 
 def _read(
-    encoder: ImageEncoder, files: Sequence[ImageFile]
+    encoder: Encoder, files: Sequence[ImageFile]
 ) -> Iterator[tuple[ImageFile, UInt8[np.ndarray, "size size 3"]]]:
     for file in files:
         try:
             yield file, encoder.read(Path(file.path))
         except ZslError as error:
-            warnings.warn(f"Skipped {error}", ZslWarning, stacklevel=2)
+            warn(f"Skipped {error}")

@@ -1,11 +1,15 @@
 """A BERT-like sentence encoder in ONNX form, for texts of any length."""
 
+import hashlib
 import math
+from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float32, Int
 
-from zsl_jax.encoders.sources import Progress, import_extra, model_file
+from zsl_jax.contracts import Progress
+from zsl_jax.encoders.hub import import_extra, model_file
 from zsl_jax.errors import ZslError
 
 # With its two marks a piece has 256 tokens, where sentence-transformers cuts this model's input.
@@ -21,6 +25,8 @@ class SentenceEncoder:
         tokenizers, runtime = import_extra("tokenizers"), import_extra("onnxruntime")
         vocabulary = model_file(model, "tokenizer.json", progress)
         network = model_file(model, "onnx/model.onnx", progress)
+        digest = hashlib.sha256(vocabulary.read_bytes() + network.read_bytes()).hexdigest()[:16]
+        self.identity = f"{'file' if Path(model).is_dir() else model}@sha256:{digest}"
         try:
             self._tokenizer = tokenizers.Tokenizer.from_file(vocabulary).compile()
             self._session = runtime.InferenceSession(network, providers=["CPUExecutionProvider"])
@@ -34,7 +40,7 @@ class SentenceEncoder:
                 "text and has the output last_hidden_state."
             )
 
-    def tokenize(self, text: str) -> Tokens:
+    def read(self, text: str) -> Tokens:
         # The tokenizer's file asks for padding and for a cut at 128 tokens.
         whole = self._tokenizer.encode(
             text, add_special_tokens=False, padding=None, truncation=None
@@ -44,7 +50,10 @@ class SentenceEncoder:
     def unknown_share(self, tokens: Tokens) -> float:
         return float(np.mean(tokens == self._tokenizer.token_to_id("[UNK]")))
 
-    def encode(self, tokens: Tokens) -> Float32[np.ndarray, " width"]:
+    def encode(self, batch: Sequence[Tokens]) -> Float32[np.ndarray, "texts width"]:
+        return np.stack([self._pooled(tokens) for tokens in batch])
+
+    def _pooled(self, tokens: Tokens) -> Float32[np.ndarray, " width"]:
         """The mean state of all tokens, at unit length. A long text goes in even pieces."""
         pieces = np.array_split(tokens, math.ceil(len(tokens) / PIECE_TOKENS))
         total = np.sum([self._states(piece).sum(axis=0) for piece in pieces], axis=0)

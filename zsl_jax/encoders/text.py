@@ -1,18 +1,17 @@
 """A table of texts about classes to a table of descriptions."""
 
 import dataclasses
-import warnings
 from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float32
 
-from zsl_jax.data.cells import write_csv
-from zsl_jax.data.class_table import ClassTable, read_class_table
-from zsl_jax.data.names import fold, some_of, tidy
+from zsl_jax.contracts import Progress, no_progress
+from zsl_jax.data.names import name_key, some_of, tidy
+from zsl_jax.data.tables.cells import write_csv
+from zsl_jax.data.tables.class_table import ClassTable, read_class_table
 from zsl_jax.encoders.sentences import SentenceEncoder
-from zsl_jax.encoders.sources import Progress, no_progress
-from zsl_jax.errors import ZslError, ZslWarning
+from zsl_jax.errors import ZslError, argument, warn
 from zsl_jax.files import check_output, replacing
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
@@ -60,7 +59,7 @@ def embed_text(
 def _texts(table: ClassTable, column: str | None) -> list[str]:
     header = table.header(column) if column else _text_header(table)
     for place, text in enumerate(table.columns[header]):
-        if "".join(filter(str.isalpha, fold(text))) in _NO_WORDS:
+        if "".join(filter(str.isalpha, name_key(text))) in _NO_WORDS:
             raise ZslError(
                 f"{table.where(place, header)}: {text!r} is no text. "
                 "Describe the class in words, or remove the row."
@@ -72,14 +71,13 @@ def _text_header(table: ClassTable) -> str:
     headers = list(table.columns)
     if len(headers) == 1:
         return headers[0]
-    if "text" not in map(fold, headers):
+    if "text" not in map(name_key, headers):
         raise ZslError(
             f"{table.path} has no column 'text': it has {some_of(headers)}. "
-            "Head the column of texts 'text', or name it with --text-column."
+            f"Head the column of texts 'text', or name it with {argument('--text-column')}."
         )
     headers.remove(header := table.header("text"))
-    message = f"{table.path}: only the column {header!r} is encoded, not {some_of(headers)}."
-    warnings.warn(message, ZslWarning, stacklevel=2)
+    warn(f"{table.path}: only the column {header!r} is encoded, not {some_of(headers)}.")
     return header
 
 
@@ -88,17 +86,16 @@ def _encode(
 ) -> Float32[np.ndarray, "classes width"]:
     rows, foreign = [], []
     for name, text in zip(table.names, texts, strict=True):
-        tokens = encoder.tokenize(text)
+        tokens = encoder.read(text)
         if encoder.unknown_share(tokens) > _MOST_UNKNOWN_SHARE:
             foreign.append(name)
-        rows.append(encoder.encode(tokens))
+        rows.append(encoder.encode([tokens])[0])
         progress("Encoding texts", len(rows), len(texts))
     if foreign:
-        message = (
+        warn(
             f"{table.path}: much of the text of {some_of(foreign)} is outside the model's "
-            "vocabulary. Translate it, or choose a --model that knows its language."
+            f"vocabulary. Translate it, or choose a {argument('--model')} that knows its language."
         )
-        warnings.warn(message, ZslWarning, stacklevel=2)
     return np.stack(rows)
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from flax import traverse_util
 from jaxtyping import Float32
 
+from zsl_jax.encoders.hub import import_extra
 from zsl_jax.encoders.resnet import ResNet
-from zsl_jax.encoders.sources import import_extra
 from zsl_jax.errors import ZslError
 
 Tensors = Mapping[str, Float32[np.ndarray, "..."]]

@@ -18,7 +18,7 @@ from zsl_jax.engine.hosts import highest
 from zsl_jax.engine.interrupts import Interrupted, StopRequest
 from zsl_jax.engine.jobs import Job, Judge, random_key
 from zsl_jax.engine.mappings import make_room_for_programs
-from zsl_jax.engine.programs import Run
+from zsl_jax.engine.programs import RunInputs
 from zsl_jax.engine.wave import Wave, bytes_per_run
 
 _CHECKPOINT = "wave"
@@ -95,9 +95,9 @@ class Engine:
             if signal_number := highest(self.stop.signal_number)[0]:
                 raise Interrupted(signal_number)
 
-    def _run_of(self, job: Job) -> Run:
+    def _run_of(self, job: Job) -> RunInputs:
         task = self._task(job).replace(features=None)
-        return Run(job.stage, job.entropy, task, job.split.holdout)
+        return RunInputs(job.stage, job.entropy, task, job.split.holdout)
 
     def waves(self, jobs: Sequence[Job]) -> Iterator[list[Job]]:
         """Waves of one size, so that one compiled program serves them all.

@@ -16,7 +16,7 @@ from zsl_jax.engine.devices import RUN_AXIS
 from zsl_jax.engine.jobs import Judge, random_key
 
 
-class Run(NamedTuple):
+class RunInputs(NamedTuple):
     """One run's inputs. `task.features` is left out, since a whole wave shares it."""
 
     stage: Stage
@@ -50,17 +50,17 @@ def epoch_shape(stage: Stage, task: Task) -> tuple[int, int]:
     return max(math.ceil(task.epoch_size / batch_size), stage.min_steps_per_epoch), batch_size
 
 
-def init_run(features: Float[Array, "rows features"], run: Run) -> State:
+def init_run(features: Float[Array, "rows features"], run: RunInputs) -> State:
     return run.stage.init(random_key(run.entropy, 0), run.task.replace(features=features))
 
 
-def _output(features: Float[Array, "rows features"], run: Run, state: State) -> Weights:
+def _output(features: Float[Array, "rows features"], run: RunInputs, state: State) -> Weights:
     return run.stage.output(state, run.task.replace(features=features))
 
 
 def _epoch(
     features: Float[Array, "rows features"],
-    run: Run,
+    run: RunInputs,
     state: State,
     epoch: Int[Array, ""],
     *,

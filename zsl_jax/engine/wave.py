@@ -12,7 +12,7 @@ from jaxtyping import Float
 from zsl_jax.contracts import History, Tree, Weights
 from zsl_jax.engine.devices import fetch, place
 from zsl_jax.engine.jobs import Judge
-from zsl_jax.engine.programs import Run, init_run, programs
+from zsl_jax.engine.programs import RunInputs, init_run, programs
 
 
 class Wave:
@@ -21,7 +21,7 @@ class Wave:
     def __init__(
         self,
         keys: Sequence[str],
-        runs: Sequence[Run],
+        runs: Sequence[RunInputs],
         features: Float[Array, "rows features"],
         mesh: Mesh,
         judge: Judge | None,
@@ -70,7 +70,7 @@ class Wave:
         self._metrics, self.epoch = _take(checkpoint["metrics"], positions), checkpoint["epoch"]
 
 
-def bytes_per_run(run: Run, features: Float[Array, "rows features"]) -> int:
+def bytes_per_run(run: RunInputs, features: Float[Array, "rows features"]) -> int:
     """An estimate: the state and its gradients, the inputs, and one copy of the run's rows."""
     state = jax.eval_shape(init_run, features, run)
     rows = (len(run.task.rows) + len(run.task.pool)) * features.shape[1] * features.dtype.itemsize

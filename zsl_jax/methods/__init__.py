@@ -1,7 +1,7 @@
 """The methods, one to a file; their registry; and the parts that one's own method may use."""
 
-from zsl_jax.methods.learning import Training, new_learner, train_step
 from zsl_jax.methods.registry import method_class, method_options, register, registered
+from zsl_jax.training.learning import Training, new_learner, train_step
 
 __all__ = [
     "Training",

@@ -16,11 +16,11 @@ from zsl_jax.core import latent_losses
 from zsl_jax.core.clustering import group_means
 from zsl_jax.core.distances import squared_euclidean_distance
 from zsl_jax.core.losses import cross_entropy_loss
-from zsl_jax.methods import learning
-from zsl_jax.methods.learning import Training, new_learner
-from zsl_jax.methods.preprocessing import centred_descriptions, spreads, standard_features
 from zsl_jax.nets import LinearClassifier, SemanticEncoder, VisualAutoencoder
 from zsl_jax.options import option
+from zsl_jax.training import learning
+from zsl_jax.training.learning import Training, new_learner
+from zsl_jax.training.preprocessing import centred_descriptions, spreads, standard_features
 
 PAPER = {"latent": 1000, "hidden": 750, "batch_size": 64, "learning_rate": 1e-4}
 PRESETS = dict.fromkeys(("AwA1", "AwA2", "CUB", "SUN", "aPY", "FLO"), PAPER)

@@ -17,11 +17,11 @@ from zsl_jax.core.clustering import balanced_assignments, kmeans
 from zsl_jax.core.losses import cross_entropy_loss
 from zsl_jax.core.numerics import masked_mean, nonzero
 from zsl_jax.methods.class_encoder import PRESETS, ClassEncoder
-from zsl_jax.methods.describer import Describer
-from zsl_jax.methods.learning import Training, new_learner
-from zsl_jax.methods.pool import expected_shares, pool_option
-from zsl_jax.methods.preprocessing import standard_features
 from zsl_jax.options import group, option
+from zsl_jax.stages.describer import Describer
+from zsl_jax.training.learning import Training, new_learner
+from zsl_jax.training.pool import expected_shares, pool_option
+from zsl_jax.training.preprocessing import standard_features
 
 
 class SelfTraining(NamedTuple):

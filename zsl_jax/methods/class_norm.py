@@ -12,11 +12,11 @@ from jaxtyping import Float, Int, PRNGKeyArray
 from zsl_jax.contracts import Classes, Method, Metrics, Task, Weights
 from zsl_jax.core.distances import cosine_distance
 from zsl_jax.core.losses import cross_entropy_loss
-from zsl_jax.methods import learning
-from zsl_jax.methods.learning import Training, new_learner
-from zsl_jax.methods.preprocessing import centred_descriptions, centred_features, centres
 from zsl_jax.nets.layers import dense, dropout
 from zsl_jax.options import option
+from zsl_jax.training import learning
+from zsl_jax.training.learning import Training, new_learner
+from zsl_jax.training.preprocessing import centred_descriptions, centred_features, centres
 
 
 class _Network(nn.Module):

@@ -14,12 +14,12 @@ from zsl_jax.contracts import Classes, Method, Metrics, Task, Weights
 from zsl_jax.core.distances import cosine_distance
 from zsl_jax.core.information import probability_vector
 from zsl_jax.core.losses import cross_entropy_loss
-from zsl_jax.methods import learning
-from zsl_jax.methods.learning import Training, new_learner
-from zsl_jax.methods.preprocessing import centred_descriptions, spreads, standard_features
 from zsl_jax.nets import PrototypeMLP
 from zsl_jax.nets.layers import dense
 from zsl_jax.options import option
+from zsl_jax.training import learning
+from zsl_jax.training.learning import Training, new_learner
+from zsl_jax.training.preprocessing import centred_descriptions, spreads, standard_features
 
 
 class _Network(nn.Module):

@@ -13,8 +13,8 @@ from jaxtyping import Float, PRNGKeyArray
 
 from zsl_jax.contracts import Classes, Method, Stage, Task, Weights
 from zsl_jax.core.numerics import unit_length
-from zsl_jax.methods.moments import Moments, prepared_features
 from zsl_jax.options import option
+from zsl_jax.stages.moments import Moments, prepared_features
 
 
 def _powers(feature_power: int, description_power: int) -> dict[str, float | str]:

@@ -13,23 +13,23 @@ from jaxtyping import Float, Int, PRNGKeyArray
 
 from zsl_jax.contracts import Classes, Method, Metrics, Stage, Task, Weights
 from zsl_jax.core.losses import cross_entropy_loss
-from zsl_jax.methods import learning
-from zsl_jax.methods.generators.source import PRESETS, Source, collapse_warnings
-from zsl_jax.methods.generators.space import FeatureSpace, into_space
-from zsl_jax.methods.learning import Learner, descend, new_learner
 from zsl_jax.options import group
+from zsl_jax.stages.feature_space import FeatureSpace, into_space
+from zsl_jax.stages.generator_source import PRESETS, GeneratorSource, collapse_warnings
+from zsl_jax.training import learning
+from zsl_jax.training.learning import Learner, descend, new_learner
 
 _KEPT_PER_CLASS = 20
 _STEPS_FOR_NEW_CLASSES = 1000
 
 
-class Samples(NamedTuple):
+class LabelledPoints(NamedTuple):
     points: Float[Array, "rows size"]
     labels: Int[Array, " rows"]
 
-    def draw(self, key: PRNGKeyArray, size: int) -> "Samples":
+    def draw(self, key: PRNGKeyArray, size: int) -> "LabelledPoints":
         rows = jax.random.randint(key, (size,), 0, len(self.labels))
-        return Samples(self.points[rows], self.labels[rows])
+        return LabelledPoints(self.points[rows], self.labels[rows])
 
 
 class Fclswgan(Method):
@@ -44,12 +44,12 @@ class Fclswgan(Method):
     epochs: int = learning.epochs_option(25)
     batch_size: int = learning.batch_size_option(128)
     learning_rate: float = learning.learning_rate_option(1e-3, search=(1e-4, 1e-2))
-    source: Source = group(Source())
+    source: GeneratorSource = group(GeneratorSource())
 
     def earlier(self) -> tuple[Stage, ...]:
         return self.source.gan.space, self.source.stage
 
-    def init(self, key: PRNGKeyArray, task: Task) -> tuple[Learner, Samples]:
+    def init(self, key: PRNGKeyArray, task: Task) -> tuple[Learner, LabelledPoints]:
         fixed = self._fixed(task)
         blank = jnp.zeros((len(fixed["space"]["scale"]), len(task.classes.all)))
         learner = new_learner({"kernel": blank, "bias": blank[0]})
@@ -57,14 +57,14 @@ class Fclswgan(Method):
 
     def step(
         self,
-        state: tuple[Learner, Samples],
+        state: tuple[Learner, LabelledPoints],
         key: PRNGKeyArray,
         batch: Int[Array, " batch"],
         task: Task,
-    ) -> tuple[tuple[Learner, Samples], Metrics]:
+    ) -> tuple[tuple[Learner, LabelledPoints], Metrics]:
         learner, generated = state
         features, labels = task.labelled(batch)
-        real = Samples(into_space(task.earlier[FeatureSpace.name], features), labels)
+        real = LabelledPoints(into_space(task.earlier[FeatureSpace.name], features), labels)
         made, odds = generated.draw(key, len(batch)), len(generated.labels) / task.count
         learner, metrics = descend(
             learner,
@@ -74,14 +74,14 @@ class Fclswgan(Method):
         )
         return (learner, generated), metrics
 
-    def output(self, state: tuple[Learner, Samples], task: Task) -> Weights:
+    def output(self, state: tuple[Learner, LabelledPoints], task: Task) -> Weights:
         fixed, seen = self._fixed(task), len(task.classes.seen)
         sizes = jax.ops.segment_sum(task.mask.astype(int), task.labels, seen)[:, None]
         kept = jnp.cumsum(sizes, axis=0) - sizes + jnp.arange(_KEPT_PER_CLASS)[None] % sizes
         features, labels = task.labelled(kept.ravel())
         return fixed | {
             "params": state[0].params,
-            "kept": Samples(into_space(fixed["space"], features), labels)._asdict(),
+            "kept": LabelledPoints(into_space(fixed["space"], features), labels)._asdict(),
             "real_count": task.count,
             "diagnostics": fixed["generator"].get("diagnostics", {}),
         }
@@ -94,7 +94,7 @@ class Fclswgan(Method):
     def add_classes(self, weights: Weights, classes: Classes) -> Weights:
         """Fits the classifier's new columns, against generated and a few kept real samples."""
         weights = jax.device_put(weights)
-        old, real = weights["params"], Samples(**weights["kept"])
+        old, real = weights["params"], LabelledPoints(**weights["kept"])
         generate_key, steps_key = jax.random.split(jax.random.key(0))
         generated = self._generated(weights, generate_key, classes)
         odds = len(generated.labels) / weights["real_count"]
@@ -125,9 +125,9 @@ class Fclswgan(Method):
         space, generator = (task.earlier[stage.name] for stage in self.earlier())
         return {"space": space, "generator": generator}
 
-    def _generated(self, weights: Weights, key: PRNGKeyArray, classes: Classes) -> Samples:
+    def _generated(self, weights: Weights, key: PRNGKeyArray, classes: Classes) -> LabelledPoints:
         features, labels = self.source.generate_classes(weights["generator"], key, classes.unseen)
-        return Samples(into_space(weights["space"], features), labels + len(classes.seen))
+        return LabelledPoints(into_space(weights["space"], features), labels + len(classes.seen))
 
 
 def _logits(params: Weights, points: Float[Array, "rows size"]) -> Float[Array, "rows classes"]:
@@ -135,7 +135,7 @@ def _logits(params: Weights, points: Float[Array, "rows size"]) -> Float[Array, 
 
 
 def _loss(
-    params: Weights, real: Samples, generated: Samples, odds: Float[Array, ""]
+    params: Weights, real: LabelledPoints, generated: LabelledPoints, odds: Float[Array, ""]
 ) -> tuple[Float[Array, ""], Metrics]:
     """The cross entropy of one set that holds `odds` generated samples for each real one."""
     terms = {

@@ -11,9 +11,9 @@ from jaxtyping import Float, PRNGKeyArray
 
 from zsl_jax.contracts import Classes, Method, Stage, Task, Weights
 from zsl_jax.core.numerics import nonzero, unit_length
-from zsl_jax.methods.class_means import LENGTHS, RIDGES, fit_means, predicted_means
-from zsl_jax.methods.moments import Moments, prepared_features
 from zsl_jax.options import option
+from zsl_jax.stages.class_means import LENGTHS, RIDGES, fit_means, predicted_means
+from zsl_jax.stages.moments import Moments, prepared_features
 
 _NEIGHBOURS = 3
 

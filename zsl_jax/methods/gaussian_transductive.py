@@ -12,10 +12,10 @@ from jaxtyping import Bool, Float, PRNGKeyArray
 from zsl_jax.contracts import Classes, Method, Stage, Task, Weights
 from zsl_jax.core.clustering import balanced_assignments
 from zsl_jax.core.numerics import masked_mean, nonzero, unit_length
-from zsl_jax.methods.class_means import predicted_means
 from zsl_jax.methods.gaussian import Gaussian, directions
-from zsl_jax.methods.pool import expected_shares, pool_option
 from zsl_jax.options import group, option
+from zsl_jax.stages.class_means import predicted_means
+from zsl_jax.training.pool import expected_shares, pool_option
 
 # A labelled sample says more of its class's mean than one whose class is guessed.
 _WORTH_OF_A_LABEL = 3

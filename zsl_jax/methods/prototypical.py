@@ -12,11 +12,11 @@ from jaxtyping import Float, Int, PRNGKeyArray
 
 from zsl_jax.contracts import Classes, Method, Metrics, Task, Weights
 from zsl_jax.core import distances, losses
-from zsl_jax.methods import learning
-from zsl_jax.methods.learning import Training, new_learner
-from zsl_jax.methods.preprocessing import centred_descriptions, centred_features, centres
 from zsl_jax.nets import PrototypeMLP
 from zsl_jax.options import option
+from zsl_jax.training import learning
+from zsl_jax.training.learning import Training, new_learner
+from zsl_jax.training.preprocessing import centred_descriptions, centred_features, centres
 
 _PAPER = {
     "hidden": 2048,
@@ -163,8 +163,10 @@ class Prototypical(Method):
                 seen, unseen, margin=self.constraint_margin
             ).mean(),
             "semantic": losses.semantic_preserving_loss(
-                self._kinship(centred_descriptions(weights, classes.all), len(classes.seen)),
-                self._kinship(prototypes, len(classes.seen)),
+                self._semantic_scores(
+                    centred_descriptions(weights, classes.all), len(classes.seen)
+                ),
+                self._semantic_scores(prototypes, len(classes.seen)),
                 margin=self.semantic_margin,
             ).mean(),
         }
@@ -176,7 +178,7 @@ class Prototypical(Method):
         )
         return total, terms
 
-    def _kinship(
+    def _semantic_scores(
         self, classes: Float[Array, "classes size"], seen: int
     ) -> Float[Array, "unseen seen"]:
         """Each unseen class's scores over the seen ones."""

@@ -15,11 +15,11 @@ from zsl_jax.contracts import Classes, Method, Metrics, Stage, Task, Weights
 from zsl_jax.core.information import mutual_information, regularised_entropy
 from zsl_jax.core.losses import cross_entropy_loss
 from zsl_jax.core.numerics import masked_mean
-from zsl_jax.methods import learning
-from zsl_jax.methods.generators.source import PRESETS, Source, collapse_warnings
-from zsl_jax.methods.learning import Training
 from zsl_jax.methods.prototypical import Prototypical
 from zsl_jax.options import group, option
+from zsl_jax.stages.generator_source import PRESETS, GeneratorSource, collapse_warnings
+from zsl_jax.training import learning
+from zsl_jax.training.learning import Training
 
 
 class WithGenerated(NamedTuple):
@@ -54,7 +54,7 @@ class PrototypicalGan(Method):
         "all", "The classes of that cross entropy; Eq. 10 has unseen.", choices=("all", "unseen")
     )
     # A search leaves the generator alone, so that one serves all its configurations.
-    source: Source = group(Source(), search=False)
+    source: GeneratorSource = group(GeneratorSource(), search=False)
 
     @property
     def epochs(self) -> int:

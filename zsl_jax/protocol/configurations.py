@@ -7,7 +7,7 @@ from typing import Any
 
 from zsl_jax.contracts import Method
 from zsl_jax.data import Dataset
-from zsl_jax.errors import ZslError
+from zsl_jax.errors import ZslError, argument
 from zsl_jax.options import Option, declared_options, option_name, option_values, with_options
 from zsl_jax.protocol.plan import pool_of, require_within
 
@@ -20,7 +20,10 @@ def grid_configurations(method: Method, grid: Mapping[str, Sequence[Any]]) -> li
         if isinstance(values, str) or not len(values):
             raise ZslError(f"The grid needs a list of values for {name}, but has {values!r}.")
     count = math.prod(len(values) for values in grid.values())
-    require_within("The grid's size", count, 1, MOST_CONFIGURATIONS)
+    if count > MOST_CONFIGURATIONS:
+        raise ZslError(
+            f"The grid's size is {count}, but must be from 1 to {MOST_CONFIGURATIONS:,}."
+        )
     combinations = (dict(zip(grid, row, strict=True)) for row in itertools.product(*grid.values()))
     return list(dict.fromkeys(with_options(method, values) for values in combinations))
 
@@ -39,7 +42,9 @@ def search_configurations(method: Method, count: int, fixed: Sequence[str]) -> l
         if rules.search and name not in map(option_name, fixed)
     }
     if not ranges:
-        raise ZslError(f"{method.name} has no range left to search. Use --grid KEY=V1,V2.")
+        raise ZslError(
+            f"{method.name} has no range left to search. Use {argument('--grid KEY=V1,V2')}."
+        )
     points = qmc.Halton(len(ranges), seed=0).random(count - 1)
     drawn = (
         {name: _within(ranges[name], share) for name, share in zip(ranges, point, strict=True)}
@@ -71,11 +76,11 @@ def with_pool(method: Method, data: Dataset) -> Method:
         if len(data.pool_rows("mixed")):
             raise ZslError(
                 f"pool=unseen needs test samples of unseen classes, and {data.name} has none. "
-                "Samples with no class are a mixed pool: use --set pool=mixed."
+                "Samples with no class are a mixed pool: set the option pool=mixed."
             )
         raise ZslError(
             f"{method.name} learns from unlabelled samples, and {data.name} has none. "
-            "Add samples with an empty class, hold classes out with --unseen, "
+            f"Add samples with an empty class, hold classes out with {argument('--unseen')}, "
             "or choose a method that is not transductive."
         )
     return method

@@ -1,7 +1,6 @@
 """The protocol from end to end: validate, choose, refit, and score the test set once."""
 
 import dataclasses
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from zsl_jax.contracts import History, Method
 from zsl_jax.engine.engine import Engine
 from zsl_jax.engine.jobs import Job
-from zsl_jax.errors import DivergedError, ZslWarning
+from zsl_jax.errors import DivergedError, warn
 from zsl_jax.model import Model
 from zsl_jax.protocol.plan import Plan
 from zsl_jax.protocol.scoring import Scored, score_model
@@ -60,7 +59,7 @@ def run_experiment(
     ]
     notes = _fallbacks(winner, plan) + [note for refit in refits for note in refit.warnings]
     for note in notes:
-        warnings.warn(note, ZslWarning, stacklevel=2)
+        warn(note)
     data = plan.splitter.data
     rows, labels = data.test_rows, data.labels[data.test_rows]
     test = [score_model(refit.model, data.features, rows, labels) for refit in refits if len(rows)]

@@ -8,7 +8,7 @@ from typing import Any
 
 from zsl_jax.contracts import Method
 from zsl_jax.engine.jobs import Split
-from zsl_jax.errors import ZslError, did_you_mean
+from zsl_jax.errors import ZslError, argument, did_you_mean
 from zsl_jax.protocol.splits import REFIT, Splitter
 
 CRITERIA = ("h", "zsl", "ausuc")
@@ -60,12 +60,12 @@ def make_plan(
     require_within("--first-seed", first_seed, 0, 2**31)
     if not 0 < splitter.label_fraction <= 1:
         raise ZslError(
-            f"--label-fraction is {splitter.label_fraction:g}, but must be above 0 and at most 1. "
-            "For a tenth of the labels, give 0.1."
+            f"{argument('--label-fraction')} is {splitter.label_fraction:g}, but must be above 0 "
+            "and at most 1. For a tenth of the labels, give 0.1."
         )
     if select.lower() not in CRITERIA:
         raise ZslError(
-            f"--select is {select!r}, but must be one of: {', '.join(CRITERIA)}."
+            f"{argument('--select')} is {select!r}, but must be one of: {', '.join(CRITERIA)}."
             + did_you_mean(select, CRITERIA)
         )
     if folds is not None:
@@ -84,4 +84,4 @@ def pool_of(method: Method) -> str | None:
 
 def require_within(flag: str, value: float, low: int, high: int) -> None:
     if not low <= value <= high:
-        raise ZslError(f"{flag} is {value}, but must be from {low} to {high:,}.")
+        raise ZslError(f"{argument(flag)} is {value}, but must be from {low} to {high:,}.")

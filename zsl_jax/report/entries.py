@@ -38,7 +38,7 @@ def gather(runs: Iterable[RunLike]) -> list[list[Entry]]:
     """A list of entries for each test set."""
     groups = _grouped(pool(map(as_run, runs)), identity_of_test)
     if not groups:
-        raise ZslError("A report needs at least one run. Give the --out of a train or a sweep.")
+        raise ZslError("A report needs at least one run. Give the folder of a train or a sweep.")
     data_names = _numbered([group[0].results["data"]["name"] for group in groups])
     return [
         [Entry(name, data, run) for name, run in zip(_names(group), group, strict=True)]

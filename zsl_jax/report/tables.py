@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from markupsafe import Markup
 
-from zsl_jax.data.cells import write_rows
+from zsl_jax.data.tables.cells import write_rows
 from zsl_jax.report.latex import booktabs, latex_text
 
 Cell = str | int | float | None

@@ -11,7 +11,7 @@ from zsl_jax import files
 from zsl_jax.errors import ZslError
 
 FORMAT = 1
-_REMEDY = "Make room or choose another --out. What was saved so far is kept for --resume."
+_REMEDY = "Make room or choose another folder. What was saved so far is kept, to be resumed."
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ from typing import Any
 
 import filelock
 
-from zsl_jax.errors import ZslError
+from zsl_jax.errors import ZslError, argument
 from zsl_jax.runs.files import FORMAT, read_versioned_json, write_json, writing
 
 REQUEST, RESULTS, WORK = "request.json", "results.json", "checkpoints"
@@ -24,7 +24,10 @@ class RunFolder:
     def claim(self, request: Mapping[str, Any], *, resume: bool, overwrite: bool) -> bool:
         """Takes the folder for this request. True if it already holds the finished run."""
         if resume and overwrite:
-            raise ZslError("--resume keeps what is in --out and --overwrite drops it. Give one.")
+            raise ZslError(
+                f"{argument('--resume')} keeps what is in {argument('--out')} and "
+                f"{argument('--overwrite')} drops it. Give one."
+            )
         with writing(self.path):
             # A finished run is only read, so its folder may well be read-only.
             if not (resume and (self.path / RESULTS).exists()):
@@ -38,8 +41,9 @@ class RunFolder:
                 self._remove(*_CONTENTS)
             else:
                 raise ZslError(
-                    f"{self.path} already holds a run. Choose another --out, or add --resume to "
-                    "go on with it, or --overwrite to replace it."
+                    f"{self.path} already holds a run. Choose another {argument('--out')}, or add "
+                    f"{argument('--resume')} to go on with it, or {argument('--overwrite')} to "
+                    "replace it."
                 )
         write_json(self.path / REQUEST, {"format": FORMAT, **request})
         return False
@@ -56,7 +60,8 @@ class RunFolder:
             self._lock.acquire()
         except filelock.Timeout:
             raise ZslError(
-                f"Another process is writing to {self.path}. Wait for it, or choose another --out."
+                f"Another process is writing to {self.path}. Wait for it, or choose another "
+                f"{argument('--out')}."
             ) from None
 
     def _require_unused(self) -> None:
@@ -64,7 +69,7 @@ class RunFolder:
             if (self.path / name).exists():
                 raise ZslError(
                     f"{self.path} is no run folder, but holds {name}, which a run would replace. "
-                    "Choose another --out."
+                    f"Choose another {argument('--out')}."
                 )
 
     def _require_same(self, request: Mapping[str, Any]) -> None:
@@ -72,7 +77,7 @@ class RunFolder:
         if changes:
             raise ZslError(
                 f"{self.path} holds another run: {'; '.join(changes[:3])}.\n"
-                "Resume with the same options and data, or choose another --out."
+                f"Resume with the same options and data, or choose another {argument('--out')}."
             )
 
     def _remove(self, *names: str) -> None:

@@ -37,8 +37,8 @@ def read_model(directory: Path) -> Model:
         # The name is only looked up, never imported: opening a folder must run no code from it.
         if facts["method"] not in registered():
             raise ZslError(
-                f"{directory} was trained with {facts['method']!r}, which is not built in. Name "
-                "its class with --method my_package.module:MyMethod, or call zsl_jax.register."
+                f"{directory} was trained with {facts['method']!r}, which is not built in. Give "
+                "the command --method my_package.module:MyMethod or, in Python, register the class."
             )
         arrays = load_tree(directory / "arrays")
         if arrays is None:

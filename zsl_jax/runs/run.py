@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from zsl_jax.data.cells import write_rows
-from zsl_jax.errors import ZslError
+from zsl_jax.data.tables.cells import write_rows
+from zsl_jax.errors import ZslError, argument
 from zsl_jax.model import Model
 from zsl_jax.runs.files import read_json, read_versioned_json, reading, whole_file, write_json
 from zsl_jax.runs.folder import HISTORY, MODELS, PREDICTIONS, REQUEST, RESULTS, SWEEP
@@ -70,8 +70,11 @@ def save_run(folder: Path, run: Run) -> None:
 def read_run(folder: Path) -> Run:
     if not (folder / RESULTS).is_file():
         if (folder / REQUEST).is_file():
-            raise ZslError(f"The run in {folder} is unfinished. Repeat its command with --resume.")
-        raise ZslError(f"{folder} is no run folder: it has no {RESULTS}. Give the --out of a run.")
+            raise ZslError(
+                f"The run in {folder} is unfinished. Repeat its command with "
+                f"{argument('--resume')}."
+            )
+        raise ZslError(f"{folder} is no run folder: it has no {RESULTS}. Give the folder of a run.")
     results = read_versioned_json(folder / RESULTS)
     with reading(folder / PREDICTIONS), np.load(folder / PREDICTIONS) as archive:
         predictions = dict(archive)

@@ -5,11 +5,11 @@ from jaxtyping import Float, Int, PRNGKeyArray
 
 from zsl_jax.contracts import Metrics, Stage, Task, Weights
 from zsl_jax.core.latent_losses import reconstruction_loss
-from zsl_jax.methods import learning
-from zsl_jax.methods.learning import Training, new_learner
-from zsl_jax.methods.preprocessing import spreads, standard_descriptions, standard_features
 from zsl_jax.nets import CVAE
 from zsl_jax.options import option
+from zsl_jax.training import learning
+from zsl_jax.training.learning import Training, new_learner
+from zsl_jax.training.preprocessing import spreads, standard_descriptions, standard_features
 
 
 class Describer(Stage):

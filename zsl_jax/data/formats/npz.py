@@ -1,21 +1,31 @@
 """DATA as one `.npz` file."""
 
+import itertools
 from pathlib import Path
 
 import numpy as np
 from jaxtyping import Int
 
-from zsl_jax.data.arrays import as_indices, as_matrix, as_vector, check_length
-from zsl_jax.data.contents import Contents
-from zsl_jax.data.faults import blaming, warn
+from zsl_jax.data.arrays import as_indices, as_matrix, as_vector, check_length, check_matrix
+from zsl_jax.data.dataset import Dataset
+from zsl_jax.data.faults import blaming
+from zsl_jax.data.formats.contents import (
+    Contents,
+    Request,
+    given,
+    packed_table,
+    split_words,
+    validation_names,
+)
+from zsl_jax.data.formats.npy import Archive
+from zsl_jax.data.formats.stream import FeatureStream, Parts
 from zsl_jax.data.labels import UNLABELLED, as_names, distinct_names, label_ids, split_codes
-from zsl_jax.data.npy import Archive
-from zsl_jax.errors import did_you_mean
+from zsl_jax.errors import did_you_mean, warn
 
 _OPTIONAL_KEYS = ("descriptions", "class_names", "split", "ids", "validation_classes")
 
 
-def read_npz(path: Path) -> Contents:
+def read_npz(path: Path, request: Request) -> Contents:
     archive = Archive(path)
     _warn_of_misspelt_keys(archive)
     labels, features = archive.read("labels"), archive.read("features")
@@ -69,3 +79,36 @@ def _warn_of_misspelt_keys(archive: Archive) -> None:
     for key in set(archive.keys) - {"features", "labels", "feature_names", *_OPTIONAL_KEYS}:
         if hint := did_you_mean(key, absent):
             warn(f"{archive.path}: {key!r} is left out.{hint}")
+
+
+def stream_npz(path: Path, request: Request) -> FeatureStream:
+    def read(size: int) -> Parts:
+        ids = map(id_texts, archive.batches("ids", size)) if has_ids else itertools.repeat(None)
+        return zip(ids, archive.batches(key, size), strict=False)
+
+    archive = Archive(path)
+    key = "arr_0" if archive.keys == ["arr_0"] else "features"
+    shape, _, dtype = archive.header(key)
+    check_matrix(shape, dtype, f"{archive.path}: features")
+    if has_ids := "ids" in archive.keys:
+        ids = range((*archive.header("ids").shape, 0)[0])
+        check_length(ids, f"{archive.path}: ids", shape[0], "features")
+    encoder, names = archive.text("encoder"), feature_names(archive)
+    return FeatureStream(str(archive.path), shape[1], shape[0], encoder, read, names)
+
+
+def write_npz(dataset: Dataset, path: Path) -> None:
+    arrays = {
+        "features": dataset.features,
+        "labels": dataset.labels,
+        "descriptions": dataset.descriptions,
+        "class_names": dataset.class_names,
+        "split": split_words(dataset),
+        "validation_classes": validation_names(dataset) or None,
+        "ids": dataset.ids,
+        "feature_names": dataset.feature_names,
+        "encoder": dataset.encoder,
+        "traits": packed_table(dataset),
+    }
+    with path.open("wb") as file:
+        np.savez(file, **given(arrays))

@@ -6,8 +6,8 @@ from jax import Array
 from jaxtyping import Float, PRNGKeyArray
 
 from zsl_jax.contracts import Stage, Task, Weights
-from zsl_jax.methods.class_means import fit_means, predicted_means
-from zsl_jax.methods.moments import Moments
+from zsl_jax.stages.class_means import fit_means, predicted_means
+from zsl_jax.stages.moments import Moments
 
 
 class GaussianGenerator(Stage):

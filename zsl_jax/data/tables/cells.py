@@ -9,12 +9,15 @@ from collections.abc import Generator, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
+import chardet
+
 from zsl_jax.data.faults import reading
 from zsl_jax.data.limits import check_declared
 from zsl_jax.errors import ZslError
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
 _SAMPLE_BYTES = 2**20
 _MAX_CELL_CHARACTERS = 2**26
 _MAX_SHEET_ROWS = 2**20
@@ -22,24 +25,20 @@ _FORMULA = re.compile(r"'*[=+\-@]")
 
 
 def open_text(path: Path) -> TextIO:
-    from bs4 import UnicodeDammit  # slow to import, and needed for text alone
-
     with path.open("rb") as file:
-        head = file.read(_SAMPLE_BYTES) + file.readline(_SAMPLE_BYTES)
-    if len(head) > _SAMPLE_BYTES:
-        head = head[: len(head) // 2 * 2]  # whole UTF-16 characters
-    # Given no bytes at all, it logs a complaint about characters that it could not decode.
-    text = UnicodeDammit(head or b"\n", user_encodings=["utf-8", "windows-1252"])
-    if "\0" in (text.unicode_markup or ""):
+        blocks = iter(lambda: file.read(_SAMPLE_BYTES) + file.readline(_SAMPLE_BYTES), b"")
+        # ASCII reads alike in all these encodings, so only other bytes tell them apart.
+        sample = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
+    # charset-normalizer, which we have anyway, takes some short UTF-8 files for Windows-1252.
+    found = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=2 * _SAMPLE_BYTES)
+    if not found["encoding"]:
         raise ZslError(f"{path} is not a text file. Save it as CSV in UTF-8, or as .xlsx.")
-    return path.open(encoding=text.original_encoding, newline="")
+    return path.open(encoding=found["encoding"], newline="")
 
 
 def csv_rows(path: Path, delimiter: str, *, strict: bool = True) -> Generator[list[str]]:
     csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_CHARACTERS))
     with reading(path, "a table in UTF-8"), open_text(path) as file:
-        if file.read(1) != "\ufeff":
-            file.seek(0)
         number = 1
         try:
             for cells in csv.reader(

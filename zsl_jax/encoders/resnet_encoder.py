@@ -5,6 +5,7 @@ import functools
 import hashlib
 import json
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +15,12 @@ import numpy as np
 from jaxtyping import Array, Float32, UInt8
 from PIL import Image
 
+from zsl_jax.contracts import Progress
+from zsl_jax.encoders.hub import download, model_file
 from zsl_jax.encoders.pixels import read_square
 from zsl_jax.encoders.resnet import ResNet
-from zsl_jax.encoders.sources import Progress, download, model_file
 from zsl_jax.encoders.weights import SUPPORTED, read_resnet
-from zsl_jax.errors import ZslError
+from zsl_jax.errors import ZslError, argument
 
 # Stands where a repository's name would. A file's name says nothing sure about its weights.
 _LOCAL = "file"
@@ -37,7 +39,7 @@ class Preprocessing:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class ImageEncoder:
+class ResNetEncoder:
     source: str
     digest: str
     network: ResNet
@@ -53,10 +55,8 @@ class ImageEncoder:
         resampling = Image.Resampling[steps.interpolation.upper()]
         return read_square(path, steps.size, steps.crop_fraction, resampling)
 
-    def encode(
-        self, pixels: UInt8[np.ndarray, "images size size 3"]
-    ) -> Float32[np.ndarray, "images features"]:
-        features = _forward(self.network, self.preprocessing, self.variables, jnp.asarray(pixels))
+    def encode(self, batch: Sequence[np.ndarray]) -> Float32[np.ndarray, "images features"]:
+        features = _forward(self.network, self.preprocessing, self.variables, np.stack(batch))
         return np.asarray(features)
 
 
@@ -71,7 +71,7 @@ def _forward(
     return jnp.asarray(network.apply(variables, (pixels.astype(jnp.float32) / 255 - mean) / std))
 
 
-def load_encoder(model: str | Path, progress: Progress) -> ImageEncoder:
+def load_encoder(model: str | Path, progress: Progress) -> ResNetEncoder:
     """From a safetensors file, a folder with a `model.safetensors`, or a hub repository."""
     path = Path(model)
     if path.is_dir():
@@ -87,7 +87,7 @@ def load_encoder(model: str | Path, progress: Progress) -> ImageEncoder:
 
 def recall_encoder(
     identity: str | None, weights: str | Path | None, progress: Progress
-) -> ImageEncoder:
+) -> ResNetEncoder:
     """The very encoder that `identity` names; any other would give wrong predictions silently."""
     source, _, digest = (identity or "").partition(_SEPARATOR)
     if not digest:
@@ -98,7 +98,7 @@ def recall_encoder(
     if weights is None and source == _LOCAL:
         raise ZslError(
             f"This model's features came from a local weights file ({identity}). "
-            "Give the same file again, with --weights FILE."
+            f"Give the same file again, with {argument('--weights FILE')}."
         )
     encoder = _from_hub(source, progress) if weights is None else load_encoder(weights, progress)
     if encoder.digest != digest:
@@ -109,17 +109,17 @@ def recall_encoder(
     return encoder
 
 
-def _from_hub(repository: str, progress: Progress) -> ImageEncoder:
+def _from_hub(repository: str, progress: Progress) -> ResNetEncoder:
     steps = _read_preprocessing(download(repository, "config.json", progress))
     return _assemble(repository, download(repository, "model.safetensors", progress), steps)
 
 
-def _assemble(source: str, weights: Path, steps: Preprocessing) -> ImageEncoder:
+def _assemble(source: str, weights: Path, steps: Preprocessing) -> ResNetEncoder:
     network, variables = read_resnet(weights)
     with weights.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256")
     digest.update(json.dumps(dataclasses.astuple(steps)).encode())
-    return ImageEncoder(source, digest.hexdigest()[:16], network, variables, steps)
+    return ResNetEncoder(source, digest.hexdigest()[:16], network, variables, steps)
 
 
 def _read_preprocessing(path: Path) -> Preprocessing:

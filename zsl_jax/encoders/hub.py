@@ -2,19 +2,12 @@
 
 import importlib
 import io
-from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from zsl_jax.contracts import Progress
 from zsl_jax.errors import ZslError
-
-Progress = Callable[[str, int, int], None]
-"""Called with a label, the amount done and the total."""
-
-
-def no_progress(label: str, done: int, total: int) -> None:
-    """The `Progress` of a caller who wants none."""
 
 
 def import_extra(name: str) -> ModuleType:

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float64, Int
 
-from zsl_jax.data.class_table import ClassTable
-from zsl_jax.data.faults import warn
 from zsl_jax.data.limits import check_description_size
-from zsl_jax.data.names import fold, some_of
-from zsl_jax.data.numerals import readings
-from zsl_jax.errors import ZslError, did_you_mean
+from zsl_jax.data.names import name_key, some_of
+from zsl_jax.data.tables.class_table import ClassTable
+from zsl_jax.data.tables.numerals import readings
+from zsl_jax.errors import ZslError, argument, did_you_mean, warn
 
 _BLANKS = {"", "na", "n/a", "n.a", "#n/a", "<na>", "nan", "null", "?", "-", "--"}
 _ANSWERS = dict.fromkeys(["yes", "true", "y", "t", "✓", "✔"], 1.0)
@@ -81,12 +80,12 @@ def trait_numbers(table: ClassTable, trait: Mapping[str, Any]) -> Float64[np.nda
 
 
 def _words(table: ClassTable, header: str) -> list[str]:
-    words = (fold(cell).rstrip(".") for cell in table.columns[header])
+    words = (name_key(cell).rstrip(".") for cell in table.columns[header])
     return ["" if word in _BLANKS else word for word in words]
 
 
 def _leave_out(header: str) -> str:
-    return f"leave the column out with --ignore-columns {header!r}"
+    return f"leave the column out with {argument('--ignore-columns')} {header!r}"
 
 
 def _with_answers(
@@ -112,7 +111,7 @@ def _is_notes(header: str, counts: collections.Counter[str]) -> bool:
         return False
     has_sentences = any(word.count(" ") >= 3 for word in counts)
     never_repeats = max(counts.values()) == 1 and (len(counts) >= _FEWEST_NOTES or has_sentences)
-    return fold(header) == "text" or (
+    return name_key(header) == "text" or (
         never_repeats and not all(map(_STARTS_AS_NUMBER.match, counts))
     )
 
@@ -163,7 +162,7 @@ def _check_blanks(table: ClassTable, header: str, blank: Bool[np.ndarray, " clas
         raise ZslError(f"{fault} In a column of ticks that may mean no: write yes or no in each.")
     if not table.fill_blanks:
         raise ZslError(
-            f"{fault} Fill it in, let --fill-blanks take the seen classes' mean, or "
+            f"{fault} Fill it in, let {argument('--fill-blanks')} take the seen classes' mean, or "
             f"{_leave_out(header)}."
         )
     for place in np.flatnonzero(blank).tolist():

@@ -1,23 +1,28 @@
 """DATA as a table folder: `samples.csv`, `classes.csv` and perhaps `features.npy`."""
 
 import dataclasses
+import itertools
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 from jaxtyping import Int, Num
 
 from zsl_jax.data.arrays import check_length, check_matrix
-from zsl_jax.data.cells import TABLE_SUFFIXES, cell_text
-from zsl_jax.data.contents import Contents
-from zsl_jax.data.faults import blaming, reading, warn
+from zsl_jax.data.columns import Names
+from zsl_jax.data.dataset import Dataset
+from zsl_jax.data.faults import blaming, reading
+from zsl_jax.data.formats.contents import Contents, Request, given, split_words, validation_names
+from zsl_jax.data.formats.npy import map_npy
+from zsl_jax.data.formats.stream import FeatureStream, Parts, of_matrix
 from zsl_jax.data.labels import BLANK, UNLABELLED, distinct_names, split_code
-from zsl_jax.data.names import some_of, tidy
-from zsl_jax.data.npy import map_npy
-from zsl_jax.data.samples import SampleTable, open_samples
-from zsl_jax.data.table import Row
-from zsl_jax.errors import ZslError
+from zsl_jax.data.names import name_key, some_of, tidy
+from zsl_jax.data.tables.cells import TABLE_SUFFIXES, cell_text, write_csv
+from zsl_jax.data.tables.samples import SampleTable, open_samples
+from zsl_jax.data.tables.sheet import Row
+from zsl_jax.data.tables.trait_coding import plain_cells
+from zsl_jax.errors import ZslError, warn
 
 FEATURES_FILE = "features.npy"
 SETTINGS_FILE = "zsl.json"
@@ -63,10 +68,10 @@ def find_array(folder: Path) -> Path | None:
     return folder / FEATURES_FILE if (folder / FEATURES_FILE).exists() else None
 
 
-def read_folder(table: Path, features: Path | None, class_column: str | None) -> Contents:
-    samples = open_samples(table, class_column, labelled=True)
-    settings, own = read_settings(table.parent), find_array(table.parent)
-    features = features or own
+def read_folder(folder: Path, request: Request) -> Contents:
+    samples = _samples_in(folder, request, labelled=True)
+    settings, own = read_settings(folder), find_array(folder)
+    features = request.features or own
     columns = _Columns(samples)
     if features:
         matrix: np.ndarray = map_npy(features)
@@ -88,8 +93,14 @@ def read_folder(table: Path, features: Path | None, class_column: str | None) ->
         encoder=settings.encoder,
         feature_names=headers or None,
         class_order=settings.class_order,
+        class_table=None if request.classes else find_table(folder, "classes"),
         places=columns.first_places(labels, names),
     )
+
+
+def _samples_in(folder: Path, request: Request, *, labelled: bool) -> SampleTable:
+    table = find_table(folder, "samples") or folder / "samples.csv"
+    return open_samples(table, request.class_column, labelled=labelled)
 
 
 def rows_beside(samples: SampleTable, features: Path, count: int) -> Iterator[Row]:
@@ -171,3 +182,65 @@ class _Columns:
 
     def _where(self, sample: int | np.integer, column: int | None) -> str:
         return self.samples.table.where(self.numbers[sample], column or 0)
+
+
+def stream_table(path: Path, request: Request) -> FeatureStream:
+    samples = open_samples(path, request.class_column, labelled=False, expected=request.names)
+    return _of_table(samples, request.names)
+
+
+def _of_table(samples: SampleTable, names: Names, encoder: str | None = None) -> FeatureStream:
+    def read(size: int) -> Parts:
+        for rows, batch in samples.batches(size):
+            yield None if place is None else [cell_text(row.cells[place]) for row in rows], batch
+
+    require_features(samples)
+    samples = samples.with_features(names)
+    place, name = samples.id, str(samples.table.path)
+    return FeatureStream(name, len(samples.features), None, encoder, read)
+
+
+def stream_folder(folder: Path, request: Request) -> FeatureStream:
+    samples = _samples_in(folder, request, labelled=False)
+    settings, array, place = read_settings(folder), find_array(folder), samples.id
+    if array is None:
+        return _of_table(samples, request.names, settings.encoder)
+    matrix = map_npy(array)
+
+    def ids() -> Iterator[str]:
+        for number, row in enumerate(rows_beside(samples, array, len(matrix))):
+            yield str(number) if place is None else cell_text(row.cells[place])
+
+    return of_matrix(str(array), matrix, ids, settings.encoder, settings.feature_names or None)
+
+
+def write_folder(dataset: Dataset, path: Path) -> None:
+    path.mkdir()
+    np.save(path / FEATURES_FILE, dataset.features)
+    names = [*dataset.class_names, ""]
+    labels = [names[label] for label in dataset.labels.tolist()]
+    samples = {"id": dataset.ids, "class": labels, "split": split_words(dataset)}
+    _write_columns(path / "samples.csv", given(samples))
+    table, encoding = dataset.table, dataset.encoding
+    if table and encoding:
+        columns = plain_cells(table, encoding, dataset.class_names)
+    else:
+        columns = {f"a{n}": list(column) for n, column in enumerate(dataset.descriptions.T, 1)}
+    # A trait may be headed 'class' too, as the taxonomic rank is.
+    key = table.class_column if table and "class" in map(name_key, columns) else None
+    _write_columns(path / "classes.csv", {key or "class": dataset.class_names, **columns})
+    settings = Settings(
+        class_order=dataset.class_names,
+        validation_classes=validation_names(dataset),
+        encoder=dataset.encoder,
+        feature_names=dataset.feature_names or (),
+        class_column=key,
+        scaled=bool(table and table.scaled),
+        fill_blanks=bool(table and table.fill_blanks),
+    )
+    text = json.dumps(dataclasses.asdict(settings), indent=1, ensure_ascii=False)
+    (path / SETTINGS_FILE).write_text(text + "\n", encoding="utf-8")
+
+
+def _write_columns(path: Path, columns: dict[str, Iterable[object]]) -> None:
+    write_csv(path, itertools.chain([list(columns)], zip(*columns.values(), strict=True)))

@@ -10,9 +10,9 @@ from PIL import Image
 from safetensors.numpy import load_file, save_file
 
 from tests.encoders import reference
+from zsl_jax.contracts import no_progress
 from zsl_jax.encoders import embed_images, stream_images
-from zsl_jax.encoders.image_encoder import load_encoder
-from zsl_jax.encoders.sources import no_progress
+from zsl_jax.encoders.resnet_encoder import load_encoder
 from zsl_jax.errors import ZslError
 
 CONFIG = {

@@ -1,5 +1,6 @@
 """Benchmark folders, in the layout of Xian et al. 2018: `att_splits.mat` and the features."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -7,19 +8,21 @@ import numpy as np
 from jaxtyping import Int, Num
 
 from zsl_jax.data.arrays import as_indices, as_matrix
-from zsl_jax.data.contents import Contents
-from zsl_jax.data.faults import warn
+from zsl_jax.data.dataset import Dataset
+from zsl_jax.data.formats.contents import Contents, Request, given, packed_table
+from zsl_jax.data.formats.matlab import read_variables, variable_shapes
+from zsl_jax.data.formats.stream import FeatureStream, of_matrix
 from zsl_jax.data.labels import TEST, TRAIN, UNUSED, as_names
-from zsl_jax.data.matlab import read_variables, variable_shapes
 from zsl_jax.data.names import some_of
-from zsl_jax.errors import ZslError
+from zsl_jax.errors import ZslError, argument, warn
 
 SPLITS_FILE = "att_splits.mat"
 FEATURES_FILE = "res101.mat"
 _SPLITS = ("trainval_loc", "test_seen_loc", "test_unseen_loc")
+_MAX_MAT_BYTES = 2**31
 
 
-class Samples(NamedTuple):
+class MatSamples(NamedTuple):
     """The features and labels are as the file has them."""
 
     features: np.ndarray
@@ -29,8 +32,10 @@ class Samples(NamedTuple):
     feature_names: tuple[str, ...] | None
 
 
-def read_benchmark(folder: Path, features: Path | None, splits: Path) -> Contents:
-    features = features or find_features(folder)
+def read_benchmark(folder: Path, request: Request) -> Contents:
+    classes = request.classes
+    splits = classes if classes and _holds_splits(classes) else folder / SPLITS_FILE
+    features = request.features or _find_features(folder)
     described = read_variables(splits, ("att", *_SPLITS), ("allclasses_names", "val_loc", "traits"))
     names, descriptions = _class_descriptions(splits, described)
     matrix, numbers, ids, encoder, feature_names = read_samples(features, labelled=True)
@@ -54,19 +59,20 @@ def read_benchmark(folder: Path, features: Path | None, splits: Path) -> Content
         encoder=encoder,
         feature_names=feature_names,
         packed_table=str(described["traits"][0]) if "traits" in described else None,
+        has_read_classes=splits is classes,
     )
 
 
-def read_samples(path: Path, *, labelled: bool) -> Samples:
+def read_samples(path: Path, *, labelled: bool) -> MatSamples:
     required = ("features", "labels") if labelled else ("features",)
     found = read_variables(path, required, ("labels", "image_files", "encoder", "feature_names"))
     ids = tuple(str(file).strip() for file in np.ravel(found.get("image_files", [])))
     encoder = "".join(map(str, found.get("encoder", []))) or None
     names = as_names(found.get("feature_names", []), f"{path}: feature_names") or None
-    return Samples(found["features"], found.get("labels"), ids, encoder, names)
+    return MatSamples(found["features"], found.get("labels"), ids, encoder, names)
 
 
-def holds_splits(path: Path) -> bool:
+def _holds_splits(path: Path) -> bool:
     return path.suffix.lower() == ".mat" and _SPLITS[0] in variable_shapes(path)
 
 
@@ -74,7 +80,7 @@ def read_mat_classes(path: Path) -> tuple[tuple[str, ...], Num[np.ndarray, "clas
     return _class_descriptions(path, read_variables(path, ("att",), ("allclasses_names",)))
 
 
-def find_features(folder: Path) -> Path:
+def _find_features(folder: Path) -> Path:
     if (folder / FEATURES_FILE).exists():
         return folder / FEATURES_FILE
     found = [
@@ -85,11 +91,15 @@ def find_features(folder: Path) -> Path:
     if not found:
         raise ZslError(
             f"{folder} has no {FEATURES_FILE}, and no other .mat file with 'features' and "
-            "'labels'. Put one there (again, if it was cut short), or name it with --features FILE."
+            "'labels'. Put one there (again, if it was cut short), or name it with "
+            f"{argument('--features FILE')}."
         )
     if len(found) > 1:
         names = some_of([path.name for path in found])
-        raise ZslError(f"{folder} has several feature files: {names}. Choose with --features FILE.")
+        raise ZslError(
+            f"{folder} has several feature files: {names}. Choose with "
+            f"{argument('--features FILE')}."
+        )
     return found[0]
 
 
@@ -157,3 +167,49 @@ def _warn_of_shared_classes(
     for message, classes in faults.items():
         if classes.size:
             warn(f"{path}: {message.format(some_of([names[i] for i in classes]))}.")
+
+
+def stream_mat(path: Path, request: Request) -> FeatureStream:
+    path, width = _find_features(path) if path.is_dir() else path, request.width
+    matrix, labels, ids, encoder, names = read_samples(path, labelled=False)
+    if labels is not None:
+        matrix = one_row_each(matrix, labels.size, f"{path}: features")
+    elif matrix.shape[0] == width or matrix.shape[-1] != width:
+        matrix = matrix.T
+    ids = ids if len(ids) == len(matrix) else ()
+    return of_matrix(str(path), matrix, lambda: ids, encoder, names)
+
+
+def write_benchmark(dataset: Dataset, path: Path) -> None:
+    import scipy.io  # slow to import, and needed here alone
+
+    if dataset.unlabelled_rows.size or dataset.features.nbytes >= _MAX_MAT_BYTES:
+        raise ZslError(
+            "A benchmark folder can hold neither unlabelled samples nor 2 GiB of features. "
+            "Convert to a table folder or an .npz file."
+        )
+    train, test = dataset.train_rows, dataset.test_rows
+    is_seen = np.isin(dataset.labels[test], dataset.seen)
+    rows = {"trainval": train, "test_seen": test[is_seen], "test_unseen": test[~is_seen]}
+    if dataset.validation_classes is not None:
+        validates = np.isin(dataset.labels[train], dataset.validation_classes)
+        rows |= {"train": train[~validates], "val": train[validates]}
+    splits = {f"{name}_loc": part + 1 for name, part in rows.items()} | {
+        "att": dataset.descriptions.T,
+        "allclasses_names": _cell_array(dataset.class_names),
+        "traits": packed_table(dataset),
+    }
+    samples = {
+        "features": dataset.features.T,
+        "labels": dataset.labels + 1,
+        "image_files": _cell_array(dataset.ids),
+        "feature_names": _cell_array(dataset.feature_names),
+        "encoder": dataset.encoder,
+    }
+    path.mkdir()
+    for name, variables in ((SPLITS_FILE, splits), ("features.mat", samples)):
+        scipy.io.savemat(path / name, given(variables), oned_as="column")
+
+
+def _cell_array(texts: Sequence[str] | None) -> np.ndarray | None:
+    return None if texts is None else np.array(texts, dtype=object)

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float64
 
-from zsl_jax.data.cells import cell_text
-from zsl_jax.data.names import fold, name_finder, some_of, split_list, tidy
-from zsl_jax.data.numerals import decimal_marks, read_numbers
-from zsl_jax.data.table import Row, Table, open_table
-from zsl_jax.errors import ZslError, did_you_mean
+from zsl_jax.data.names import name_finder, name_key, some_of, split_list, tidy
+from zsl_jax.data.tables.cells import cell_text
+from zsl_jax.data.tables.numerals import decimal_marks, read_numbers
+from zsl_jax.data.tables.sheet import Row, Sheet, open_table
+from zsl_jax.errors import ZslError, argument, did_you_mean
 
 
 @dataclasses.dataclass(frozen=True)
@@ -94,17 +94,17 @@ def read_class_table(
     )
 
 
-def _ignored(table: Table, name: str) -> int:
+def _ignored(table: Sheet, name: str) -> int:
     place = table.find(name)
     if place is None:
         raise ZslError(
-            f"--ignore-columns: {table.path} has no column {name!r}."
+            f"{argument('--ignore-columns')}: {table.path} has no column {name!r}."
             f"{did_you_mean(name, table.header) or f' It has {some_of(table.header)}.'}"
         )
     return place
 
 
-def _columns(table: Table, rows: list[Row], skipped: set[int | None]) -> dict[str, list[str]]:
+def _columns(table: Sheet, rows: list[Row], skipped: set[int | None]) -> dict[str, list[str]]:
     columns, folded = {}, set()
     for place, header in enumerate(table.header):
         cells = [cell_text(row.cells[place]) for row in rows]
@@ -114,30 +114,30 @@ def _columns(table: Table, rows: list[Row], skipped: set[int | None]) -> dict[st
             raise ZslError(
                 f"{table.where(table.header_row, place)}: the column has no header. Name it."
             )
-        if fold(header) in folded:
+        if name_key(header) in folded:
             table.find(header)  # which refuses a header that is given twice
-        folded.add(fold(header))
+        folded.add(name_key(header))
         columns[header] = cells
     return columns
 
 
-def _names(table: Table, rows: list[Row], key: int, known: set[str]) -> tuple[str, ...]:
+def _names(table: Sheet, rows: list[Row], key: int, known: set[str]) -> tuple[str, ...]:
     names = tuple(tidy(cell_text(row.cells[key])) for row in rows)
     first_rows: dict[str, int] = {}
     spellings = collections.defaultdict(set)
     for name in names:
-        spellings[fold(name)].add(name)
+        spellings[name_key(name)].add(name)
     for name, row in zip(names, rows, strict=True):
         where = table.where(row.number, key)
         if not name:
             raise ZslError(f"{where}: the class name is empty. Name the class, or remove the row.")
-        identity = name if spellings[fold(name)] <= known else fold(name)
+        identity = name if spellings[name_key(name)] <= known else name_key(name)
         first = first_rows.setdefault(identity, row.number)
         if first != row.number:
             raise ZslError(
                 f"{where}: the class {name!r} is given twice, here and in row {first}. Keep one "
-                "row or, if another column names the classes, give --class-column."
+                f"row or, if another column names the classes, give {argument('--class-column')}."
             )
-    if fold(names[-1]) not in map(fold, known):
+    if name_key(names[-1]) not in map(name_key, known):
         table.refuse_summary(rows[-1].number, key, names[-1])
     return names

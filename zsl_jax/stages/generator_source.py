@@ -6,9 +6,9 @@ from jax import Array
 from jaxtyping import Float, Int, PRNGKeyArray
 
 from zsl_jax.contracts import Weights
-from zsl_jax.methods.generators.gan import FeatureGan
-from zsl_jax.methods.generators.gaussian import GaussianGenerator
 from zsl_jax.options import Value, group, option
+from zsl_jax.stages.gan import FeatureGan
+from zsl_jax.stages.gaussian_generator import GaussianGenerator
 
 _COLLAPSED = 0.5
 
@@ -41,7 +41,7 @@ PRESETS = {
 }
 
 
-class Source(struct.PyTreeNode):
+class GeneratorSource(struct.PyTreeNode):
     generator: str = option(
         "gan",
         "f-CLSWGAN; or Gaussians around means that are regressed from the descriptions.",

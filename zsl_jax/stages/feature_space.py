@@ -8,8 +8,8 @@ from jaxtyping import Float, PRNGKeyArray
 
 from zsl_jax.contracts import Stage, Task, Weights
 from zsl_jax.core.numerics import nonzero
-from zsl_jax.methods.moments import Moments
 from zsl_jax.options import option
+from zsl_jax.stages.moments import Moments
 
 
 class FeatureSpace(Stage):

@@ -65,11 +65,11 @@ def test_categories_that_resemble_yes_and_no(with_trait, cells, categories):
         ("1,2,no,4,5,6", {}, "row 4.*'no' is not a number"),
         ("1 kg,2 kg,1 kg,4 g,5 g,6 g", {}, "row 2.*units belong in the header"),
         ("yes,no,yse,no,yes,no", {}, "row 4.*'yse' is not a number, yes or no"),
-        ("1,2,,4,5,6", {}, "row 4.*empty.*--fill-blanks"),
+        ("1,2,,4,5,6", {}, "row 4.*empty.*`fill_blanks`"),
         ("1,2,NA,4,5,6", {}, r"row 4.*empty \('NA'\)"),
         ("x,,x,,,x", {"fill_blanks": True}, "row 3.*column of ticks"),
         (",,,,,6", {"fill_blanks": True}, "no seen class has a value"),
-        ("seen twice by the lake,,shy,,,", {}, "holds notes.*--ignore-columns"),
+        ("seen twice by the lake,,shy,,,", {}, "holds notes.*`ignore_columns`"),
     ],
 )
 def test_doubtful_columns_are_refused(with_trait, cells, options, message):

@@ -10,10 +10,9 @@ from jaxtyping import Float32
 
 from zsl_jax.data.arrays import as_float32
 from zsl_jax.data.columns import Names, match_columns
-from zsl_jax.data.faults import warn
-from zsl_jax.data.numerals import decimal_marks, read_numbers, readings
-from zsl_jax.data.table import Row, Table, open_table
-from zsl_jax.errors import ZslError
+from zsl_jax.data.tables.numerals import decimal_marks, read_numbers, readings
+from zsl_jax.data.tables.sheet import Row, Sheet, open_table
+from zsl_jax.errors import ZslError, warn
 
 _BATCH_CELLS = 2**18
 
@@ -22,7 +21,7 @@ _BATCH_CELLS = 2**18
 class SampleTable:
     """The places of the table's columns, by their part."""
 
-    table: Table
+    table: Sheet
     label: int | None
     id: int | None
     split: int | None

@@ -13,6 +13,8 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from zsl_jax.data.faults import missing_key, reading
+from zsl_jax.data.formats.contents import Request
+from zsl_jax.data.formats.stream import FeatureStream, of_matrix
 from zsl_jax.data.limits import check_declared
 from zsl_jax.errors import ZslError
 
@@ -107,3 +109,8 @@ def _read_header(file: IO[bytes], path: Path, what: str, size: int) -> Header:
             "cut short. Save or fetch it again."
         )
     return header
+
+
+def stream_npy(path: Path, request: Request) -> FeatureStream:
+    array = map_npy(path)
+    return of_matrix(str(path), array[None] if array.ndim == 1 else array)

@@ -1,4 +1,4 @@
-"""The encoding: how a class table becomes descriptions. A model stores it for later tables."""
+"""How a class table's traits become descriptions. A model keeps this, as its `encoding`."""
 
 import dataclasses
 import json
@@ -11,20 +11,19 @@ import numpy as np
 from jaxtyping import Float32, Int
 
 from zsl_jax.data.arrays import as_float32, check_finite
-from zsl_jax.data.class_table import ClassTable
-from zsl_jax.data.faults import warn
 from zsl_jax.data.limits import check_description_size
-from zsl_jax.data.names import fold, some_of
-from zsl_jax.data.traits import encode_trait, fit_trait, trait_numbers
-from zsl_jax.errors import ZslError, ZslWarning
+from zsl_jax.data.names import name_key, some_of
+from zsl_jax.data.tables.class_table import ClassTable
+from zsl_jax.data.tables.traits import encode_trait, fit_trait, trait_numbers
+from zsl_jax.errors import ZslError, ZslWarning, argument, warn
 
-Encoding = Mapping[str, Any]
+TraitCoding = Mapping[str, Any]
 
 
-def fit_encoding(table: ClassTable, seen: Int[np.ndarray, " seen"]) -> Encoding:
+def fit_coding(table: ClassTable, seen: Int[np.ndarray, " seen"]) -> TraitCoding:
     """`seen` are rows of the table. Only they count, so that the others can't move any weight."""
     # By name, so that moving a column changes nothing. Unscaled columns are an array's.
-    headers = sorted(table.columns, key=fold) if table.scaled else table.columns
+    headers = sorted(table.columns, key=name_key) if table.scaled else table.columns
     traits = [fit_trait(table, header, seen) for header in headers]
     width = sum(len(trait.get("categories", [None])) for trait in traits)
     check_description_size(table.path, len(table.names), width)
@@ -37,32 +36,33 @@ def fit_encoding(table: ClassTable, seen: Int[np.ndarray, " seen"]) -> Encoding:
     }
 
 
-def plain_encoding(table: ClassTable) -> Encoding:
+def plain_coding(table: ClassTable) -> TraitCoding:
     """Every column as a number, as it stands: for a model that was trained on arrays."""
     if table.fill_blanks:
         raise ZslError(
-            "--fill-blanks needs a model that was trained on a table: this one has no means of "
-            f"the columns to fill with. Fill the blanks in {table.path} yourself."
+            f"{argument('--fill-blanks')} needs a model that was trained on a table: this one has "
+            f"no means of the columns to fill with. Fill the blanks in {table.path} yourself."
         )
     traits = [{"name": header, "scale": None, "yes_no": True} for header in table.columns]
     return {"ignored": [], "fill_blanks": False, "columns": traits}
 
 
-def encode(table: ClassTable, encoding: Encoding) -> Float32[np.ndarray, "classes attributes"]:
+def encode(table: ClassTable, encoding: TraitCoding) -> Float32[np.ndarray, "classes attributes"]:
     """Columns are matched by name, so their order doesn't matter."""
     table = dataclasses.replace(table, fill_blanks=table.fill_blanks or encoding["fill_blanks"])
     traits = encoding["columns"]
     descriptions = as_float32(np.hstack([encode_trait(table, trait) for trait in traits]))
     check_finite(descriptions, f"{table.path}: the descriptions")
-    known = {fold(name) for name in (*encoding["ignored"], *(trait["name"] for trait in traits))}
-    if extra := [header for header in table.columns if fold(header) not in known]:
-        message = f"{table.path}: the model was trained without {some_of(extra)}: left out."
-        warn(message)
+    known = {
+        name_key(name) for name in (*encoding["ignored"], *(trait["name"] for trait in traits))
+    }
+    if extra := [header for header in table.columns if name_key(header) not in known]:
+        warn(f"{table.path}: the model was trained without {some_of(extra)}: left out.")
     return descriptions
 
 
 def plain_cells(
-    table: ClassTable, encoding: Encoding, class_names: Sequence[str]
+    table: ClassTable, encoding: TraitCoding, class_names: Sequence[str]
 ) -> dict[str, list[Any]]:
     """The columns that count, for these classes, with numbers in their own units."""
     row_of = {name: row for row, name in enumerate(table.names)}
@@ -75,7 +75,7 @@ def plain_cells(
     return {header: columns[header] for header in table.columns if header in columns}
 
 
-def pack_table(table: ClassTable, encoding: Encoding, class_names: Sequence[str]) -> str:
+def pack_table(table: ClassTable, encoding: TraitCoding, class_names: Sequence[str]) -> str:
     """A table as one string, so that a file of arrays can carry it beside its descriptions."""
     return json.dumps({"encoding": encoding, "columns": plain_cells(table, encoding, class_names)})
 
@@ -104,6 +104,5 @@ def unpack_table(
         encoded = np.zeros(0, np.float32)
     if encoded.shape == descriptions.shape and np.allclose(encoded, descriptions):
         return table
-    message = f"{path}: 'traits' no longer agrees with the descriptions, so it is left out."
-    warn(message)
+    warn(f"{path}: 'traits' no longer agrees with the descriptions, so it is left out.")
     return None

@@ -9,10 +9,15 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from zsl_jax.data.cells import WORKBOOK_SUFFIXES, cell_text, csv_rows, sheet_names, sheet_rows
-from zsl_jax.data.faults import warn
-from zsl_jax.data.names import fold, some_of, tidy
-from zsl_jax.errors import ZslError, did_you_mean
+from zsl_jax.data.names import name_key, some_of, tidy
+from zsl_jax.data.tables.cells import (
+    WORKBOOK_SUFFIXES,
+    cell_text,
+    csv_rows,
+    sheet_names,
+    sheet_rows,
+)
+from zsl_jax.errors import ZslError, argument, did_you_mean, warn
 
 # A comma comes last, because it also stands inside numbers.
 _DELIMITERS = "\t;|,"
@@ -28,7 +33,7 @@ class Row(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Table:
+class Sheet:
     """Rows are read from the file as they are asked for, and numbered as a spreadsheet does."""
 
     path: Path
@@ -60,7 +65,9 @@ class Table:
         return (cells + [""] * width)[:width]
 
     def find(self, name: str) -> int | None:
-        places = [place for place, title in enumerate(self.header) if fold(title) == fold(name)]
+        places = [
+            place for place, title in enumerate(self.header) if name_key(title) == name_key(name)
+        ]
         if len(places) > 1:
             raise ZslError(
                 f"{self.path}, row {self.header_row}: the column {name!r} is given twice. "
@@ -77,22 +84,24 @@ class Table:
         raise ZslError(
             f"{self.path} has no column {wanted!r}: row {self.header_row} has "
             f"{some_of(self.header)}.{did_you_mean(wanted, self.header)} Head the column of class "
-            "names 'class', or name it with --class-column."
+            f"names 'class', or name it with {argument('--class-column')}."
         )
 
     def row_labels(self) -> int | None:
         """The first column where it has no name: that is how pandas and R save row labels."""
-        return 0 if fold(self.header[0]) in _ROW_LABEL_HEADERS else None
+        return 0 if name_key(self.header[0]) in _ROW_LABEL_HEADERS else None
 
     def notes(self, ignored: Sequence[int] = ()) -> list[int]:
         """The columns whose header says that they are notes. They are left out, with a warning."""
-        places = [place for place, name in enumerate(self.header) if fold(name) in _NOTE_HEADERS]
+        places = [
+            place for place, name in enumerate(self.header) if name_key(name) in _NOTE_HEADERS
+        ]
         if unasked := [self.header[place] for place in places if place not in ignored]:
             warn(f"{self.path}: {some_of(unasked)} is taken for a column of notes, and left out.")
         return places
 
     def refuse_summary(self, last_row: int, column: int, name: str) -> None:
-        if fold(name).rstrip(":") in _SUMMARIES:
+        if name_key(name).rstrip(":") in _SUMMARIES:
             raise ZslError(
                 f"{self.where(last_row, column)}: {name!r} looks like a summary of the rows "
                 "above. Remove the row or, if it is not one, move it up."
@@ -103,7 +112,7 @@ class Table:
         return f"{self.path}, row {row}, column {name}"
 
 
-def open_table(path: Path, keys: Sequence[str | None] = ("class",)) -> Table:
+def open_table(path: Path, keys: Sequence[str | None] = ("class",)) -> Sheet:
     """A `.csv` or `.xlsx` file. A row with one of the column names in `keys` is the header."""
     is_workbook = path.suffix.lower() in WORKBOOK_SUFFIXES
     rows = functools.partial(sheet_rows if is_workbook else csv_rows, path)
@@ -112,7 +121,7 @@ def open_table(path: Path, keys: Sequence[str | None] = ("class",)) -> Table:
     heads = {way: head for way, head in heads.items() if head}
     if not heads:
         raise ZslError(f"{path} is empty. It needs a header and a row for each item.")
-    wanted = {fold(key) for key in keys if key}
+    wanted = {name_key(key) for key in keys if key}
     keyed = {way: row for way, head in heads.items() if (row := _keyed_header(head, wanted))}
     headers = keyed or {way: _plain_header(head) for way, head in heads.items()}
     if is_workbook:
@@ -123,7 +132,7 @@ def open_table(path: Path, keys: Sequence[str | None] = ("class",)) -> Table:
         way = next((way for way in headers if len(headers[way].cells) > 1), ",")
     header = tuple(tidy(cell_text(cell)) for cell in headers[way].cells)
     delimiter = None if is_workbook else way
-    return Table(path, header, headers[way].number, delimiter, functools.partial(rows, way))
+    return Sheet(path, header, headers[way].number, delimiter, functools.partial(rows, way))
 
 
 def _width(cells: list[str]) -> int:
@@ -143,7 +152,7 @@ def _keyed_header(head: list[Row], keys: set[str]) -> Row | None:
     keyed = [
         row
         for row in head
-        if any(fold(cell) in keys for cell in row.cells if len(cell.strip()) <= 2 * longest)
+        if any(name_key(cell) in keys for cell in row.cells if len(cell.strip()) <= 2 * longest)
     ]
     return max(keyed, key=lambda row: len(row.cells), default=None)
 
@@ -156,6 +165,5 @@ def _plain_header(head: list[Row]) -> Row:
 
 def _first_sheet(path: Path, sheets: list[str]) -> str:
     if len(sheets) > 1:
-        message = f"{path} has tables on the sheets {some_of(sheets)}. Only the first is read."
-        warn(message)
+        warn(f"{path} has tables on the sheets {some_of(sheets)}. Only the first is read.")
     return sheets[0]

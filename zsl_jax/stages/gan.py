@@ -14,12 +14,12 @@ from zsl_jax.core.adversarial import gradient_penalty, wasserstein_loss
 from zsl_jax.core.clustering import group_means
 from zsl_jax.core.losses import cross_entropy_loss
 from zsl_jax.core.numerics import masked_mean, nonzero
-from zsl_jax.methods import learning
-from zsl_jax.methods.generators.space import FeatureSpace, into_space, out_of_space
-from zsl_jax.methods.learning import Learner, descend, new_learner
-from zsl_jax.methods.preprocessing import centred_descriptions
 from zsl_jax.nets import Critic, Generator, LinearClassifier
 from zsl_jax.options import group, option
+from zsl_jax.stages.feature_space import FeatureSpace, into_space, out_of_space
+from zsl_jax.training import learning
+from zsl_jax.training.learning import Learner, descend, new_learner
+from zsl_jax.training.preprocessing import centred_descriptions
 
 _MOMENTUM = 0.5
 _SPREAD_SAMPLES = 256

@@ -1,0 +1,1 @@
+"""From bytes to cells, numerals, columns and traits."""

@@ -1,1 +1,0 @@
-"""The stages that make features for classes that have none."""

@@ -1,0 +1,1 @@
+"""Stages that several methods use. A stage's name seeds its random keys, so it never changes."""

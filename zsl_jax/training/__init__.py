@@ -1,0 +1,1 @@
+"""What the methods share: a step of any optax transformation, preprocessing, and the pool."""
