@@ -2,25 +2,37 @@ PYTHON ?= python3
 # The demo needs only the library; the tests need the tools and the extras too.
 DEMO := .venv-demo
 DEV := .venv
-PYTEST := $(DEV)/bin/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
+LOWEST := .venv-lowest
 
-.PHONY: demo test test-slow check
+.PHONY: demo test check lowest
 
 demo: $(DEMO)/installed
 	$(DEMO)/bin/zsl train --out runs/demo --overwrite
 	$(DEMO)/bin/zsl report runs/demo --out runs/demo/report.html --overwrite
 
 test: $(DEV)/installed
-	$(PYTEST) -m "not slow"
-
-test-slow: $(DEV)/installed
-	$(PYTEST) -m slow
+	$(DEV)/bin/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
 
 check: $(DEV)/installed
 	$(DEV)/bin/ruff check .
 	$(DEV)/bin/ruff format --check .
 	$(DEV)/bin/mypy
 	$(DEV)/bin/lint-imports
+
+# The demo, a .mat file and a report, with each requirement at exactly its declared lower bound.
+lowest: $(LOWEST)/installed
+	rm -rf runs/lowest
+	$(LOWEST)/bin/zsl train --out runs/lowest/demo
+	$(LOWEST)/bin/zsl data convert glyphs runs/lowest/mat --benchmark
+	$(LOWEST)/bin/zsl train runs/lowest/mat --method gaussian --folds 1 --out runs/lowest/run
+	$(LOWEST)/bin/zsl predict runs/lowest/run runs/lowest/mat --out runs/lowest/predictions.csv
+	$(LOWEST)/bin/zsl report runs/lowest/demo runs/lowest/run --out runs/lowest/report.html
+
+$(LOWEST)/installed: pyproject.toml requirements.txt $(DEV)/installed
+	$(PYTHON) -m venv --clear --without-pip $(LOWEST)
+	$(DEV)/bin/uv pip install --quiet --python $(LOWEST)/bin/python --editable . \
+		$$(sed 's/>=/==/' requirements.txt)
+	touch $@
 
 $(DEMO)/installed: pyproject.toml requirements.txt
 	$(PYTHON) -m venv $(DEMO)
@@ -29,5 +41,5 @@ $(DEMO)/installed: pyproject.toml requirements.txt
 
 $(DEV)/installed: pyproject.toml requirements.txt
 	$(PYTHON) -m venv $(DEV)
-	$(DEV)/bin/pip install --quiet --editable ".[dev,embed,sklearn]" $(EXTRA)
+	$(DEV)/bin/pip install --quiet --editable ".[dev,embed,sklearn]"
 	touch $@

@@ -5,11 +5,16 @@ from pathlib import Path
 
 import hypothesis
 import jax
+import jaxtyping
 import pytest
 
-from tests.helpers import Outcome, small_data
-from zsl_jax.cli import main
-from zsl_jax.methods import registry
+from tests import shapes
+
+jaxtyping.install_import_hook("zsl_jax", f"{shapes.__name__}.check")
+
+from tests.helpers import Outcome, small_data  # noqa: E402
+from zsl_jax.cli import main  # noqa: E402
+from zsl_jax.methods import registry  # noqa: E402
 
 # Tests never touch the user's cache. Their own is shared with the commands that they start.
 CACHE = os.environ.setdefault("ZSL_TEST_CACHE", str(Path(tempfile.gettempdir(), "zsl-test-cache")))
@@ -38,6 +43,14 @@ hypothesis.settings.load_profile("quick")
 def _own_registry(monkeypatch):
     """A method that one test registers is unknown to the next."""
     monkeypatch.setattr(registry, "_METHODS", registry.registered())
+
+
+@pytest.fixture
+def unchecked_shapes():
+    """For a test of what the library itself says to a wrong shape."""
+    jaxtyping.config.update("jaxtyping_disable", True)
+    yield
+    jaxtyping.config.update("jaxtyping_disable", False)
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from zsl_jax import Dataset
+from zsl_jax.testing import small_data as small_data
 
 _MLP = {"hidden": 32, "dropout": 0.1, "learning_rate": 0.01, "batch_size": 32, "epochs": 6}
 _ENCODER = {"latent": 24, "hidden": 20, "learning_rate": 0.01, "batch_size": 32, "epochs": 8}
@@ -41,19 +41,6 @@ class Outcome(NamedTuple):
     status: int
     out: str
     err: str
-
-
-def small_data(seen=19, unseen=4, per_class=15, width=11, attributes=3):
-    """Class means are linear in the descriptions. Unseen classes lie scattered among the seen."""
-    random = np.random.default_rng(7)
-    descriptions = random.normal(size=(seen + unseen, attributes))
-    descriptions /= np.linalg.norm(descriptions, axis=1, keepdims=True)
-    labels = random.permutation(np.arange(seen + unseen).repeat(per_class))
-    features = 3 + descriptions[labels] @ random.normal(size=(attributes, width))
-    features += 0.2 * random.normal(size=features.shape)
-    names = [f"class {number}" for number in range(seen + unseen)]
-    held_out = [names[number] for number in random.permutation(len(names))[:unseen]]
-    return Dataset.from_arrays(features, labels, descriptions, names, unseen=held_out, name="small")
 
 
 def quick_flags(method="prototypical", **changes):

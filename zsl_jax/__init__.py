@@ -18,7 +18,7 @@ _HOMES = {
     "errors": ("DivergedError", "ZslError", "ZslWarning"),
     "methods": ("register",),
     "model": ("Model", "Prediction"),
-    "options": ("option",),
+    "options": ("group", "option"),
     "report": ("Difference", "compare", "write_report"),
     "runs.run": ("Run",),
 }
@@ -38,13 +38,13 @@ if TYPE_CHECKING:
     from zsl_jax.errors import DivergedError, ZslError, ZslWarning
     from zsl_jax.methods import register
     from zsl_jax.model import Model, Prediction
-    from zsl_jax.options import option
+    from zsl_jax.options import group, option
     from zsl_jax.report import Difference, compare, write_report
     from zsl_jax.runs.run import Run
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("core", "data", "encoders", "methods", "nets", "report"):
+    if name in ("core", "data", "encoders", "methods", "nets", "report", "testing"):
         return importlib.import_module(f"{__name__}.{name}")
     if name not in _HOME_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

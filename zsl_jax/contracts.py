@@ -14,11 +14,18 @@ from zsl_jax.errors import ZslError
 
 SETTINGS = ("inductive", "class-transductive", "transductive")
 
+Scalar = Float[Array, ""]
+Features = Float[Array, "samples features"]
+Descriptions = Float[Array, "rows attributes"]
+Scores = Float[Array, "samples classes"]
+Embedding = tuple[Float[Array, "samples size"], Float[Array, "classes size"]]
+Batch = Int[Array, " batch"]
+"""Positions in a task's `rows`."""
 State = Any
 """Any pytree of arrays, which keeps its structure from step to step."""
 Weights = dict[str, Any]
 """Plain nested dicts of arrays, so that they are saved and opened without any code."""
-Metrics = dict[str, Float[Array, ""]]
+Metrics = dict[str, Scalar]
 History = dict[str, list[float]]
 """One value of each metric for each epoch."""
 Progress = Callable[[str, int, int], None]
@@ -61,7 +68,7 @@ class Task(struct.PyTreeNode):
     classes: Classes
     epoch_size: int = struct.field(pytree_node=False)
     """The samples in one epoch: about `count`, and the same for all runs that are stacked."""
-    earlier: Mapping[str, Weights] = struct.field(default_factory=dict)
+    earlier: Mapping[str, Any] = struct.field(default_factory=dict)
     """The outputs of the earlier stages, by their names."""
 
     @property
@@ -72,9 +79,7 @@ class Task(struct.PyTreeNode):
     def pool_mask(self) -> Bool[Array, " padded_pool"]:
         return jnp.arange(len(self.pool)) < self.pool_count
 
-    def labelled(
-        self, batch: Int[Array, " batch"]
-    ) -> tuple[Float[Array, "batch features"], Int[Array, " batch"]]:
+    def labelled(self, batch: Batch) -> tuple[Float[Array, "batch features"], Int[Array, " batch"]]:
         """The features and labels at some positions in `rows`, which is sorted by class."""
         return self.features[self.rows[batch]], self.labels[batch]
 
@@ -116,7 +121,7 @@ class Stage(struct.PyTreeNode):
         raise NotImplementedError
 
     def step(
-        self, state: State, key: PRNGKeyArray, batch: Int[Array, " batch"], task: Task
+        self, state: State, key: PRNGKeyArray, batch: Batch, task: Task
     ) -> tuple[State, Metrics]:
         """One update from `task.labelled(batch)`. The metric `loss` is watched for divergence."""
         raise NotImplementedError
@@ -126,8 +131,12 @@ class Stage(struct.PyTreeNode):
         return state, {}
 
     def output(self, state: State, task: Task) -> Weights:
-        """What later stages, or `scores`, need of the state. `diagnostics` go in the results."""
+        """What later stages, or `scores`, need of the state."""
         return state
+
+    def diagnose(self, weights: Weights) -> Weights:
+        """Figures about a finished fit, by name, for the `diagnostics` of results.json."""
+        return weights.get("diagnostics", {})  # where methods of the first release put them
 
 
 class Method(Stage):
@@ -137,9 +146,7 @@ class Method(Stage):
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     default_folds: ClassVar[int] = 1
 
-    def scores(
-        self, weights: Weights, features: Float[Array, "samples features"], classes: Classes
-    ) -> Float[Array, "samples classes"]:
+    def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
         """Higher for a likelier class. `classes.unseen` may end in classes added after training."""
         raise NotImplementedError
 
@@ -147,13 +154,19 @@ class Method(Stage):
         """The weights for a longer list of unseen classes. Most methods need no change."""
         return weights
 
+    def extra_loss(self, weights: Weights, key: PRNGKeyArray, batch: Batch, task: Task) -> Metrics:
+        """Weighted terms, by name, that every built-in trained method adds to its own loss."""
+        return {}
+
+    def chosen_options(self, weights: Weights) -> Metrics:
+        """The values that the fit gave to the options that are `chosen_in_fit`."""
+        return weights.get("chosen", {})  # where methods of the first release put them
+
     def warnings(self, weights: Weights) -> list[str]:
         """What a user should know about a finished fit."""
         return []
 
-    def embed(
-        self, weights: Weights, features: Float[Array, "samples features"], classes: Classes
-    ) -> tuple[Float[Array, "samples size"], Float[Array, "classes size"]]:
+    def embed(self, weights: Weights, features: Features, classes: Classes) -> Embedding:
         """The samples and the classes' prototypes, in the space where they are compared."""
         raise ZslError(f"{self.name} embeds nothing; the prototypical and class-encoder models do.")
 
@@ -162,13 +175,11 @@ class Method(Stage):
         weights: Weights,
         key: PRNGKeyArray,
         descriptions: Float[Array, "samples attributes"],
-    ) -> Float[Array, "samples features"]:
+    ) -> Features:
         """One made-up sample for each description, in the units of the training features."""
         raise ZslError(f"{self.name} generates no features; fclswgan and prototypical-gan do.")
 
-    def describe(
-        self, weights: Weights, features: Float[Array, "samples features"]
-    ) -> Float[Array, "samples attributes"]:
+    def describe(self, weights: Weights, features: Features) -> Float[Array, "samples attributes"]:
         """A description of each sample, in the units of the class descriptions."""
         raise ZslError(f"{self.name} describes no samples; class-encoder-transductive does.")
 

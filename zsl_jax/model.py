@@ -14,12 +14,12 @@ from jax import Array
 from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
-from zsl_jax.contracts import Classes, Method, Weights, as_host
-from zsl_jax.core.calibration import Calibration, calibrate, standard_scores
-from zsl_jax.core.information import probability_vector, regularised_entropy
+from zsl_jax.contracts import Classes, Embedding, Method, Weights, as_host
+from zsl_jax.core.calibration import Calibration
 from zsl_jax.data.columns import column_names, match_columns
 from zsl_jax.data.names import match_classes, name_key, split_list, tidy
 from zsl_jax.errors import ZslError, argument
+from zsl_jax.inference import Inference, Scorer, infer
 
 _SCORES_IN_A_BATCH = 2**22
 
@@ -63,14 +63,17 @@ class Model:
         self, features: ArrayLike, *, calibrated: bool = True
     ) -> Float[np.ndarray, "samples classes"]:
         """Logits; or, with `calibrated=False`, the method's own scores."""
-        return self._in_batches(self._logits if calibrated else self._raw_scores, features)
+        part = operator.attrgetter("logits" if calibrated else "raw")
+        return self._in_batches(lambda batch: part(infer(self.scorer, batch)), features)
 
     def probabilities(
         self, features: ArrayLike, *, only: str | Sequence[str] | None = None
     ) -> Float[np.ndarray, "samples classes"]:
         """Calibrated. Classes outside `only`, which is as in `predict`, get 0."""
         allowed = self._allowed(only)
-        return self._in_batches(lambda batch: _shares(self._logits(batch), allowed), features)
+        return self._in_batches(
+            lambda batch: infer(self.scorer, batch, allowed).probabilities, features
+        )
 
     def predict(
         self, features: ArrayLike, *, top: int = 1, only: str | Sequence[str] | None = None
@@ -79,8 +82,9 @@ class Model:
         if top < 1:
             raise ZslError(f"{argument('--top')} is {top}, but must be at least 1.")
         allowed = self._allowed(only)
+        top = min(top, len(allowed))
         places, probability, uncertainty = self._in_batches(
-            lambda batch: _rank(self._logits(batch), allowed, min(top, len(allowed))), features
+            lambda batch: _rank(infer(self.scorer, batch, allowed), allowed, top), features
         )
         names = np.array(self.class_names, object)
         return Prediction(names[places], probability, self.seen[places], uncertainty)
@@ -99,7 +103,7 @@ class Model:
             descriptions=np.concatenate([self.descriptions, added]),
             seen=np.append(self.seen, np.zeros(len(added), bool)),
         )
-        weights = self.method.add_classes(self.weights, longer._classes)
+        weights = self.method.add_classes(self.weights, longer.scorer.classes)
         return dataclasses.replace(longer, weights=as_host(weights))
 
     def generate(
@@ -110,23 +114,20 @@ class Model:
             raise ZslError(f"n is {n}, but must be at least 1.")
         wanted = _matrix(descriptions, self.descriptions.shape[1], "descriptions").repeat(n, axis=0)
         key = jax.random.key(seed)
-        return np.array(self.method.generate(self._on_device, key, jnp.asarray(wanted)))
+        return np.array(self.method.generate(self.scorer.weights, key, jnp.asarray(wanted)))
 
     def embed(self, features: ArrayLike) -> Float[np.ndarray, "samples size"]:
         """The samples in the space where the method compares them with `prototypes()`."""
-        return self._in_batches(
-            lambda batch: self.method.embed(self._on_device, jnp.asarray(batch), self._classes)[0],
-            features,
-        )
+        return self._in_batches(lambda batch: self._embed(batch)[0], features)
 
     def prototypes(self) -> Float[np.ndarray, "classes size"]:
-        no_samples = jnp.zeros((0, self.feature_count))
-        prototypes = self.method.embed(self._on_device, no_samples, self._classes)[1]
-        return np.asarray(prototypes)[self._places]
+        return np.asarray(self._embed(np.zeros((0, self.feature_count)))[1][self.scorer.columns])
 
     def describe(self, features: ArrayLike) -> Float[np.ndarray, "samples attributes"]:
         """A description of each sample, in the units of the class descriptions."""
-        return self._in_batches(functools.partial(self.method.describe, self._on_device), features)
+        return self._in_batches(
+            functools.partial(self.method.describe, self.scorer.weights), features
+        )
 
     def require_encoder(self, encoder: str | None, source: str) -> None:
         """Refuses features that say they come from another encoder than the training data's."""
@@ -144,23 +145,15 @@ class Model:
             )
 
     @functools.cached_property
-    def _on_device(self) -> Weights:
-        return jax.device_put(self.weights)
+    def scorer(self) -> Scorer:
+        """The model on the device, for `infer`."""
+        classes = Classes(self.descriptions[self.seen], self.descriptions[~self.seen])
+        columns = np.argsort(np.argsort(~self.seen, kind="stable"))
+        weights, classes, columns = jax.device_put((self.weights, classes, columns))
+        return Scorer(self.method, weights, classes, columns, self.spread, self.calibration)
 
-    @functools.cached_property
-    def _classes(self) -> Classes:
-        return jax.device_put(Classes(self.descriptions[self.seen], self.descriptions[~self.seen]))
-
-    @functools.cached_property
-    def _places(self) -> Int[np.ndarray, " classes"]:
-        """A method puts the seen classes first; this is where each of ours stands among them."""
-        return np.argsort(np.argsort(~self.seen, kind="stable"))
-
-    def _raw_scores(self, batch: Float[np.ndarray, "batch size"]) -> Float[Array, "batch classes"]:
-        return _scores(self.method, self._on_device, batch, self._classes, self._places)
-
-    def _logits(self, batch: Float[np.ndarray, "batch size"]) -> Float[Array, "batch classes"]:
-        return _calibrated(self._raw_scores(batch), self.seen, self.spread, self.calibration)
+    def _embed(self, batch: Float[np.ndarray, "samples features"]) -> Embedding:
+        return self.method.embed(self.scorer.weights, jnp.asarray(batch), self.scorer.classes)
 
     def _in_batches(self, work: Callable[[np.ndarray], Any], features: ArrayLike) -> Any:
         order = match_columns(column_names(features), self.feature_names, "The table")
@@ -188,42 +181,12 @@ class Model:
         return np.unique(match_classes(names, self.class_names, argument("--only")))
 
 
-@jax.jit
-def _scores(
-    method: Method,
-    weights: Weights,
-    features: Float[Array, "batch features"],
-    classes: Classes,
-    columns: Int[Array, " classes"],
-) -> Float[Array, "batch classes"]:
-    return method.scores(weights, features, classes)[:, columns]
-
-
-@jax.jit
-def _calibrated(
-    scores: Float[Array, "batch classes"],
-    seen: Bool[Array, " classes"],
-    spread: Float[Array, ""],
-    calibration: Calibration,
-) -> Float[Array, "batch classes"]:
-    return calibrate(standard_scores(scores, seen, spread), seen, calibration)
-
-
-@jax.jit
-def _shares(
-    logits: Float[Array, "batch classes"], allowed: Int[Array, " allowed"]
-) -> Float[Array, "batch classes"]:
-    return jnp.zeros_like(logits).at[:, allowed].set(probability_vector(logits[:, allowed]))
-
-
 @functools.partial(jax.jit, static_argnums=2)
 def _rank(
-    logits: Float[Array, "batch classes"], allowed: Int[Array, " allowed"], top: int
+    inference: Inference, allowed: Int[Array, " allowed"], top: int
 ) -> tuple[Int[Array, "batch top"], Float[Array, "batch top"], Float[Array, " batch"]]:
-    logits = logits[:, allowed]
-    places = jax.lax.top_k(logits, top)[1]
-    probability = jnp.take_along_axis(probability_vector(logits), places, axis=1)
-    return allowed[places], probability, regularised_entropy(logits)
+    places = allowed[jax.lax.top_k(inference.logits[:, allowed], top)[1]]
+    return places, jnp.take_along_axis(inference.probabilities, places, 1), inference.uncertainty
 
 
 def _weights_of(encoder: str) -> str:

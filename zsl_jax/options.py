@@ -38,7 +38,7 @@ def option(default: Value, help: str, **rules: Any) -> Any:
     whole number and 0 otherwise, and `positive` rules out 0. `search` is the range for `--search`:
     logarithmic, unless it starts at 0. A float whose default is None is chosen on validation from
     `candidates`, whose first serves where the data is too small to validate; with `chosen_in_fit`
-    the method chooses by itself, and puts the value under `chosen` in its weights. A `shared`
+    the method chooses by itself, and gives the value in `chosen_options`. A `shared`
     option has one value in a method and all its groups.
     """
     traced = default is None or isinstance(default, float)

@@ -18,7 +18,7 @@ from zsl_jax.core import same_class_partners
 from zsl_jax.methods.class_encoder import ClassEncoder
 from zsl_jax.methods.prototypical import Prototypical
 from zsl_jax.nets.layers import dropout
-from zsl_jax.training.preprocessing import centred_descriptions, centred_features, standard_features
+from zsl_jax.training.preprocessing import Preprocessing
 
 DEVICE = "cuda" if jax.default_backend() == "gpu" else "cpu"
 Params = dict[str, Tensor]
@@ -50,9 +50,11 @@ def _entropy(logs: Tensor) -> Tensor:
 class PrototypicalPeer:
     def __init__(self, method: Prototypical, fixed: Weights, task: Task) -> None:
         self.method, self.seen = method, len(task.classes.seen)
-        self.features = method.length * tensor(centred_features(fixed, task.features[task.rows]))
+        self.features = method.length * tensor(
+            Preprocessing.of(fixed).centred_features(task.features[task.rows])
+        )
         self.labels = tensor(task.labels)
-        self.descriptions = tensor(centred_descriptions(fixed, task.classes.all))
+        self.descriptions = tensor(Preprocessing.of(fixed).centred_descriptions(task.classes.all))
         self.scale = tensor(np.where(task.classes.is_seen, method.seen_scale, method.unseen_scale))
         self.scale = self.scale.float()
         self.semantic_targets = self._semantic_scores(self.descriptions).exp()
@@ -98,9 +100,9 @@ class PrototypicalPeer:
 class ClassEncoderPeer:
     def __init__(self, method: ClassEncoder, fixed: Weights, task: Task) -> None:
         self.method = method
-        self.features = tensor(standard_features(fixed, task.features[task.rows]))
+        self.features = tensor(Preprocessing.of(fixed).standard_features(task.features[task.rows]))
         self.labels, self.means = tensor(task.labels), tensor(fixed["class_means"])
-        descriptions = centred_descriptions(fixed, task.classes.seen)
+        descriptions = Preprocessing.of(fixed).centred_descriptions(task.classes.seen)
         self.descriptions = method.description_length * tensor(descriptions)
         sizes = torch.bincount(self.labels)
         self.size, self.first = sizes[self.labels], (sizes.cumsum(0) - sizes)[self.labels]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 import jax
 import jax.numpy as jnp
+import optax
 import torch
 from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
@@ -39,7 +40,9 @@ class Rival:
         key, batch = jax.random.key(1), jnp.arange(self._method.batch_size) * 7 % self._task.count
         with jax.default_matmul_precision("highest"):
             state, metrics = jax.jit(self._method.step)(self._state, key, batch, self._task)
-        ours = torch_params(jax.tree.map(lambda moment: 10 * moment, state.learner.moments.mu))
+        ours = torch_params(
+            jax.tree.map(lambda moment: 10 * moment, optax.tree.get(state.learner.moments, "mu"))
+        )
         params = self._copies(None)
         with FlopCounterMode(display=False) as counter:
             drawn = self._peer.our_draw(key, batch, self._task)

@@ -147,6 +147,7 @@ def test_an_empty_mask_gives_zero():
     assert core.mutual_information_loss(jnp.asarray(SCORES), np.zeros(7, bool)) == 0
 
 
+@pytest.mark.usefixtures("unchecked_shapes")
 def test_shapes_that_would_broadcast_are_refused():
     with pytest.raises(ValueError, match="Labels"):
         core.cross_entropy_loss(SCORES, LABELS[:, None])

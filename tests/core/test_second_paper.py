@@ -17,6 +17,7 @@ LEFT, RIGHT = RANDOM.normal(size=(2, 7, 5)).astype(np.float32)
 KEY = jax.random.key(0)
 
 
+@pytest.mark.usefixtures("unchecked_shapes")
 def test_squared_errors():
     squared, labels = cdist(LEFT, RIGHT, "sqeuclidean") / 5, np.array([2, 0, 0, 1, 2, 1, 1])
     np.testing.assert_allclose(core.reconstruction_loss(LEFT, RIGHT), np.diag(squared), rtol=1e-5)

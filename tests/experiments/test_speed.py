@@ -30,7 +30,6 @@ def test_a_peer_that_computes_something_else_stops_the_benchmark(monkeypatch):
         next(comparison.compare(workload, [1], 1e9, rounds=1, compiled=False))
 
 
-@pytest.mark.slow
 def test_the_scale_benchmark_trains_from_a_mapped_file():
     (row,) = scale_rows((("gaussian", 300, 15, 8),))
     assert (row["samples"], row["peak_gb"] > 0) == (300, True)

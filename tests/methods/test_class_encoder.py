@@ -2,6 +2,7 @@ import dataclasses
 
 import jax
 import numpy as np
+import optax
 import pytest
 from scipy.special import log_softmax
 
@@ -64,7 +65,12 @@ def test_weight_decay_adds_the_gradient_of_the_matrices_squared_sum():
         start = jax.jit(method.init)(key, task)
         stepped, _ = jax.jit(method.step)(start, key, np.arange(32), task)
         # After one step, Adam's first moment is a tenth of the gradient.
-        gradients.append([10 * moment for moment in jax.tree.leaves(stepped.learner.moments.mu)])
+        gradients.append(
+            [
+                10 * moment
+                for moment in jax.tree.leaves(optax.tree.get(stepped.learner.moments, "mu"))
+            ]
+        )
     for value, without, decayed in zip(
         jax.tree.leaves(start.learner.params), *gradients, strict=True
     ):
@@ -83,7 +89,6 @@ def test_one_sample_in_each_class_trains_and_says_what_it_fell_back_on():
     [{"pseudo_labels": "kmeans", "warmup_epochs": 0, "epochs": 8}, {"pool": "mixed"}],
     ids=str,
 )
-@pytest.mark.slow
 def test_transductive_variants_learn_and_name_their_pool(options):
     run = train(TRANSDUCTIVE, **options)
     assert run.results["test"]["zsl"][0] > 70
@@ -93,7 +98,6 @@ def test_transductive_variants_learn_and_name_their_pool(options):
     assert classifier[:, 19:].any()
 
 
-@pytest.mark.slow
 def test_a_sample_is_described_like_its_class():
     described = train(TRANSDUCTIVE).model().describe(DATA.features[DATA.test_rows])
     truth = DATA.descriptions[DATA.labels[DATA.test_rows]]

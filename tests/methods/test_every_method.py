@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 
 import zsl_jax
-from tests.helpers import QUICK, assert_same_tree, figures, small_data
+from tests.helpers import QUICK, assert_same_tree, small_data
+from zsl_jax.methods import method_options
 from zsl_jax.methods.registry import make_method, registered
+from zsl_jax.testing import check_method
 
 DATA = small_data()
 TEST_FEATURES, TEST_LABELS = DATA.features[DATA.test_rows], DATA.labels[DATA.test_rows]
@@ -54,20 +56,13 @@ def test_learns(run):
     assert run.results["warnings"] == []
 
 
-def test_gives_the_same_figures_again(name, brief):
-    assert figures(train(name)) == figures(brief)
+def test_passes_the_public_check(name):
+    check_method(name, QUICK[name])
 
 
-def test_the_test_set_does_not_leak(name, brief):
-    random, labels, features = np.random.default_rng(0), DATA.labels.copy(), DATA.features.copy()
-    for classes in (DATA.seen, DATA.unseen):
-        rows = DATA.test_rows[np.isin(TEST_LABELS, classes)]
-        labels[rows] = random.permutation(labels[rows])
-    if brief.results["setting"] != "transductive":
-        features[DATA.test_rows] = 50 * random.normal(size=TEST_FEATURES.shape)
-    spoilt = train(name, dataclasses.replace(DATA, labels=labels, features=features))
-    assert_same_fit(spoilt, brief)
-    assert spoilt.results["test"]["zsl"][0] < 50
+@pytest.mark.parametrize("method", [n for n in QUICK if "pool" in method_options(n)])
+def test_passes_the_public_check_with_a_mixed_pool(method):
+    check_method(method, QUICK[method] | {"pool": "mixed"})
 
 
 def test_unseen_descriptions_reach_training_only_as_the_setting_says(name, brief):
@@ -82,20 +77,6 @@ def test_unseen_descriptions_reach_training_only_as_the_setting_says(name, brief
     else:
         with pytest.raises(AssertionError):
             assert_same_fit(other, brief)
-
-
-@pytest.mark.slow
-def test_a_seed_is_the_same_alone_and_under_vmap(name, brief):
-    among = train(name, seeds=2)
-    assert among.results["validation"]["ausuc"][0] != among.results["validation"]["ausuc"][1]
-    # Rounding differs under vmap and training makes much of that, so compare the first epoch.
-    alone, stacked = (
-        next(iter(history["refit"].values()), history["folds"][0])
-        for history in (brief.history[0], among.history[0])
-    )
-    assert {metric: values[0] for metric, values in stacked.items()} == pytest.approx(
-        {metric: values[0] for metric, values in alone.items()}, rel=1e-4
-    )
 
 
 def test_a_moved_folder_predicts_what_it_evaluates(run, tmp_path):

@@ -47,7 +47,6 @@ def known_distribution(spreads):
     ],
     ids=["gan", "gaussian"],
 )
-@pytest.mark.slow
 def test_a_generator_learns_means_and_spreads_in_the_users_units(options, spreads):
     data, means = known_distribution(spreads)
     model = train("fclswgan", data, **options).model()
@@ -59,7 +58,6 @@ def test_a_generator_learns_means_and_spreads_in_the_users_units(options, spread
 
 
 @pytest.mark.filterwarnings("ignore:.*generator has collapsed")
-@pytest.mark.slow
 def test_dropped_components_come_back_as_noise_of_their_size():
     model = train("fclswgan", gan_components=3, gan_epochs=1).model()
     made = model.generate(DATA.descriptions[:1], 2000)
@@ -68,7 +66,6 @@ def test_dropped_components_come_back_as_noise_of_their_size():
     assert np.sqrt(outside.var(axis=0).sum() / 8) == pytest.approx(0.2, rel=0.25)
 
 
-@pytest.mark.slow
 def test_the_published_scaling_generates_nothing_below_the_real_minimum():
     with pytest.warns(zsl_jax.ZslWarning, match="generator has collapsed"):
         run = train("fclswgan", gan_scaling="minmax", gan_epochs=1, gan_learning_rate=1e-5)

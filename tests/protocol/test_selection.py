@@ -114,7 +114,6 @@ def test_rungs_leave_a_final_and_two_epochs(configurations, epochs, divisors):
     assert rung_divisors(configurations, epochs) == divisors
 
 
-@pytest.mark.slow
 def test_halving_keeps_the_best_whatever_the_wave_size():
     def search(**arguments):
         return zsl_jax.sweep(DATA, options=FIXED | {"epochs": 20}, search=18, folds=1, **arguments)

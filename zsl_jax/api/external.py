@@ -18,6 +18,7 @@ from zsl_jax.contracts import SETTINGS, History
 from zsl_jax.core.calibration import score_spread, standard_scores
 from zsl_jax.data import Dataset
 from zsl_jax.errors import ZslError
+from zsl_jax.inference import from_scores
 from zsl_jax.protocol.plan import Plan
 from zsl_jax.protocol.scoring import Scored, score_batches
 from zsl_jax.protocol.selection import Peak, find_peak
@@ -156,9 +157,8 @@ def _score_seed(
     peak = find_peak(histories, plan.select, by_epoch=False)
     raw, test_labels, test_seen = _checked(data, final, test, "test")
     # The test scores must not set their own units, so they take the validation fits'.
-    return peak, score_batches(
-        [raw], test_labels, test_seen, float(np.mean(spreads)), peak.calibration
-    )
+    inference = from_scores(raw, test_seen, float(np.mean(spreads)), peak.calibration)
+    return peak, score_batches([inference], test_labels, test_seen)
 
 
 def _checked(

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import traceback
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -65,7 +66,8 @@ def _spread_lists(arguments: Sequence[str]) -> list[str]:
 
 def _ignore_late_callbacks(unraisable: Any) -> None:
     """After a failed save or load, orbax's other writes call back into a loop that has closed."""
-    if str(unraisable.exc_value) != "Event loop is closed":
+    frames = traceback.walk_tb(unraisable.exc_traceback)
+    if all(frame.f_globals["__name__"] != "asyncio.base_events" for frame, _ in frames):
         sys.__unraisablehook__(unraisable)
 
 

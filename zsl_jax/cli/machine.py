@@ -22,7 +22,7 @@ def use_compile_cache() -> None:
         jax.config.update("jax_compilation_cache_dir", str(cache))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     # A cache that cannot be used costs some seconds, and nothing else.
-    warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
+    warnings.filterwarnings("ignore", module="jax._src.compiler")
 
 
 @dataclasses.dataclass

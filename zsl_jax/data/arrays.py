@@ -4,7 +4,7 @@ import mmap
 from collections.abc import Iterator, Sized
 
 import numpy as np
-from jaxtyping import Float32, Int, Num
+from jaxtyping import Float32, Int, Num, Shaped
 from numpy.typing import ArrayLike
 
 from zsl_jax.data.limits import MAX_WIDTH
@@ -17,7 +17,7 @@ def rows_per_batch(width: int) -> int:
     return max(1, BATCH_VALUES // max(width, 1))
 
 
-def as_float32(values: Num[np.ndarray, "*shape"]) -> Float32[np.ndarray, "*shape"]:
+def as_float32(values: Shaped[np.ndarray, "*shape"]) -> Float32[np.ndarray, "*shape"]:
     with np.errstate(over="ignore"):  # too large becomes infinite, which check_finite reports
         return np.ascontiguousarray(values, dtype=np.float32)
 

@@ -75,7 +75,7 @@ def split_codes(split: ArrayLike) -> Int[np.ndarray, " samples"]:
 
 def split_rows(
     labels: Int[np.ndarray, " samples"],
-    split: Int[np.ndarray, " samples"] | None,
+    split: Int[np.ndarray, " given"] | None,
     unseen: str | Iterable[object] | None,
     class_names: Sequence[str],
 ) -> tuple[Int[np.ndarray, " train"], Int[np.ndarray, " test"]]:

@@ -13,6 +13,7 @@ import numpy as np
 from jaxtyping import PRNGKeyArray, UInt32
 
 from zsl_jax.contracts import Metrics, Stage, Task, Weights
+from zsl_jax.errors import ZslError
 from zsl_jax.options import option_values
 
 Judge = Callable[[Any, Weights, Task, Any], Metrics]
@@ -55,7 +56,14 @@ class Job:
 
     @property
     def earlier(self) -> list["Job"]:
-        return [Job.whole(stage, self.split) for stage in self.stage.earlier()]
+        stages: dict[str, Stage] = {}
+        for stage in self.stage.earlier():
+            if stages.setdefault(stage.name, stage) != stage:
+                raise ZslError(
+                    f"{self.stage.name} has two earlier stages named {stage.name!r}, and "
+                    "task.earlier has room for one. Subclass one of them, with another name."
+                )
+        return [Job.whole(stage, self.split) for stage in stages.values()]
 
     @property
     def entropy(self) -> UInt32[np.ndarray, "3"]:

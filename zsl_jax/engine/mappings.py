@@ -2,6 +2,7 @@
 
 XLA maps each CPU kernel on its own, thousands for one method, and JAX keeps every program. At
 the limit, which a grid of a few dozen shapes reaches, XLA ends the process with no message.
+Only /proc tells the count, and the number of programs says too little of it.
 """
 
 import gc

@@ -4,14 +4,27 @@ Features and descriptions meet in one latent space, where the nearest class wins
 must decode to another sample of its class, which leaves out what varies within the class.
 """
 
+import functools
 from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Float, Int, PRNGKeyArray
+from jaxtyping import Float, PRNGKeyArray
 
-from zsl_jax.contracts import Classes, Method, Metrics, Task, Weights
+from zsl_jax.contracts import (
+    Batch,
+    Classes,
+    Descriptions,
+    Embedding,
+    Features,
+    Method,
+    Metrics,
+    Scalar,
+    Scores,
+    Task,
+    Weights,
+)
 from zsl_jax.core import latent_losses
 from zsl_jax.core.clustering import group_means
 from zsl_jax.core.distances import squared_euclidean_distance
@@ -20,7 +33,10 @@ from zsl_jax.nets import LinearClassifier, SemanticEncoder, VisualAutoencoder
 from zsl_jax.options import option
 from zsl_jax.training import learning
 from zsl_jax.training.learning import Training, new_learner
-from zsl_jax.training.preprocessing import centred_descriptions, spreads, standard_features
+from zsl_jax.training.preprocessing import (
+    Preprocessing,
+    spreads,
+)
 
 PAPER = {"latent": 1000, "hidden": 750, "batch_size": 64, "learning_rate": 1e-4}
 PRESETS = dict.fromkeys(("AwA1", "AwA2", "CUB", "SUN", "aPY", "FLO"), PAPER)
@@ -52,7 +68,7 @@ class ClassEncoder(Method):
     precision: str = learning.precision_option()
 
     def init(self, key: PRNGKeyArray, task: Task) -> Training:
-        fixed, seen = spreads(task), len(task.classes.seen)
+        fixed, seen = spreads(task).weights, len(task.classes.seen)
         means, _ = group_means(task.features[task.rows], task.labels, seen, task.mask)
         keys = jax.random.split(key, 3)
         params = {
@@ -60,34 +76,29 @@ class ClassEncoder(Method):
             "semantic": self._semantic().init(keys[1], task.classes.seen),
             "classifier": LinearClassifier(seen).init(keys[2], jnp.zeros((1, self.latent))),
         }
-        fixed["class_means"] = standard_features(fixed, means)
+        fixed["class_means"] = Preprocessing.of(fixed).standard_features(means)
         return Training(fixed, new_learner(params))
 
     def step(
-        self, state: Training, key: PRNGKeyArray, batch: Int[Array, " batch"], task: Task
+        self, state: Training, key: PRNGKeyArray, batch: Batch, task: Task
     ) -> tuple[Training, Metrics]:
-        return self.descend(state, lambda weights: self.loss(weights, key, batch, task))
-
-    def descend(self, state: Training, loss: learning.Loss) -> tuple[Training, Metrics]:
-        return learning.train_step(state, loss, self.learning_rate, weight_decay=self.weight_decay)
+        loss = functools.partial(self.loss, key=key, batch=batch, task=task)
+        whole = learning.with_extra_loss(loss, self, key, batch, task)
+        return learning.train_step(state, whole, self.learning_rate, weight_decay=self.weight_decay)
 
     def output(self, state: Training, task: Task) -> Weights:
         return state.weights
 
-    def scores(
-        self, weights: Weights, features: Float[Array, "samples features"], classes: Classes
-    ) -> Float[Array, "samples classes"]:
+    def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
         return -squared_euclidean_distance(*self.embed(weights, features, classes))
 
-    def embed(
-        self, weights: Weights, features: Float[Array, "samples features"], classes: Classes
-    ) -> tuple[Float[Array, "samples size"], Float[Array, "classes size"]]:
-        latents = self.encode(weights, standard_features(weights, features))
+    def embed(self, weights: Weights, features: Features, classes: Classes) -> Embedding:
+        latents = self.encode(weights, Preprocessing.of(weights).standard_features(features))
         return latents, self.prototypes(weights, classes.all)
 
     def loss(
-        self, weights: Weights, key: PRNGKeyArray, batch: Int[Array, " batch"], task: Task
-    ) -> tuple[Float[Array, ""], Metrics]:
+        self, weights: Weights, key: PRNGKeyArray, batch: Batch, task: Task
+    ) -> tuple[Scalar, Metrics]:
         """The loss of a labelled batch, and its terms before their weights."""
         features, labels = task.labelled(batch)
         targets = features
@@ -95,12 +106,13 @@ class ClassEncoder(Method):
             # Padding stands last, where it must not pass for members of the last class.
             classes = jnp.where(task.mask, task.labels, len(task.classes.seen))
             targets, _ = task.labelled(latent_losses.same_class_partners(key, batch, classes))
-        inputs = jnp.concatenate([standard_features(weights, features), weights["class_means"]])
+        standard = Preprocessing.of(weights).standard_features
+        inputs = jnp.concatenate([standard(features), weights["class_means"]])
         latents, latents_of_means = jnp.split(self.encode(weights, inputs), [len(batch)])
         prototypes = self.prototypes(weights, task.classes.seen)
         terms = {
             "reconstruction": latent_losses.reconstruction_loss(
-                self.decode(weights, latents), standard_features(weights, targets)
+                self.decode(weights, latents), standard(targets)
             ).mean(),
             "classifier": cross_entropy_loss(self.classify(weights, latents), labels).mean(),
             "match": latent_losses.latent_match_loss(latents, prototypes, labels).mean(),
@@ -110,7 +122,7 @@ class ClassEncoder(Method):
         }
         return self.weighted(terms), terms
 
-    def weighted(self, terms: Metrics) -> Float[Array, ""]:
+    def weighted(self, terms: Metrics) -> Scalar:
         return jnp.stack([getattr(self, f"{name}_weight") * terms[name] for name in terms]).sum()
 
     def encode(
@@ -131,13 +143,15 @@ class ClassEncoder(Method):
         return LinearClassifier(outputs, self.precision).apply(classifier, latents)
 
     def prototypes(
-        self, weights: Weights, descriptions: Float[Array, "rows attributes"]
+        self, weights: Weights, descriptions: Descriptions
     ) -> Float[Array, "rows latent"]:
-        inputs = self.description_length * centred_descriptions(weights, descriptions)
+        inputs = self.description_length * Preprocessing.of(weights).centred_descriptions(
+            descriptions
+        )
         return self._semantic().apply(weights["params"]["semantic"], inputs)
 
     def _visual(self, weights: Weights) -> VisualAutoencoder:
-        features = len(weights["feature_centre"])
+        features = len(Preprocessing.of(weights).feature_centre)
         return VisualAutoencoder(features, self.latent, self.tied, self.precision)
 
     def _semantic(self) -> SemanticEncoder:

@@ -11,7 +11,19 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int, PRNGKeyArray
 
-from zsl_jax.contracts import Classes, Method, Metrics, Stage, Task, Weights
+from zsl_jax.contracts import (
+    Batch,
+    Classes,
+    Embedding,
+    Features,
+    Method,
+    Metrics,
+    Scalar,
+    Scores,
+    Stage,
+    Task,
+    Weights,
+)
 from zsl_jax.core import latent_losses
 from zsl_jax.core.clustering import balanced_assignments, kmeans
 from zsl_jax.core.losses import cross_entropy_loss
@@ -19,9 +31,10 @@ from zsl_jax.core.numerics import masked_mean, nonzero
 from zsl_jax.methods.class_encoder import PRESETS, ClassEncoder
 from zsl_jax.options import group, option
 from zsl_jax.stages.describer import Describer
+from zsl_jax.training import learning
 from zsl_jax.training.learning import Training, new_learner
 from zsl_jax.training.pool import expected_shares, pool_option
-from zsl_jax.training.preprocessing import standard_features
+from zsl_jax.training.preprocessing import Preprocessing
 
 
 class SelfTraining(NamedTuple):
@@ -89,7 +102,7 @@ class ClassEncoderTransductive(Method):
         )
         training, features = Training(fixed, new_learner(params)), task.features[task.pool]
         if self.pseudo_labels == "kmeans":
-            standard = standard_features(fixed, features)
+            standard = Preprocessing.of(fixed).standard_features(features)
             labels = seen + kmeans(cluster_key, standard, unseen, task.pool_mask).labels
         else:
             labels = self._nearest_prototypes(training.weights, task)
@@ -97,13 +110,15 @@ class ClassEncoderTransductive(Method):
         return SelfTraining(training, descriptions, labels)
 
     def step(
-        self, state: SelfTraining, key: PRNGKeyArray, batch: Int[Array, " batch"], task: Task
+        self, state: SelfTraining, key: PRNGKeyArray, batch: Batch, task: Task
     ) -> tuple[SelfTraining, Metrics]:
         partner_key, pool_key = jax.random.split(key)
         drawn = task.draw_from_pool(pool_key, len(batch))
-        features = standard_features(state.training.fixed, task.features[task.pool[drawn]])
+        features = Preprocessing.of(state.training.fixed).standard_features(
+            task.features[task.pool[drawn]]
+        )
 
-        def loss(weights: Weights) -> tuple[Float[Array, ""], Metrics]:
+        def loss(weights: Weights) -> tuple[Scalar, Metrics]:
             labelled, terms = self.encoder.loss(weights, partner_key, batch, task)
             pool_terms = self._pool_terms(
                 weights, features, state.own_descriptions[drawn], state.pseudo_labels[drawn], task
@@ -111,7 +126,9 @@ class ClassEncoderTransductive(Method):
             total = labelled + self.pool_weight * self.encoder.weighted(pool_terms)
             return total, terms | {f"pool_{name}": value for name, value in pool_terms.items()}
 
-        training, metrics = self.encoder.descend(state.training, loss)
+        adam = learning.adam(self.encoder.learning_rate, weight_decay=self.encoder.weight_decay)
+        whole = learning.with_extra_loss(loss, self, key, batch, task)
+        training, metrics = learning.train_step(state.training, whole, adam)
         state = state._replace(training=training)
         if self.pseudo_labels == "kmeans":
             logits = self.encoder.classify(
@@ -134,19 +151,13 @@ class ClassEncoderTransductive(Method):
     def output(self, state: SelfTraining, task: Task) -> Weights:
         return state.training.weights | {"cvae": task.earlier[self.describer.name]}
 
-    def scores(
-        self, weights: Weights, features: Float[Array, "samples features"], classes: Classes
-    ) -> Float[Array, "samples classes"]:
+    def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
         return self.encoder.scores(weights, features, classes)
 
-    def embed(
-        self, weights: Weights, features: Float[Array, "samples features"], classes: Classes
-    ) -> tuple[Float[Array, "samples size"], Float[Array, "classes size"]]:
+    def embed(self, weights: Weights, features: Features, classes: Classes) -> Embedding:
         return self.encoder.embed(weights, features, classes)
 
-    def describe(
-        self, weights: Weights, features: Float[Array, "samples features"]
-    ) -> Float[Array, "samples attributes"]:
+    def describe(self, weights: Weights, features: Features) -> Float[Array, "samples attributes"]:
         return self.describer.describe(weights["cvae"], features)
 
     def _pool_terms(

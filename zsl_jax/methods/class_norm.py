@@ -7,16 +7,26 @@ which keeps the scale of the logits steady. Scores are scaled cosines.
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Float, Int, PRNGKeyArray
+from jaxtyping import Float, PRNGKeyArray
 
-from zsl_jax.contracts import Classes, Method, Metrics, Task, Weights
+from zsl_jax.contracts import (
+    Batch,
+    Classes,
+    Features,
+    Method,
+    Metrics,
+    Scalar,
+    Scores,
+    Task,
+    Weights,
+)
 from zsl_jax.core.distances import cosine_distance
 from zsl_jax.core.losses import cross_entropy_loss
 from zsl_jax.nets.layers import dense, dropout
 from zsl_jax.options import option
 from zsl_jax.training import learning
 from zsl_jax.training.learning import Training, new_learner
-from zsl_jax.training.preprocessing import centred_descriptions, centred_features, centres
+from zsl_jax.training.preprocessing import Preprocessing, centres
 
 
 class _Network(nn.Module):
@@ -57,20 +67,21 @@ class ClassNorm(Method):
     precision: str = learning.precision_option()
 
     def init(self, key: PRNGKeyArray, task: Task) -> Training:
-        fixed, seen = centres(task), task.classes.seen
+        fixed, seen = centres(task).weights, task.classes.seen
         return Training(fixed, new_learner(self._network(fixed).init(key, seen, len(seen))))
 
     def step(
-        self, state: Training, key: PRNGKeyArray, batch: Int[Array, " batch"], task: Task
+        self, state: Training, key: PRNGKeyArray, batch: Batch, task: Task
     ) -> tuple[Training, Metrics]:
         features, labels = task.labelled(batch)
 
-        def loss(weights: Weights) -> tuple[Float[Array, ""], Metrics]:
+        def loss(weights: Weights) -> tuple[Scalar, Metrics]:
             return cross_entropy_loss(
                 self.scores(weights, features, task.classes, key), labels
             ).mean(), {}
 
-        return learning.train_step(state, loss, self.learning_rate)
+        whole = learning.with_extra_loss(loss, self, key, batch, task)
+        return learning.train_step(state, whole, self.learning_rate)
 
     def output(self, state: Training, task: Task) -> Weights:
         return state.weights
@@ -78,16 +89,17 @@ class ClassNorm(Method):
     def scores(
         self,
         weights: Weights,
-        features: Float[Array, "samples features"],
+        features: Features,
         classes: Classes,
         dropout_key: PRNGKeyArray | None = None,
-    ) -> Float[Array, "samples classes"]:
-        descriptions = centred_descriptions(weights, classes.all)
+    ) -> Scores:
+        fixed = Preprocessing.of(weights)
+        descriptions = fixed.centred_descriptions(classes.all)
         prototypes = self._network(weights).apply(
             weights["params"], descriptions, len(classes.seen), dropout_key, self.dropout
         )
-        samples = centred_features(weights, features)
+        samples = fixed.centred_features(features)
         return -self.scale * cosine_distance(samples, prototypes, precision=self.precision)
 
     def _network(self, weights: Weights) -> _Network:
-        return _Network(len(weights["feature_centre"]), self.hidden, self.precision)
+        return _Network(len(Preprocessing.of(weights).feature_centre), self.hidden, self.precision)

@@ -8,9 +8,19 @@ import flax.linen as nn
 import jax.numpy as jnp
 import optax
 from jax import Array
-from jaxtyping import Float, Int, PRNGKeyArray
+from jaxtyping import Float, PRNGKeyArray
 
-from zsl_jax.contracts import Classes, Method, Metrics, Task, Weights
+from zsl_jax.contracts import (
+    Batch,
+    Classes,
+    Features,
+    Method,
+    Metrics,
+    Scalar,
+    Scores,
+    Task,
+    Weights,
+)
 from zsl_jax.core.distances import cosine_distance
 from zsl_jax.core.information import probability_vector
 from zsl_jax.core.losses import cross_entropy_loss
@@ -19,7 +29,7 @@ from zsl_jax.nets.layers import dense
 from zsl_jax.options import option
 from zsl_jax.training import learning
 from zsl_jax.training.learning import Training, new_learner
-from zsl_jax.training.preprocessing import centred_descriptions, spreads, standard_features
+from zsl_jax.training.preprocessing import Preprocessing, spreads
 
 
 class _Network(nn.Module):
@@ -30,11 +40,11 @@ class _Network(nn.Module):
     @nn.compact
     def __call__(
         self,
-        features: Float[Array, "samples features"],
+        features: Features,
         descriptions: Float[Array, "classes attributes"],
         key: PRNGKeyArray | None = None,
         rate: float = 0.0,
-    ) -> Float[Array, "samples classes"]:
+    ) -> Scores:
         samples = jnp.tanh(dense(features, self.common, "visual", self.precision))
         semantic = PrototypeMLP(self.common, self.hidden, self.precision, name="semantic")
         prototypes = semantic(descriptions, dropout_key=key, dropout_rate=rate)
@@ -59,21 +69,22 @@ class Dcn(Method):
 
     def init(self, key: PRNGKeyArray, task: Task) -> Training:
         params = self._network().init(key, task.features[:1], task.classes.seen)
-        return Training(spreads(task), new_learner(params))
+        return Training(spreads(task).weights, new_learner(params))
 
     def step(
-        self, state: Training, key: PRNGKeyArray, batch: Int[Array, " batch"], task: Task
+        self, state: Training, key: PRNGKeyArray, batch: Batch, task: Task
     ) -> tuple[Training, Metrics]:
         features, labels = task.labelled(batch)
 
-        def loss(weights: Weights) -> tuple[Float[Array, ""], Metrics]:
+        def loss(weights: Weights) -> tuple[Scalar, Metrics]:
             scores = self.scores(weights, features, task.classes, key)
             seen, unseen = jnp.split(scores, [len(task.classes.seen)], axis=1)
             fit = cross_entropy_loss(seen, labels).mean()
             entropy = optax.softmax_cross_entropy(unseen, probability_vector(unseen)).mean()
             return fit + self.entropy_weight * entropy, {"cross_entropy": fit, "entropy": entropy}
 
-        return learning.train_step(state, loss, self.learning_rate)
+        whole = learning.with_extra_loss(loss, self, key, batch, task)
+        return learning.train_step(state, whole, self.learning_rate)
 
     def output(self, state: Training, task: Task) -> Weights:
         return state.weights
@@ -81,11 +92,12 @@ class Dcn(Method):
     def scores(
         self,
         weights: Weights,
-        features: Float[Array, "samples features"],
+        features: Features,
         classes: Classes,
         dropout_key: PRNGKeyArray | None = None,
-    ) -> Float[Array, "samples classes"]:
-        inputs = standard_features(weights, features), centred_descriptions(weights, classes.all)
+    ) -> Scores:
+        fixed = Preprocessing.of(weights)
+        inputs = fixed.standard_features(features), fixed.centred_descriptions(classes.all)
         cosines = self._network().apply(weights["params"], *inputs, dropout_key, self.dropout)
         return cosines / self.temperature
 

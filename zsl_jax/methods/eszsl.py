@@ -11,10 +11,11 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, PRNGKeyArray
 
-from zsl_jax.contracts import Classes, Method, Stage, Task, Weights
+from zsl_jax.contracts import Classes, Descriptions, Features, Method, Scores, Stage, Task, Weights
 from zsl_jax.core.numerics import unit_length
 from zsl_jax.options import option
-from zsl_jax.stages.moments import Moments, prepared_features
+from zsl_jax.stages.moments import Covariance, Moments, prepared_features
+from zsl_jax.training.preprocessing import Preprocessing
 
 
 def _powers(feature_power: int, description_power: int) -> dict[str, float | str]:
@@ -58,15 +59,15 @@ class Eszsl(Method):
     def init(self, key: PRNGKeyArray, task: Task) -> Weights:
         return _solve(self, task.earlier[Moments.name], task.classes.seen)
 
-    def scores(
-        self, weights: Weights, features: Float[Array, "samples features"], classes: Classes
-    ) -> Float[Array, "samples classes"]:
-        samples = prepared_features(self.preprocess, weights["feature_centre"], features)
+    def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
+        samples = prepared_features(
+            self.preprocess, Preprocessing.of(weights).feature_centre, features
+        )
         return samples @ (weights["map"] @ self._prepared(classes.all, classes.seen).T)
 
     def _prepared(
-        self, descriptions: Float[Array, "rows attributes"], seen: Float[Array, "seen attributes"]
-    ) -> Float[Array, "rows attributes"]:
+        self, descriptions: Descriptions, seen: Float[Array, "seen attributes"]
+    ) -> Descriptions:
         if self.preprocess == "none":
             return descriptions
         return unit_length(descriptions - seen.mean(axis=0, keepdims=True))
@@ -74,11 +75,11 @@ class Eszsl(Method):
 
 @jax.jit
 @jax.default_matmul_precision("highest")
-def _solve(method: Eszsl, moments: Weights, seen: Float[Array, "seen attributes"]) -> Weights:
+def _solve(method: Eszsl, moments: Covariance, seen: Float[Array, "seen attributes"]) -> Weights:
     seen = method._prepared(seen, seen)
     # A (AᵀA + λI)⁻¹ = (AAᵀ + λI)⁻¹ A, and XᵀY holds each class's sum.
     targets = jnp.linalg.solve(seen @ seen.T + method.description_ridge * jnp.eye(len(seen)), seen)
-    sums = moments["rotated_means"] * moments["sizes"][:, None]
-    scatter = moments["variances"] * moments["sizes"].sum()
-    mapped = moments["axes"] @ (sums / (scatter + method.feature_ridge)[None]).T @ targets
-    return {"feature_centre": moments["feature_centre"], "map": mapped}
+    sums = moments.rotated_means * moments.sizes[:, None]
+    scatter = moments.variances * moments.sizes.sum()
+    mapped = moments.axes @ (sums / (scatter + method.feature_ridge)[None]).T @ targets
+    return Preprocessing(moments.centre).weights | {"map": mapped}

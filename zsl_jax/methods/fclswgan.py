@@ -11,13 +11,24 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int, PRNGKeyArray
 
-from zsl_jax.contracts import Classes, Method, Metrics, Stage, Task, Weights
+from zsl_jax.contracts import (
+    Batch,
+    Classes,
+    Features,
+    Method,
+    Metrics,
+    Scalar,
+    Scores,
+    Stage,
+    Task,
+    Weights,
+)
 from zsl_jax.core.losses import cross_entropy_loss
 from zsl_jax.options import group
 from zsl_jax.stages.feature_space import FeatureSpace, into_space
-from zsl_jax.stages.generator_source import PRESETS, GeneratorSource, collapse_warnings
+from zsl_jax.stages.generator_source import PRESETS, GeneratorSource
 from zsl_jax.training import learning
-from zsl_jax.training.learning import Learner, descend, new_learner
+from zsl_jax.training.learning import Learner, Training, adam, gradient_step, new_learner
 
 _KEPT_PER_CLASS = 20
 _STEPS_FOR_NEW_CLASSES = 1000
@@ -59,20 +70,22 @@ class Fclswgan(Method):
         self,
         state: tuple[Learner, LabelledPoints],
         key: PRNGKeyArray,
-        batch: Int[Array, " batch"],
+        batch: Batch,
         task: Task,
     ) -> tuple[tuple[Learner, LabelledPoints], Metrics]:
         learner, generated = state
         features, labels = task.labelled(batch)
         real = LabelledPoints(into_space(task.earlier[FeatureSpace.name], features), labels)
         made, odds = generated.draw(key, len(batch)), len(generated.labels) / task.count
-        learner, metrics = descend(
-            learner,
-            lambda params: _loss(params, real, made, odds),
-            self.learning_rate,
-            momentum=0.5,
+
+        def loss(weights: Weights) -> tuple[Scalar, Metrics]:
+            return _loss(weights["params"], real, made, odds)
+
+        whole = learning.with_extra_loss(loss, self, key, batch, task)
+        training, metrics = learning.train_step(
+            Training(self._fixed(task), learner), whole, self.learning_rate, momentum=0.5
         )
-        return (learner, generated), metrics
+        return (training.learner, generated), metrics
 
     def output(self, state: tuple[Learner, LabelledPoints], task: Task) -> Weights:
         fixed, seen = self._fixed(task), len(task.classes.seen)
@@ -83,12 +96,12 @@ class Fclswgan(Method):
             "params": state[0].params,
             "kept": LabelledPoints(into_space(fixed["space"], features), labels)._asdict(),
             "real_count": task.count,
-            "diagnostics": fixed["generator"].get("diagnostics", {}),
         }
 
-    def scores(
-        self, weights: Weights, features: Float[Array, "samples features"], classes: Classes
-    ) -> Float[Array, "samples classes"]:
+    def diagnose(self, weights: Weights) -> Weights:
+        return self.source.stage.diagnose(weights["generator"])
+
+    def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
         return _logits(weights["params"], into_space(weights["space"], features))
 
     def add_classes(self, weights: Weights, classes: Classes) -> Weights:
@@ -104,8 +117,8 @@ class Fclswgan(Method):
 
         def step(learner: Learner, keys: PRNGKeyArray) -> tuple[Learner, Metrics]:
             batches = real.draw(keys[0], self.batch_size), generated.draw(keys[1], self.batch_size)
-            return descend(
-                learner, lambda new: _loss(joined(new), *batches, odds), self.learning_rate
+            return gradient_step(
+                learner, lambda new: _loss(joined(new), *batches, odds), adam(self.learning_rate)
             )
 
         added = len(classes.all) - len(old["bias"])
@@ -115,11 +128,11 @@ class Fclswgan(Method):
 
     def generate(
         self, weights: Weights, key: PRNGKeyArray, descriptions: Float[Array, "samples attributes"]
-    ) -> Float[Array, "samples features"]:
+    ) -> Features:
         return self.source.stage.generate(weights["generator"], key, descriptions)
 
     def warnings(self, weights: Weights) -> list[str]:
-        return collapse_warnings(weights["diagnostics"])
+        return self.source.warnings(weights["generator"])
 
     def _fixed(self, task: Task) -> Weights:
         space, generator = (task.earlier[stage.name] for stage in self.earlier())
@@ -135,8 +148,8 @@ def _logits(params: Weights, points: Float[Array, "rows size"]) -> Float[Array, 
 
 
 def _loss(
-    params: Weights, real: LabelledPoints, generated: LabelledPoints, odds: Float[Array, ""]
-) -> tuple[Float[Array, ""], Metrics]:
+    params: Weights, real: LabelledPoints, generated: LabelledPoints, odds: Scalar
+) -> tuple[Scalar, Metrics]:
     """The cross entropy of one set that holds `odds` generated samples for each real one."""
     terms = {
         name: cross_entropy_loss(_logits(params, samples.points), samples.labels).mean()

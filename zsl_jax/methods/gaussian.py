@@ -9,11 +9,12 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, PRNGKeyArray
 
-from zsl_jax.contracts import Classes, Method, Stage, Task, Weights
+from zsl_jax.contracts import Classes, Features, Method, Metrics, Scores, Stage, Task, Weights
 from zsl_jax.core.numerics import nonzero, unit_length
 from zsl_jax.options import option
 from zsl_jax.stages.class_means import LENGTHS, RIDGES, fit_means, predicted_means
-from zsl_jax.stages.moments import Moments, prepared_features
+from zsl_jax.stages.moments import Covariance, Moments
+from zsl_jax.training.preprocessing import Preprocessing
 
 _NEIGHBOURS = 3
 
@@ -51,9 +52,10 @@ class Gaussian(Method):
     def init(self, key: PRNGKeyArray, task: Task) -> Weights:
         return _fit(self, task.earlier[Moments.name], task.classes.seen)
 
-    def scores(
-        self, weights: Weights, features: Float[Array, "samples features"], classes: Classes
-    ) -> Float[Array, "samples classes"]:
+    def chosen_options(self, weights: Weights) -> Metrics:
+        return {name: weights["regression"]["fit"][name] for name in ("length", "ridge")}
+
+    def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
         """Classes past those that `weights` has means for get predicted ones."""
         known, samples = weights["means"], directions(weights, features)
         predicted = unit_length(predicted_means(weights["regression"], classes.all[len(known) :]))
@@ -61,33 +63,30 @@ class Gaussian(Method):
         return jnp.concatenate([samples @ known.T, samples @ predicted.T - penalty[None]], axis=1)
 
 
-def directions(
-    weights: Weights, features: Float[Array, "samples features"]
-) -> Float[Array, "samples features"]:
+def directions(weights: Weights, features: Features) -> Features:
     """Whitened samples, as seen from the middle of the seen classes."""
-    prepared = prepared_features("unit", weights["feature_centre"], features)
+    prepared = Preprocessing.of(weights).centred_features(features)
     return unit_length(prepared @ weights["whitening"] - weights["middle"][None])
 
 
 @jax.jit
 def _fit(
-    method: Gaussian, moments: Weights, descriptions: Float[Array, "seen attributes"]
+    method: Gaussian, moments: Covariance, descriptions: Float[Array, "seen attributes"]
 ) -> Weights:
     # With one sample in each class there is no variance at all, and the identity is what is left.
-    variances = moments["variances"] / nonzero(moments["variances"].mean())
+    variances = moments.variances / nonzero(moments.variances.mean())
     scale = ((1 - method.shrinkage) * variances + method.shrinkage)[None] ** -0.5
-    whitened = moments["rotated_means"] * scale
+    whitened = moments.rotated_means * scale
     middle = whitened.mean(axis=0)
     means = unit_length(whitened - middle[None])
     regression = fit_means(descriptions, means, method.length, method.ridge)
     regressed = predicted_means(regression, descriptions)
     return {
-        "feature_centre": moments["feature_centre"],
-        "whitening": moments["axes"] * scale,
+        **Preprocessing(moments.centre).weights,
+        "whitening": moments.axes * scale,
         "middle": middle,
         "means": unit_length(means + method.smoothing * (regressed - means)),
         "regression": regression,
-        "chosen": {name: regression["fit"][name] for name in ("length", "ridge")},
     }
 
 

@@ -9,7 +9,17 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float, PRNGKeyArray
 
-from zsl_jax.contracts import Classes, Method, Stage, Task, Weights
+from zsl_jax.contracts import (
+    Classes,
+    Features,
+    Method,
+    Metrics,
+    Scalar,
+    Scores,
+    Stage,
+    Task,
+    Weights,
+)
 from zsl_jax.core.clustering import balanced_assignments
 from zsl_jax.core.numerics import masked_mean, nonzero, unit_length
 from zsl_jax.methods.gaussian import Gaussian, directions
@@ -53,9 +63,13 @@ class GaussianTransductive(Method):
         class_size = int(task.count) / len(task.classes.seen)
         return weights | _follow_pool(self, weights, pool, task.pool_mask, task.classes, class_size)
 
-    def scores(
-        self, weights: Weights, features: Float[Array, "samples features"], classes: Classes
-    ) -> Float[Array, "samples classes"]:
+    def chosen_options(self, weights: Weights) -> Metrics:
+        return self.inductive.chosen_options(weights)
+
+    def diagnose(self, weights: Weights) -> Weights:
+        return super().diagnose(weights) or {"pool_shares": weights["pool_shares"]}
+
+    def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
         return self.inductive.scores(weights, features, classes)
 
 
@@ -66,7 +80,7 @@ def _follow_pool(
     pool: Float[Array, "pool features"],
     mask: Bool[Array, " pool"],
     classes: Classes,
-    class_size: Float[Array, ""],
+    class_size: Scalar,
 ) -> Weights:
     samples = directions(weights, pool)
     predicted = unit_length(predicted_means(weights["regression"], classes.unseen))
@@ -94,5 +108,4 @@ def _follow_pool(
     means, _ = jax.lax.fori_loop(0, method.iterations, improve, (priors, expected))
     # Soft totals even out classes that are alike, so what is reported is a count.
     shares = masked_mean(jax.nn.one_hot((samples @ means.T).argmax(axis=1), len(means)), mask)
-    diagnostics = {"pool_shares": jnp.pad(shares, (first, 0))}
-    return {"means": start.at[first:].set(means), "diagnostics": diagnostics}
+    return {"means": start.at[first:].set(means), "pool_shares": jnp.pad(shares, (first, 0))}

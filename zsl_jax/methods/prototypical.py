@@ -10,13 +10,24 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int, PRNGKeyArray
 
-from zsl_jax.contracts import Classes, Method, Metrics, Task, Weights
+from zsl_jax.contracts import (
+    Batch,
+    Classes,
+    Embedding,
+    Features,
+    Method,
+    Metrics,
+    Scalar,
+    Scores,
+    Task,
+    Weights,
+)
 from zsl_jax.core import distances, losses
 from zsl_jax.nets import PrototypeMLP
 from zsl_jax.options import option
 from zsl_jax.training import learning
 from zsl_jax.training.learning import Training, new_learner
-from zsl_jax.training.preprocessing import centred_descriptions, centred_features, centres
+from zsl_jax.training.preprocessing import Preprocessing, centres
 
 _PAPER = {
     "hidden": 2048,
@@ -76,42 +87,45 @@ class Prototypical(Method):
 
     def init(self, key: PRNGKeyArray, task: Task) -> Training:
         fixed = centres(task)
-        mapped = fixed["description_centre" if self.space == "features" else "feature_centre"]
-        return Training(fixed, new_learner(self._network(fixed).init(key, mapped[None])["params"]))
+        mapped = fixed.description_centre if self.space == "features" else fixed.feature_centre
+        params = self._network(fixed).init(key, mapped[None])["params"]
+        return Training(fixed.weights, new_learner(params))
 
     def step(
-        self, state: Training, key: PRNGKeyArray, batch: Int[Array, " batch"], task: Task
+        self, state: Training, key: PRNGKeyArray, batch: Batch, task: Task
     ) -> tuple[Training, Metrics]:
         features, labels = task.labelled(batch)
 
-        def loss(weights: Weights) -> tuple[Float[Array, ""], Metrics]:
+        def loss(weights: Weights) -> tuple[Scalar, Metrics]:
             samples, prototypes = self.embed(weights, features, task.classes, key)
             scores = self.compare(samples, prototypes, task.classes)
             return self.loss(weights, scores, labels, prototypes, task.classes)
 
-        return learning.train_step(state, loss, self.learning_rate)
+        whole = learning.with_extra_loss(loss, self, key, batch, task)
+        return learning.train_step(state, whole, self.learning_rate)
 
     def output(self, state: Training, task: Task) -> Weights:
         return state.weights
 
-    def scores(
-        self, weights: Weights, features: Float[Array, "samples features"], classes: Classes
-    ) -> Float[Array, "samples classes"]:
+    def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
         return self.compare(*self.embed(weights, features, classes), classes)
 
     def embed(
         self,
         weights: Weights,
-        features: Float[Array, "samples features"],
+        features: Features,
         classes: Classes,
         dropout_key: PRNGKeyArray | None = None,
-    ) -> tuple[Float[Array, "samples size"], Float[Array, "classes size"]]:
+    ) -> Embedding:
         """Samples and prototypes in the common space."""
-        samples = centred_features(weights, features)
-        prototypes = centred_descriptions(weights, classes.all)
+        fixed = Preprocessing.of(weights)
+        samples, prototypes = (
+            fixed.centred_features(features),
+            fixed.centred_descriptions(classes.all),
+        )
 
         def mapped(inputs: Float[Array, "rows inputs"]) -> Float[Array, "rows size"]:
-            return self._network(weights).apply(
+            return self._network(fixed).apply(
                 {"params": weights["params"]},
                 inputs,
                 dropout_key=dropout_key,
@@ -127,7 +141,7 @@ class Prototypical(Method):
         samples: Float[Array, "samples size"],
         prototypes: Float[Array, "classes size"],
         classes: Classes,
-    ) -> Float[Array, "samples classes"]:
+    ) -> Scores:
         """One score matrix, which all the terms of the loss share."""
         scale = jnp.where(classes.is_seen, self.seen_scale, self.unseen_scale)[None]
         precision = self.precision
@@ -144,13 +158,14 @@ class Prototypical(Method):
     def loss(
         self,
         weights: Weights,
-        scores: Float[Array, "samples classes"],
+        scores: Scores,
         labels: Int[Array, " samples"],
         prototypes: Float[Array, "classes size"],
         classes: Classes,
-    ) -> tuple[Float[Array, ""], Metrics]:
+    ) -> tuple[Scalar, Metrics]:
         """Eq. 9, and its terms before their weights."""
         seen, unseen = jnp.split(scores, [len(classes.seen)], axis=1)
+        descriptions = Preprocessing.of(weights).centred_descriptions(classes.all)
         terms = {
             "cross_entropy": losses.cross_entropy_loss(seen, labels).mean(),
             "mi": losses.mutual_information_loss(
@@ -163,9 +178,7 @@ class Prototypical(Method):
                 seen, unseen, margin=self.constraint_margin
             ).mean(),
             "semantic": losses.semantic_preserving_loss(
-                self._semantic_scores(
-                    centred_descriptions(weights, classes.all), len(classes.seen)
-                ),
+                self._semantic_scores(descriptions, len(classes.seen)),
                 self._semantic_scores(prototypes, len(classes.seen)),
                 margin=self.semantic_margin,
             ).mean(),
@@ -187,6 +200,6 @@ class Prototypical(Method):
         )
         return -distance / self.semantic_temperature
 
-    def _network(self, weights: Weights) -> PrototypeMLP:
-        common = weights["feature_centre" if self.space == "features" else "description_centre"]
+    def _network(self, fixed: Preprocessing) -> PrototypeMLP:
+        common = fixed.feature_centre if self.space == "features" else fixed.description_centre
         return PrototypeMLP(len(common), self.hidden, self.precision)

@@ -11,13 +11,25 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float, Int, PRNGKeyArray
 
-from zsl_jax.contracts import Classes, Method, Metrics, Stage, Task, Weights
+from zsl_jax.contracts import (
+    Batch,
+    Classes,
+    Embedding,
+    Features,
+    Method,
+    Metrics,
+    Scalar,
+    Scores,
+    Stage,
+    Task,
+    Weights,
+)
 from zsl_jax.core.information import mutual_information, regularised_entropy
 from zsl_jax.core.losses import cross_entropy_loss
 from zsl_jax.core.numerics import masked_mean
 from zsl_jax.methods.prototypical import Prototypical
 from zsl_jax.options import group, option
-from zsl_jax.stages.generator_source import PRESETS, GeneratorSource, collapse_warnings
+from zsl_jax.stages.generator_source import PRESETS, GeneratorSource
 from zsl_jax.training import learning
 from zsl_jax.training.learning import Training
 
@@ -74,14 +86,14 @@ class PrototypicalGan(Method):
         return WithGenerated(self.model.init(model_key, task), *generated)
 
     def step(
-        self, state: WithGenerated, key: PRNGKeyArray, batch: Int[Array, " batch"], task: Task
+        self, state: WithGenerated, key: PRNGKeyArray, batch: Batch, task: Task
     ) -> tuple[WithGenerated, Metrics]:
         dropout_key, draw_key = jax.random.split(key)
         drawn = jax.random.randint(draw_key, batch.shape, 0, len(state.labels))
         real, labels = task.labelled(batch)
         features, classes = jnp.concatenate([real, state.features[drawn]]), task.classes
 
-        def loss(weights: Weights) -> tuple[Float[Array, ""], Metrics]:
+        def loss(weights: Weights) -> tuple[Scalar, Metrics]:
             samples, prototypes = self.model.embed(weights, features, classes, dropout_key)
             of_real, of_generated = jnp.split(self.model.compare(samples, prototypes, classes), 2)
             total, terms = self.model.loss(weights, of_real, labels, prototypes, classes)
@@ -89,12 +101,11 @@ class PrototypicalGan(Method):
             total += self.generated_weight * extra["generated_cross_entropy"]
             return total + self.generated_mi_weight * extra["generated_mi"], terms | extra
 
-        training, metrics = learning.train_step(state.training, loss, self.model.learning_rate)
+        whole = learning.with_extra_loss(loss, self, key, batch, task)
+        training, metrics = learning.train_step(state.training, whole, self.model.learning_rate)
         return state._replace(training=training), metrics
 
-    def generated_terms(
-        self, scores: Float[Array, "samples classes"], labels: Int[Array, " samples"], seen: int
-    ) -> Metrics:
+    def generated_terms(self, scores: Scores, labels: Int[Array, " samples"], seen: int) -> Metrics:
         """Eq. 10 on the kept samples, which is 0 if there is none, and Eq. 4 on all of them."""
         kept, first = self._kept(scores[:, seen:]), 0 if self.generated_classes == "all" else seen
         losses = cross_entropy_loss(scores[:, first:], labels + seen - first)
@@ -109,27 +120,26 @@ class PrototypicalGan(Method):
         weights, generator = state.training.weights, task.earlier[self.source.stage.name]
         scores = self.scores(weights, state.features, task.classes)[:, len(task.classes.seen) :]
         kept = self._kept(scores).reshape(len(task.classes.unseen), -1).mean(axis=1)
-        diagnostics = generator.get("diagnostics", {}) | {"kept_share": kept}
-        return weights | {"generator": generator, "diagnostics": diagnostics}
+        return weights | {"generator": generator, "kept_share": kept}
 
-    def scores(
-        self, weights: Weights, features: Float[Array, "samples features"], classes: Classes
-    ) -> Float[Array, "samples classes"]:
+    def diagnose(self, weights: Weights) -> Weights:
+        of_generator = self.source.stage.diagnose(weights["generator"])
+        return super().diagnose(weights) or of_generator | {"kept_share": weights["kept_share"]}
+
+    def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
         return self.model.scores(weights, features, classes)
 
-    def embed(
-        self, weights: Weights, features: Float[Array, "samples features"], classes: Classes
-    ) -> tuple[Float[Array, "samples size"], Float[Array, "classes size"]]:
+    def embed(self, weights: Weights, features: Features, classes: Classes) -> Embedding:
         return self.model.embed(weights, features, classes)
 
     def generate(
         self, weights: Weights, key: PRNGKeyArray, descriptions: Float[Array, "samples attributes"]
-    ) -> Float[Array, "samples features"]:
+    ) -> Features:
         return self.source.stage.generate(weights["generator"], key, descriptions)
 
     def warnings(self, weights: Weights) -> list[str]:
-        notes = collapse_warnings(weights["diagnostics"])
-        if not weights["diagnostics"]["kept_share"].any():
+        notes = self.source.warnings(weights["generator"])
+        if not self.diagnose(weights)["kept_share"].any():
             notes.append("The selection keeps no generated sample. Raise selection_margin.")
         return notes
 

@@ -8,15 +8,25 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Float, Int, PRNGKeyArray
+from jaxtyping import Float, PRNGKeyArray
 
-from zsl_jax.contracts import Classes, Method, Metrics, Task, Weights
+from zsl_jax.contracts import (
+    Batch,
+    Classes,
+    Features,
+    Method,
+    Metrics,
+    Scalar,
+    Scores,
+    Task,
+    Weights,
+)
 from zsl_jax.core.numerics import masked_mean
 from zsl_jax.nets.layers import UNIFORM, dense
 from zsl_jax.options import option
 from zsl_jax.training import learning
 from zsl_jax.training.learning import Training, new_learner
-from zsl_jax.training.preprocessing import centred_descriptions, spreads, standard_features
+from zsl_jax.training.preprocessing import Preprocessing, spreads
 
 
 class _Network(nn.Module):
@@ -27,9 +37,9 @@ class _Network(nn.Module):
     @nn.compact
     def __call__(
         self,
-        features: Float[Array, "samples features"],
+        features: Features,
         descriptions: Float[Array, "classes attributes"],
-    ) -> Float[Array, "samples classes"]:
+    ) -> Scores:
         """The relation's logits."""
         hidden = nn.relu(dense(descriptions, self.hidden, "hidden", self.precision))
         embedded = nn.relu(dense(hidden, features.shape[1], "embedding", self.precision))
@@ -61,37 +71,37 @@ class RelationNet(Method):
 
     def init(self, key: PRNGKeyArray, task: Task) -> Training:
         params = self._network().init(key, task.features[:1], task.classes.seen)
-        return Training(spreads(task), new_learner(params))
+        return Training(spreads(task).weights, new_learner(params))
 
     def step(
-        self, state: Training, key: PRNGKeyArray, batch: Int[Array, " batch"], task: Task
+        self, state: Training, key: PRNGKeyArray, batch: Batch, task: Task
     ) -> tuple[Training, Metrics]:
         features, labels = task.labelled(batch)
         same = labels[:, None] == labels[None]
         is_first_of_its_class = same.argmax(axis=0) == jnp.arange(len(labels))
 
-        def loss(weights: Weights) -> tuple[Float[Array, ""], Metrics]:
+        def loss(weights: Weights) -> tuple[Scalar, Metrics]:
             relations = nn.sigmoid(self._logits(weights, features, task.classes.seen[labels]))
             return masked_mean(((relations - same) ** 2).mean(axis=0), is_first_of_its_class), {}
 
-        return learning.train_step(state, loss, self.learning_rate)
+        whole = learning.with_extra_loss(loss, self, key, batch, task)
+        return learning.train_step(state, whole, self.learning_rate)
 
     def output(self, state: Training, task: Task) -> Weights:
         return state.weights
 
-    def scores(
-        self, weights: Weights, features: Float[Array, "samples features"], classes: Classes
-    ) -> Float[Array, "samples classes"]:
+    def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
         return self._logits(weights, features, classes.all)
 
     def _logits(
         self,
         weights: Weights,
-        features: Float[Array, "samples features"],
+        features: Features,
         descriptions: Float[Array, "classes attributes"],
-    ) -> Float[Array, "samples classes"]:
-        descriptions = self.description_length * centred_descriptions(weights, descriptions)
-        samples = standard_features(weights, features)
+    ) -> Scores:
+        fixed = Preprocessing.of(weights)
+        descriptions = self.description_length * fixed.centred_descriptions(descriptions)
+        samples = fixed.standard_features(features)
         return self._network().apply(weights["params"], samples, descriptions)
 
     def _network(self) -> _Network:

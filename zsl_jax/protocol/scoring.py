@@ -10,13 +10,14 @@ from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from zsl_jax.contracts import as_host
-from zsl_jax.core.calibration import Calibration, calibrate, standard_scores
 from zsl_jax.core.metrics import (
     Finalists,
     expected_calibration_error,
     finalist_metrics,
     finalists,
 )
+from zsl_jax.data.arrays import as_float32
+from zsl_jax.inference import Inference, infer
 from zsl_jax.model import Model
 
 
@@ -32,22 +33,22 @@ def score_model(
     labels: Int[np.ndarray, " samples"],
 ) -> Scored:
     """`labels` number the classes as the model does."""
-    batches = (
-        model.scores(features[rows[start : start + model.batch_size]], calibrated=False)
-        for start in range(0, len(rows), model.batch_size)
-    )
-    return score_batches(batches, labels, model.seen, model.spread, model.calibration)
+    # The last batch is padded, so that one compiled program serves all.
+    size = min(model.batch_size, len(rows))
+    padded = np.pad(rows, (0, -len(rows) % size), mode="edge").reshape(-1, size)
+    batches = (infer(model.scorer, as_float32(features[batch])) for batch in padded)
+    return score_batches(batches, labels, model.seen)
 
 
 def score_batches(
-    raw_scores: Iterable[Float[np.ndarray, "batch classes"]],
+    batches: Iterable[Inference],
     labels: Int[np.ndarray, " samples"],
     seen: Bool[np.ndarray, " classes"],
-    spread: float,
-    calibration: Calibration,
 ) -> Scored:
-    reduced = [_reduce(scores, seen, spread, calibration) for scores in raw_scores]
-    raw, best, probability = jax.tree.map(lambda *parts: np.concatenate(parts), *reduced)
+    reduced = [_reduce(batch, seen) for batch in batches]
+    raw, best, probability = jax.tree.map(
+        lambda *parts: np.concatenate(parts)[: len(labels)], *reduced
+    )
     figures, predicted = _figures(raw, best, probability, labels, seen)
     order = ("zsl", "unseen", "seen", "h", "ausuc", "raw_unseen", "raw_seen", "raw_h", "ece")
     return Scored(
@@ -58,13 +59,9 @@ def score_batches(
 
 @jax.jit
 def _reduce(
-    raw: Float[Array, "batch classes"],
-    seen: Bool[Array, " classes"],
-    spread: Float[Array, ""],
-    calibration: Calibration,
+    batch: Inference, seen: Bool[Array, " classes"]
 ) -> tuple[Finalists, Finalists, Float[Array, " batch"]]:
-    logits = calibrate(standard_scores(raw, seen, spread), seen, calibration)
-    return finalists(raw, seen), finalists(logits, seen), jax.nn.softmax(logits).max(axis=1)
+    return finalists(batch.raw, seen), finalists(batch.logits, seen), batch.probabilities.max(1)
 
 
 @jax.jit

@@ -6,11 +6,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Int
 
-from zsl_jax.contracts import History, Method, Metrics, Task, Weights
+from zsl_jax.contracts import (
+    Features,
+    History,
+    Method,
+    Metrics,
+    Scores,
+    Task,
+    Weights,
+)
 from zsl_jax.core.calibration import calibrate, fit_calibration, score_spread, standard_scores
 from zsl_jax.core.metrics import gzsl_metrics, per_class_accuracy
+from zsl_jax.inference import Scorer, infer
 from zsl_jax.protocol.splits import Holdout
 
 FIGURES = ("zsl", "unseen", "seen", "h", "ausuc")
@@ -24,19 +33,18 @@ def judge(method: Method, weights: Weights, task: Task, holdout: Holdout) -> Met
 
 @jax.jit
 def _judge_features(
-    method: Method, weights: Weights, features: Float[Array, "rows features"], holdout: Holdout
+    method: Method, weights: Weights, features: Features, holdout: Holdout
 ) -> Metrics:
     seen = holdout.classes.is_seen
-    scores, probe = jnp.split(
-        method.scores(weights, features, holdout.classes), [len(holdout.rows)]
-    )
+    scorer = Scorer(method, weights, holdout.classes, jnp.arange(len(seen)))
+    scores, probe = jnp.split(infer(scorer, features).raw, [len(holdout.rows)])
     health = training_figures(probe, holdout.probe_labels, seen)
     standard = standard_scores(scores, seen, health["spread"])
     return health | calibrated_figures(standard, holdout.labels, seen, holdout.mask)
 
 
 def calibrated_figures(
-    scores: Float[Array, "samples classes"],
+    scores: Scores,
     labels: Int[Array, " samples"],
     seen: Bool[Array, " classes"],
     mask: Bool[Array, " samples"] | None = None,
@@ -49,7 +57,7 @@ def calibrated_figures(
 
 @jax.jit
 def training_figures(
-    scores: Float[Array, "samples classes"],
+    scores: Scores,
     labels: Int[Array, " samples"],
     seen: Bool[Array, " classes"],
 ) -> Metrics:

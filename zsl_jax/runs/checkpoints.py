@@ -31,7 +31,7 @@ def save_tree(directory: Path, tree: Tree) -> None:
         directory.mkdir(parents=True, exist_ok=True)
         with _manager(directory, max_to_keep=1, cleanup_tmp_directories=True) as manager:
             manager.save((manager.latest_step() or 0) + 1, args=items)
-        # Orbax only asks whether these exist, and their text would give away the user's paths.
+        # Orbax has no option to keep the user's path out of these, and only asks if they exist.
         for marker in directory.rglob("commit_success.txt"):
             marker.write_bytes(b"")
 

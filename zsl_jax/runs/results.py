@@ -31,12 +31,7 @@ def record(outcome: Outcome, plan: Plan, cost: Mapping[str, Any], *, is_sweep: b
         "pool": pool_of(method),
         "options": option_values(method),
         **protocol_results(plan, [choice.peak for choice in choices], outcome.test),
-        "diagnostics": by_seed(
-            [
-                jax.tree.map(np.ndarray.tolist, refit.model.weights.get("diagnostics", {}))
-                for refit in outcome.refits
-            ]
-        ),
+        "diagnostics": by_seed([_diagnostics(refit.model) for refit in outcome.refits]),
         "warnings": outcome.warnings,
         **cost,
     }
@@ -108,11 +103,15 @@ def by_seed(records: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
     return {name: [record[name] for record in records] for name in (records[0] if records else ())}
 
 
+def _diagnostics(model: Model) -> dict[str, Any]:
+    return jax.tree.map(
+        lambda leaf: np.asarray(leaf).tolist(), model.method.diagnose(model.weights)
+    )
+
+
 def _used_options(model: Model) -> dict[str, Value]:
-    in_fit = {
-        name: float(f"{value:.6g}") for name, value in model.weights.get("chosen", {}).items()
-    }
-    return option_values(model.method) | in_fit
+    in_fit = model.method.chosen_options(model.weights)
+    return option_values(model.method) | {name: float(f"{in_fit[name]:.6g}") for name in in_fit}
 
 
 def _sweep_rows(trials: Sequence[Trial], seeds: Sequence[int]) -> list[dict[str, Any]]:

@@ -33,13 +33,13 @@ class FeatureSpace(Stage):
             features = np.asarray(task.features[task.rows[: task.count]], np.float32)
             return {"offset": features.min(axis=0), "scale": nonzero(jnp.ptp(features, axis=0))}
         moments = task.earlier[Moments.name]
-        axes, variances = moments["axes"][:, ::-1], moments["variances"][::-1]
+        axes, variances = moments.axes[:, ::-1], moments.variances[::-1]
         kept = variances[: self.components]
         scale = (kept + 1e-3 * kept.mean()) ** (self.whitening / 2)
         scale *= jnp.sqrt(jnp.mean(kept / nonzero(scale) ** 2))
         dropped = axes[:, self.components :] ** 2 @ variances[self.components :]
         return {
-            "offset": moments["feature_centre"],
+            "offset": moments.centre,
             "basis": axes[:, : self.components],
             "scale": nonzero(scale),
             "dropped_spread": jnp.sqrt(dropped),

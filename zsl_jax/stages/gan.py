@@ -9,7 +9,7 @@ import optax
 from jax import Array
 from jaxtyping import Float, Int, PRNGKeyArray
 
-from zsl_jax.contracts import Metrics, Stage, Task, Weights
+from zsl_jax.contracts import Batch, Descriptions, Metrics, Scalar, Stage, Task, Weights
 from zsl_jax.core.adversarial import gradient_penalty, wasserstein_loss
 from zsl_jax.core.clustering import group_means
 from zsl_jax.core.losses import cross_entropy_loss
@@ -18,8 +18,8 @@ from zsl_jax.nets import Critic, Generator, LinearClassifier
 from zsl_jax.options import group, option
 from zsl_jax.stages.feature_space import FeatureSpace, into_space, out_of_space
 from zsl_jax.training import learning
-from zsl_jax.training.learning import Learner, descend, new_learner
-from zsl_jax.training.preprocessing import centred_descriptions
+from zsl_jax.training.learning import Learner, adam, gradient_step, new_learner
+from zsl_jax.training.preprocessing import Preprocessing
 
 _MOMENTUM = 0.5
 _SPREAD_SAMPLES = 256
@@ -42,10 +42,12 @@ class SeenClassifier(Stage):
         return new_learner(LinearClassifier(len(task.classes.seen)).init(key, example))
 
     def step(
-        self, state: Learner, key: PRNGKeyArray, batch: Int[Array, " batch"], task: Task
+        self, state: Learner, key: PRNGKeyArray, batch: Batch, task: Task
     ) -> tuple[Learner, Metrics]:
         points, labels = _labelled_points(task, batch)
-        return descend(state, lambda params: (_class_loss(params, points, labels, task), {}), 1e-3)
+        return gradient_step(
+            state, lambda params: (_class_loss(params, points, labels, task), {}), adam(1e-3)
+        )
 
     def output(self, state: Learner, task: Task) -> Weights:
         return state.params
@@ -57,8 +59,8 @@ class Players(NamedTuple):
     generator: Learner
     critic: Learner
     average: Weights
-    real_spread: Float[Array, ""]
-    spread_ratio: Float[Array, ""]
+    real_spread: Scalar
+    spread_ratio: Scalar
 
 
 class FeatureGan(Stage):
@@ -105,7 +107,7 @@ class FeatureGan(Stage):
         )
 
     def step(
-        self, state: Players, key: PRNGKeyArray, batch: Int[Array, " batch"], task: Task
+        self, state: Players, key: PRNGKeyArray, batch: Batch, task: Task
     ) -> tuple[Players, Metrics]:
         rows_key, fakes_key, shares_key, generator_key, blur_key = jax.random.split(key, 5)
         # The generator stands still while the critic steps, so one pass makes all their batches.
@@ -124,13 +126,15 @@ class FeatureGan(Stage):
         )
         wanted = task.labels[batch]
 
-        def loss(params: Weights) -> tuple[Float[Array, ""], Metrics]:
+        def loss(params: Weights) -> tuple[Scalar, Metrics]:
             made = self._sample(params, generator_key, conditions[wanted], real.shape[1])
             realism = self._criticise(critic.params, conditions[wanted], made).mean()
             confusion = _class_loss(task.earlier[SeenClassifier.name], made, wanted, task)
             return self.classifier_weight * confusion - realism, {"classifier": confusion}
 
-        generator, metrics = descend(state.generator, loss, self.learning_rate, momentum=_MOMENTUM)
+        generator, metrics = gradient_step(
+            state.generator, loss, adam(self.learning_rate, _MOMENTUM)
+        )
         # The mean is shorter at first, or a brief run would be mostly its random start.
         steps = optax.tree.get(generator.moments, "count")
         decay = jnp.minimum(self.averaging, steps / (steps + 4))
@@ -152,11 +156,13 @@ class FeatureGan(Stage):
         return state._replace(spread_ratio=ratio), {"spread_ratio": ratio}
 
     def output(self, state: Players, task: Task) -> Weights:
-        diagnostics = {"spread_ratio": state.spread_ratio}
-        return self._fixed(task) | {"params": state.average, "diagnostics": diagnostics}
+        return self._fixed(task) | {"params": state.average, "spread_ratio": state.spread_ratio}
+
+    def diagnose(self, weights: Weights) -> Weights:
+        return super().diagnose(weights) or {"spread_ratio": weights["spread_ratio"]}
 
     def generate(
-        self, weights: Weights, key: PRNGKeyArray, descriptions: Float[Array, "rows attributes"]
+        self, weights: Weights, key: PRNGKeyArray, descriptions: Descriptions
     ) -> Float[Array, "rows features"]:
         sample_key, rest_key = jax.random.split(key)
         conditions, space = self._conditions(weights, descriptions), weights["space"]
@@ -166,18 +172,18 @@ class FeatureGan(Stage):
     def _critic_step(self, critic: Learner, batch: tuple[Array, ...]) -> tuple[Learner, Metrics]:
         real, fakes, conditions, shares = batch
 
-        def loss(params: Weights) -> tuple[Float[Array, ""], Metrics]:
+        def loss(params: Weights) -> tuple[Scalar, Metrics]:
             score = functools.partial(self._criticise, params, conditions)
             gap = wasserstein_loss(score(real), score(fakes))
             penalty = gradient_penalty(score, real, fakes, shares).mean()
             return gap + self.penalty_weight * penalty, {"wasserstein": -gap, "penalty": penalty}
 
-        return descend(critic, loss, self.learning_rate, momentum=_MOMENTUM)
+        return gradient_step(critic, loss, adam(self.learning_rate, _MOMENTUM))
 
     def _criticise(
         self,
         params: Weights,
-        conditions: Float[Array, "rows attributes"],
+        conditions: Descriptions,
         points: Float[Array, "rows size"],
     ) -> Float[Array, " rows"]:
         return Critic(self.hidden, self.precision).apply(params, points, conditions)
@@ -186,7 +192,7 @@ class FeatureGan(Stage):
         self,
         params: Weights,
         key: PRNGKeyArray,
-        conditions: Float[Array, "rows attributes"],
+        conditions: Descriptions,
         size: int,
     ) -> Float[Array, "rows size"]:
         noise = jax.random.normal(key, (len(conditions), self.noise))
@@ -195,18 +201,18 @@ class FeatureGan(Stage):
     def _generator(self, size: int) -> Generator:
         return Generator(size, self.hidden, self.space.scaling == "minmax", self.precision)
 
-    def _conditions(
-        self, weights: Weights, descriptions: Float[Array, "rows attributes"]
-    ) -> Float[Array, "rows attributes"]:
-        return self.description_length * centred_descriptions(weights, descriptions)
+    def _conditions(self, weights: Weights, descriptions: Descriptions) -> Descriptions:
+        return self.description_length * Preprocessing.of(weights).centred_descriptions(
+            descriptions
+        )
 
     def _fixed(self, task: Task) -> Weights:
-        centre = task.classes.seen.mean(axis=0)
-        return {"space": task.earlier[FeatureSpace.name], "description_centre": centre}
+        fixed = Preprocessing(description_centre=task.classes.seen.mean(axis=0))
+        return fixed.weights | {"space": task.earlier[FeatureSpace.name]}
 
 
 def _labelled_points(
-    task: Task, batch: Int[Array, " batch"]
+    task: Task, batch: Batch
 ) -> tuple[Float[Array, "batch size"], Int[Array, " batch"]]:
     features, labels = task.labelled(batch)
     return into_space(task.earlier[FeatureSpace.name], features), labels
@@ -214,6 +220,6 @@ def _labelled_points(
 
 def _class_loss(
     params: Weights, points: Float[Array, "rows size"], labels: Int[Array, " rows"], task: Task
-) -> Float[Array, ""]:
+) -> Scalar:
     logits = LinearClassifier(len(task.classes.seen)).apply(params, points)
     return cross_entropy_loss(logits, labels).mean()

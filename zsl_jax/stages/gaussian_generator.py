@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, PRNGKeyArray
 
-from zsl_jax.contracts import Stage, Task, Weights
+from zsl_jax.contracts import Descriptions, Stage, Task, Weights
 from zsl_jax.stages.class_means import fit_means, predicted_means
 from zsl_jax.stages.moments import Moments
 
@@ -18,15 +18,15 @@ class GaussianGenerator(Stage):
 
     def init(self, key: PRNGKeyArray, task: Task) -> Weights:
         moments = task.earlier[Moments.name]
-        means = moments["rotated_means"] @ moments["axes"].T
+        means = moments.rotated_means @ moments.axes.T
         return {
-            "offset": moments["feature_centre"] + means.mean(axis=0),
+            "offset": moments.centre + means.mean(axis=0),
             "regression": fit_means(task.classes.seen, means - means.mean(axis=0, keepdims=True)),
-            "factor": jnp.sqrt(moments["variances"])[:, None] * moments["axes"].T,
+            "factor": jnp.sqrt(moments.variances)[:, None] * moments.axes.T,
         }
 
     def generate(
-        self, weights: Weights, key: PRNGKeyArray, descriptions: Float[Array, "rows attributes"]
+        self, weights: Weights, key: PRNGKeyArray, descriptions: Descriptions
     ) -> Float[Array, "rows features"]:
         means = predicted_means(weights["regression"], descriptions) + weights["offset"][None]
         return means + jax.random.normal(key, means.shape) @ weights["factor"]

@@ -42,6 +42,8 @@ PRESETS = {
 
 
 class GeneratorSource(struct.PyTreeNode):
+    """A `group` of options. Its `stage` goes in `earlier()`, and that one's output is `weights`."""
+
     generator: str = option(
         "gan",
         "f-CLSWGAN; or Gaussians around means that are regressed from the descriptions.",
@@ -61,12 +63,12 @@ class GeneratorSource(struct.PyTreeNode):
         labels = jnp.arange(len(descriptions)).repeat(self.generated_per_class)
         return self.stage.generate(weights, key, descriptions[labels]), labels
 
-
-def collapse_warnings(diagnostics: Weights) -> list[str]:
-    ratio = float(diagnostics.get("spread_ratio", 1))
-    if ratio >= _COLLAPSED:
-        return []
-    return [
-        f"The generator has collapsed: its classes have {ratio:.0%} of the real classes' spread. "
-        "Raise gan_epochs or gan_noise, lower gan_classifier_weight, or try generator=gaussian."
-    ]
+    def warnings(self, weights: Weights) -> list[str]:
+        ratio = float(self.stage.diagnose(weights).get("spread_ratio", 1))
+        if ratio >= _COLLAPSED:
+            return []
+        return [
+            f"The generator has collapsed: its classes have {ratio:.0%} of the real classes' "
+            "spread. Raise gan_epochs or gan_noise, lower gan_classifier_weight, or try "
+            "generator=gaussian."
+        ]

@@ -5,6 +5,7 @@ It reads the features from the host in batches, so they need not fit on the devi
 
 import functools
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +14,7 @@ import scipy.linalg
 from jax import Array
 from jaxtyping import Bool, Float, Int, PRNGKeyArray
 
-from zsl_jax.contracts import Stage, Task, Weights
+from zsl_jax.contracts import Stage, Task
 from zsl_jax.core.numerics import unit_length
 from zsl_jax.errors import ZslError
 from zsl_jax.options import option
@@ -21,20 +22,24 @@ from zsl_jax.options import option
 MOST_FEATURES = 16_384
 _NUMBERS_IN_A_BATCH = 2**22
 
-Batch = tuple[
-    Float[np.ndarray, "batch features"], Int[np.ndarray, " batch"], Bool[np.ndarray, " batch"]
-]
+
+class Covariance(NamedTuple):
+    """A covariance's eigenvectors and eigenvalues, and the class means along those axes."""
+
+    centre: Float[Array, " features"]
+    sizes: Float[Array, " seen"]
+    variances: Float[Array, " features"]
+    axes: Float[Array, "features features"]
+    rotated_means: Float[Array, "seen features"]
 
 
 class Moments(Stage):
-    """Gives `axes` and `variances` of the covariance, and the class means along those axes."""
-
     name = "moments"
 
     preprocess: str = option("unit", "See `prepared_features`.", choices=("unit", "centre", "none"))
     within_classes: bool = option(True, "Deviations from the class's mean, or else from 0.")
 
-    def init(self, key: PRNGKeyArray, task: Task) -> Weights:
+    def init(self, key: PRNGKeyArray, task: Task) -> Covariance:
         if task.features.shape[1] > MOST_FEATURES:
             raise ZslError(
                 f"The data has {task.features.shape[1]:,} features, and a covariance is limited to "
@@ -61,14 +66,8 @@ class Moments(Stage):
             scatter = np.zeros_like(scatter)  # the means then carry the overflow to the protocol
         freedom = max(count - classes, 1) if self.within_classes else count
         variances, axes = scipy.linalg.eigh(scatter / freedom, driver="evd")
-        moments = {
-            "feature_centre": centre,
-            "sizes": sizes,
-            "variances": np.maximum(variances, 0),
-            "axes": axes,
-            "rotated_means": means @ axes,
-        }
-        return {name: jnp.asarray(value, jnp.float32) for name, value in moments.items()}
+        parts = centre, sizes, np.maximum(variances, 0), axes, means @ axes
+        return Covariance(*(jnp.asarray(part, jnp.float32) for part in parts))
 
 
 def prepared_features(
@@ -79,8 +78,8 @@ def prepared_features(
     return unit_length(centred) if preprocess == "unit" else centred
 
 
-def _batches(task: Task) -> Iterator[Batch]:
-    """The training rows in the file's order, in batches of one shape."""
+def _batches(task: Task) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Features, labels and masks of the training rows, in the file's order and in one shape."""
     order = np.argsort(task.rows[: task.count])
     size = min(max(_NUMBERS_IN_A_BATCH // task.features.shape[1], 1), 2048, len(task.rows))
     for start in range(0, len(order), size):

@@ -1,21 +1,22 @@
-"""What the trained methods share: a step of Adam, and the options that all of them have."""
+"""What the trained methods share: a step of any optimiser, and the options that all have."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import optax
 from jax import Array
-from jaxtyping import Float
+from jaxtyping import PRNGKeyArray
 
-from zsl_jax.contracts import Metrics, Weights
+from zsl_jax.contracts import Batch, Method, Metrics, Scalar, Task, Weights
 from zsl_jax.options import option
 
-Loss = Callable[[Weights], tuple[Float[Array, ""], Metrics]]
+Loss = Callable[[Weights], tuple[Scalar, Metrics]]
+Optimiser: TypeAlias = optax.GradientTransformation
 
 
 class Learner(NamedTuple):
-    """A network's parameters, with Adam's moments of their gradients."""
+    """A network's parameters, with the optimiser's state."""
 
     params: Weights
     moments: optax.OptState
@@ -32,48 +33,62 @@ class Training(NamedTuple):
         return {**self.fixed, "params": self.learner.params}
 
 
-def new_learner(params: Weights) -> Learner:
-    return Learner(params, optax.scale_by_adam().init(params))
+def adam(learning_rate: Any, momentum: float = 0.9, weight_decay: Any = None) -> Optimiser:
+    """`weight_decay` weighs the matrices' squared sum. Only its gradient is computed."""
+
+    def decayed(grads: Array, params: Any) -> Array:
+        is_decayed = weight_decay is not None and params.ndim == 2
+        return grads + 2 * weight_decay * params if is_decayed else grads
+
+    return optax.chain(optax.stateless_with_tree_map(decayed), optax.adam(learning_rate, momentum))
 
 
-def descend(
-    learner: Learner,
-    loss: Loss,
-    learning_rate: Float[Array, ""] | float,
-    *,
-    momentum: float = 0.9,
-    weight_decay: Float[Array, ""] | float | None = None,
-) -> tuple[Learner, Metrics]:
-    """One step of Adam. The metrics are the loss's own, and its value as `loss`.
+def new_learner(params: Weights, optimiser: Optimiser | None = None) -> Learner:
+    """Give the optax transformation that `train_step` will get, unless that is the default Adam."""
+    return Learner(params, (optimiser or adam(0.0)).init(params))
 
-    `weight_decay` is the weight of the matrices' squared sum. Only its gradient is computed.
-    """
-    (value, metrics), gradients = jax.value_and_grad(loss, has_aux=True)(learner.params)
-    if weight_decay is not None:
-        gradients = jax.tree.map(
-            lambda slope, value: slope + 2 * weight_decay * value if value.ndim == 2 else slope,
-            gradients,
-            learner.params,
-        )
-    # Adding nothing makes each update wait for the whole backward pass. XLA can then write a
-    # matrix in place, where it would copy it at every step for the gradients that still read it.
-    learning_rate += 0 * sum(slope.sum() for slope in jax.tree.leaves(gradients) if slope.ndim == 1)
-    directions, moments = optax.scale_by_adam(b1=momentum).update(gradients, learner.moments)
-    params = jax.tree.map(lambda old, up: old - learning_rate * up, learner.params, directions)
-    return Learner(params, moments), {"loss": value, **metrics}
+
+def gradient_step(learner: Learner, loss: Loss, optimiser: Optimiser) -> tuple[Learner, Metrics]:
+    """The metrics are the loss's own, and its value as `loss`."""
+    (value, metrics), grads = jax.value_and_grad(loss, has_aux=True)(learner.params)
+    updates, moments = optax.with_extra_args_support(optimiser).update(
+        grads, learner.moments, learner.params, value=value
+    )
+    # Multiplying by 1 makes each update wait for the whole backward pass, so that XLA writes a
+    # matrix in place. Otherwise, and under `optimization_barrier` too, it copies it at every step.
+    one = 1 + 0 * sum(grad.sum() for grad in jax.tree.leaves(grads) if grad.ndim == 1)
+    params = optax.apply_updates(learner.params, optax.tree.scale(one, updates))
+    return Learner(params, moments), {
+        "loss": value,
+        **metrics,
+    }
 
 
 def train_step(
-    state: Training, loss: Loss, learning_rate: Float[Array, ""] | float, **adam: Any
+    state: Training, loss: Loss, optimiser: Any = None, **options: Any
 ) -> tuple[Training, Metrics]:
-    """`descend`, for a loss of the whole weights: the fixed ones, and `params`."""
-    learner, metrics = descend(
-        state.learner,
-        lambda params: loss({**state.fixed, "params": params}),
-        learning_rate,
-        **adam,
+    """One update of `params`, under a loss of the whole weights.
+
+    `optimiser` is any optax transformation. A number is the `learning_rate` of Adam, which also
+    takes `momentum` and `weight_decay`.
+    """
+    if not isinstance(optimiser, optax.GradientTransformation):
+        optimiser = adam(**options) if optimiser is None else adam(optimiser, **options)
+    learner, metrics = gradient_step(
+        state.learner, lambda params: loss({**state.fixed, "params": params}), optimiser
     )
     return state._replace(learner=learner), metrics
+
+
+def with_extra_loss(
+    loss: Loss, method: Method, key: PRNGKeyArray, batch: Batch, task: Task
+) -> Loss:
+    def whole(weights: Weights) -> tuple[Scalar, Metrics]:
+        value, terms = loss(weights)
+        extra = method.extra_loss(weights, jax.random.fold_in(key, 1), batch, task)
+        return sum(extra.values(), value), terms | extra
+
+    return whole
 
 
 def epochs_option(default: int) -> Any:

@@ -1,55 +1,58 @@
 """Statistics of a task's training rows and seen descriptions, and the scalings built on them."""
 
+from typing import Any, NamedTuple
+
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
-from zsl_jax.contracts import Task, Weights
+from zsl_jax.contracts import Descriptions, Features, Task, Weights
 from zsl_jax.core.numerics import masked_mean, nonzero, unit_length
 
 
-def centres(task: Task) -> Weights:
-    """The means that `centred_features` and `centred_descriptions` take away."""
-    return {
-        "feature_centre": masked_mean(task.features[task.rows], task.mask),
-        "description_centre": task.classes.seen.mean(axis=0),
-    }
+class Preprocessing(NamedTuple):
+    """Weights keep these under the fields' names. A method stores only those that it uses."""
+
+    feature_centre: Float[Array, " features"] | Any = None
+    description_centre: Float[Array, " attributes"] | Any = None
+    feature_spread: Float[Array, " features"] | Any = None
+    description_spread: Float[Array, ""] | Any = None
+
+    @classmethod
+    def of(cls, weights: Weights) -> "Preprocessing":
+        return cls(*map(weights.get, cls._fields))
+
+    @property
+    def weights(self) -> Weights:
+        return {name: value for name, value in self._asdict().items() if value is not None}
+
+    def centred_features(self, features: Features) -> Features:
+        """Centred and of length 1, so that neither the features' units nor their origin matter."""
+        return unit_length(features - self.feature_centre[None])
+
+    def centred_descriptions(self, descriptions: Descriptions) -> Descriptions:
+        return unit_length(descriptions - self.description_centre[None])
+
+    def standard_features(self, features: Features) -> Features:
+        """Each feature centred, and of about unit variance."""
+        return (features - self.feature_centre[None]) / self.feature_spread[None]
+
+    def standard_descriptions(self, descriptions: Descriptions) -> Descriptions:
+        """Centred, with a mean variance of 1. The attributes keep their relative sizes."""
+        return (descriptions - self.description_centre[None]) / self.description_spread
 
 
-def centred_features(
-    weights: Weights, features: Float[Array, "samples features"]
-) -> Float[Array, "samples features"]:
-    """Centred and of length 1, so that neither the features' units nor their origin matter."""
-    return unit_length(features - weights["feature_centre"][None])
+def centres(task: Task) -> Preprocessing:
+    features = masked_mean(task.features[task.rows], task.mask)
+    return Preprocessing(features, task.classes.seen.mean(axis=0))
 
 
-def centred_descriptions(
-    weights: Weights, descriptions: Float[Array, "classes attributes"]
-) -> Float[Array, "classes attributes"]:
-    return unit_length(descriptions - weights["description_centre"][None])
-
-
-def spreads(task: Task) -> Weights:
-    """`centres`, with the divisors of `standard_features` and `standard_descriptions`."""
+def spreads(task: Task) -> Preprocessing:
+    """`centres`, with the divisors of the standard scalings."""
     fixed = centres(task)
-    deviations = task.features[task.rows] - fixed["feature_centre"][None]
-    variances = masked_mean(deviations**2, task.mask)
-    return fixed | {
+    variances = masked_mean((task.features[task.rows] - fixed.feature_centre[None]) ** 2, task.mask)
+    return fixed._replace(
         # A feature that hardly varies in training must not be blown up where it does vary.
-        "feature_spread": nonzero(jnp.sqrt(variances + 0.1 * variances.mean())),
-        "description_spread": nonzero(jnp.sqrt(task.classes.seen.var(axis=0).mean())),
-    }
-
-
-def standard_features(
-    weights: Weights, features: Float[Array, "samples features"]
-) -> Float[Array, "samples features"]:
-    """Each feature centred, and of about unit variance."""
-    return (features - weights["feature_centre"][None]) / weights["feature_spread"][None]
-
-
-def standard_descriptions(
-    weights: Weights, descriptions: Float[Array, "classes attributes"]
-) -> Float[Array, "classes attributes"]:
-    """Centred, with a mean variance of 1. The attributes keep their relative sizes."""
-    return (descriptions - weights["description_centre"][None]) / weights["description_spread"]
+        feature_spread=nonzero(jnp.sqrt(variances + 0.1 * variances.mean())),
+        description_spread=nonzero(jnp.sqrt(task.classes.seen.var(axis=0).mean())),
+    )

@@ -1,0 +1,59 @@
+"""The one pure function from features to probabilities, which every score goes through."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Bool, Float, Int
+
+from zsl_jax.contracts import Classes, Features, Method, Scalar, Scores, Weights
+from zsl_jax.core.calibration import Calibration, calibrate, standard_scores
+from zsl_jax.core.information import probability_vector, regularised_entropy
+
+
+class Scorer(NamedTuple):
+    """A model as a pytree. `columns` has each class's place in the method's own order."""
+
+    method: Method
+    weights: Weights
+    classes: Classes
+    columns: Int[Array, " classes"]
+    spread: Scalar | float = 1.0
+    calibration: Calibration = Calibration()
+
+
+class Inference(NamedTuple):
+    raw: Scores
+    logits: Scores
+    probabilities: Scores
+    uncertainty: Float[Array, " samples"]
+
+
+@jax.jit
+# An accelerator's default products keep three digits, so predictions would depend on the machine.
+@jax.default_matmul_precision("highest")
+def infer(
+    scorer: Scorer, features: Features, allowed: Int[Array, " allowed"] | None = None
+) -> Inference:
+    """Classes outside `allowed` get the probability 0."""
+    raw = scorer.method.scores(scorer.weights, features, scorer.classes)[:, scorer.columns]
+    seen = scorer.classes.is_seen[scorer.columns]
+    return from_scores(raw, seen, scorer.spread, scorer.calibration, allowed)
+
+
+@jax.jit
+def from_scores(
+    raw: Scores,
+    seen: Bool[Array, " classes"],
+    spread: Scalar | float,
+    calibration: Calibration,
+    allowed: Int[Array, " allowed"] | None = None,
+) -> Inference:
+    """The second half of `infer`, which also serves another program's scores."""
+    logits = calibrate(standard_scores(raw, seen, spread), seen, calibration)
+    columns = slice(None) if allowed is None else allowed
+    probabilities = (
+        jnp.zeros_like(logits).at[:, columns].set(probability_vector(logits[:, columns]))
+    )
+    return Inference(raw, logits, probabilities, regularised_entropy(logits[:, columns]))

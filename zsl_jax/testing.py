@@ -1,0 +1,92 @@
+"""`check_method`: what must hold of every method, for the tests of one's own."""
+
+import dataclasses
+import tempfile
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from zsl_jax.api.saved import load_model
+from zsl_jax.api.training import MethodLike, train
+from zsl_jax.data import Dataset
+from zsl_jax.runs.run import Run
+
+__all__ = ["check_method"]
+
+
+def check_method(method: MethodLike, options: Mapping[str, Any] | None = None) -> None:
+    """Trains a method on a small problem, and raises an `AssertionError` that says what is wrong.
+
+    It must learn, survive a save and `vmap`, and read no row that is not its own. `options` can
+    make it smaller, or choose a transductive method's `pool`.
+
+    >>> zsl_jax.testing.check_method("eszsl", {"description_ridge": 0.1})
+    """
+    data = small_data()
+    # Some rows are in no split, so that even a mixed pool leaves rows that a method must not read.
+    data = dataclasses.replace(data, test_rows=data.test_rows[8:])
+    with tempfile.TemporaryDirectory() as folder:
+        run = train(data, method, options, folds=1, out=folder)
+        stored = load_model(folder).scores(data.features)
+    zsl = run.results["test"]["zsl"][0]
+    _require(zsl > 50, f"It does not learn: zsl is {zsl:.0f} on an easy problem. Chance is 25.")
+    _require(
+        _equal(stored, run.model().scores(data.features)),
+        "It scores otherwise after a save. Keep all that `scores` needs in the weights.",
+    )
+    scrambled = train(_scrambled(data, run.results["pool"]), method, options, folds=1)
+    _require(
+        _equal(scrambled.model().weights, run.model().weights) and scrambled.history == run.history,
+        "It changes when the test rows are scrambled. Read `task.features` at `task.rows` and "
+        "`task.pool` alone, and draw random numbers from `key` alone.",
+    )
+    stacked = train(data, method, options, folds=1, seeds=2)
+    _require(
+        np.allclose(_first_epoch(stacked), _first_epoch(run), rtol=1e-3, atol=1e-5, equal_nan=True),
+        "Seed 0 trains otherwise beside another seed, under vmap, than alone.",
+    )
+
+
+def small_data(
+    seen: int = 19, unseen: int = 4, per_class: int = 15, width: int = 11, attributes: int = 3
+) -> Dataset:
+    """Class means are linear in the descriptions. Unseen classes lie scattered among the seen."""
+    random = np.random.default_rng(7)
+    descriptions = random.normal(size=(seen + unseen, attributes))
+    descriptions /= np.linalg.norm(descriptions, axis=1, keepdims=True)
+    labels = random.permutation(np.arange(seen + unseen).repeat(per_class))
+    features = 3 + descriptions[labels] @ random.normal(size=(attributes, width))
+    features += 0.2 * random.normal(size=features.shape)
+    names = [f"class {number}" for number in range(seen + unseen)]
+    held_out = [names[number] for number in random.permutation(len(names))[:unseen]]
+    return Dataset.from_arrays(features, labels, descriptions, names, unseen=held_out, name="small")
+
+
+def _scrambled(data: Dataset, pool: str | None) -> Dataset:
+    """Noise in each row that neither trains nor is in the pool, and other test labels."""
+    random, features, labels = np.random.default_rng(0), data.features.copy(), data.labels.copy()
+    readable = np.union1d(data.train_rows, data.pool_rows(pool) if pool else data.train_rows)
+    foreign = np.setdiff1d(np.arange(len(labels)), readable)
+    features[foreign] = 50 * random.normal(size=features[foreign].shape)
+    for side in (data.seen, data.unseen):
+        rows = data.test_rows[np.isin(labels[data.test_rows], side)]
+        labels[rows] = random.permutation(labels[rows])
+    return dataclasses.replace(data, features=features, labels=labels)
+
+
+def _first_epoch(run: Run) -> Any:
+    """Rounding differs under vmap, and later epochs make much of that."""
+    history = run.history[0]
+    stages = [*history["refit"].values(), *history["folds"], {}]
+    return np.array([values[0] for values in stages[0].values()], float)
+
+
+def _equal(left: Any, right: Any) -> bool:
+    return jax.tree.all(jax.tree.map(np.array_equal, left, right))
+
+
+def _require(holds: bool, fault: str) -> None:
+    if not holds:
+        raise AssertionError(fault)
