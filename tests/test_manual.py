@@ -11,6 +11,7 @@ from tests.helpers import QUICK
 from zsl_jax.methods import method_options
 
 ROOT = Path(__file__).parents[1]
+PARTS = ("core", "data", "encoders", "methods", "nets", "report", "testing")
 PAGES = {
     str(path.relative_to(ROOT)): path for path in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
 }
@@ -58,7 +59,15 @@ def test_links_lead_somewhere(page):
 
 def test_every_public_name_and_method_is_in_the_manual():
     api, methods = PAGES["docs/python.md"].read_text(), PAGES["docs/methods/README.md"].read_text()
-    parts = ("core", "data", "encoders", "methods", "nets", "report")
-    names = [*zsl_jax.__all__, *(name for p in parts for name in getattr(zsl_jax, p).__all__)]
+    names = [*zsl_jax.__all__, *(name for p in PARTS for name in getattr(zsl_jax, p).__all__)]
     assert [name for name in names if not re.search(rf"`{name}[`(]", api)] == []
     assert [name for name in QUICK if f"`{name}`" not in methods] == []
+
+
+def test_every_public_function_has_an_example():
+    examples = "".join(block for page in PAGES for block in blocks(page, "python"))
+    homes = (zsl_jax, *(getattr(zsl_jax, part) for part in PARTS))
+    public = {name for home in homes for name in home.__all__ if name.islower()}
+    # These need a download or a user's files. Their pages show them, and their own tests run them.
+    public -= {"download", "embed_images", "embed_text", "stream_images"}
+    assert {name for name in public if not re.search(rf"\b{name}[(\n]", examples)} == set()

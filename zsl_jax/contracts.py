@@ -10,15 +10,19 @@ from flax import struct
 from jax import Array
 from jaxtyping import Bool, Float, Int, PRNGKeyArray
 
+from zsl_jax.core.shapes import (
+    Descriptions,
+    Embeddings,
+    Features,
+    Prototypes,
+    Scalar,
+    Scores,
+    SeenMask,
+)
 from zsl_jax.errors import ZslError
 
 SETTINGS = ("inductive", "class-transductive", "transductive")
 
-Scalar = Float[Array, ""]
-Features = Float[Array, "samples features"]
-Descriptions = Float[Array, "rows attributes"]
-Scores = Float[Array, "samples classes"]
-Embedding = tuple[Float[Array, "samples size"], Float[Array, "classes size"]]
 Batch = Int[Array, " batch"]
 """Positions in a task's `rows`."""
 State = Any
@@ -47,7 +51,7 @@ class Classes(NamedTuple):
         return jnp.concatenate([self.seen, self.unseen])
 
     @property
-    def is_seen(self) -> Bool[Array, " classes"]:
+    def is_seen(self) -> SeenMask:
         return jnp.arange(len(self.seen) + len(self.unseen)) < len(self.seen)
 
 
@@ -166,20 +170,17 @@ class Method(Stage):
         """What a user should know about a finished fit."""
         return []
 
-    def embed(self, weights: Weights, features: Features, classes: Classes) -> Embedding:
+    def embed(
+        self, weights: Weights, features: Features, classes: Classes
+    ) -> tuple[Embeddings, Prototypes]:
         """The samples and the classes' prototypes, in the space where they are compared."""
         raise ZslError(f"{self.name} embeds nothing; the prototypical and class-encoder models do.")
 
-    def generate(
-        self,
-        weights: Weights,
-        key: PRNGKeyArray,
-        descriptions: Float[Array, "samples attributes"],
-    ) -> Features:
+    def generate(self, weights: Weights, key: PRNGKeyArray, descriptions: Descriptions) -> Features:
         """One made-up sample for each description, in the units of the training features."""
         raise ZslError(f"{self.name} generates no features; fclswgan and prototypical-gan do.")
 
-    def describe(self, weights: Weights, features: Features) -> Float[Array, "samples attributes"]:
+    def describe(self, weights: Weights, features: Features) -> Descriptions:
         """A description of each sample, in the units of the class descriptions."""
         raise ZslError(f"{self.name} describes no samples; class-encoder-transductive does.")
 

@@ -5,11 +5,12 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
-from zsl_jax.contracts import Classes, Features, Method, Scalar, Scores, Weights
+from zsl_jax.contracts import Classes, Method, Weights
 from zsl_jax.core.calibration import Calibration, calibrate, standard_scores
 from zsl_jax.core.information import probability_vector, regularised_entropy
+from zsl_jax.core.shapes import Features, Scalar, Scores, SeenMask
 
 
 class Scorer(NamedTuple):
@@ -45,7 +46,7 @@ def infer(
 @jax.jit
 def from_scores(
     raw: Scores,
-    seen: Bool[Array, " classes"],
+    seen: SeenMask,
     spread: Scalar | float,
     calibration: Calibration,
     allowed: Int[Array, " allowed"] | None = None,

@@ -14,8 +14,9 @@ from jax import Array
 from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
-from zsl_jax.contracts import Classes, Embedding, Method, Weights, as_host
+from zsl_jax.contracts import Classes, Method, Weights, as_host
 from zsl_jax.core.calibration import Calibration
+from zsl_jax.core.shapes import Embeddings, Prototypes
 from zsl_jax.data.columns import column_names, match_columns
 from zsl_jax.data.names import match_classes, name_key, split_list, tidy
 from zsl_jax.errors import ZslError, argument
@@ -152,7 +153,7 @@ class Model:
         weights, classes, columns = jax.device_put((self.weights, classes, columns))
         return Scorer(self.method, weights, classes, columns, self.spread, self.calibration)
 
-    def _embed(self, batch: Float[np.ndarray, "samples features"]) -> Embedding:
+    def _embed(self, batch: Float[np.ndarray, "samples features"]) -> tuple[Embeddings, Prototypes]:
         return self.method.embed(self.scorer.weights, jnp.asarray(batch), self.scorer.classes)
 
     def _in_batches(self, work: Callable[[np.ndarray], Any], features: ArrayLike) -> Any:

@@ -21,8 +21,6 @@ def check_method(method: MethodLike, options: Mapping[str, Any] | None = None) -
 
     It must learn, survive a save and `vmap`, and read no row that is not its own. `options` can
     make it smaller, or choose a transductive method's `pool`.
-
-    >>> zsl_jax.testing.check_method("eszsl", {"description_ridge": 0.1})
     """
     data = small_data()
     # Some rows are in no split, so that even a mixed pool leaves rows that a method must not read.
@@ -79,7 +77,7 @@ def _scrambled(data: Dataset, pool: str | None) -> Dataset:
 def _first_epoch(run: Run) -> Any:
     """Rounding differs under vmap, and later epochs make much of that."""
     history = run.history[0]
-    stages = [*history["refit"].values(), *history["folds"], {}]
+    stages: list[Any] = [*history["refit"].values(), *history["folds"], {}]
     return np.array([values[0] for values in stages[0].values()], float)
 
 

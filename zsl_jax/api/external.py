@@ -13,13 +13,13 @@ from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
 from zsl_jax.api.execution import in_folder, plan_request
-from zsl_jax.api.training import DataLike, plan_for
+from zsl_jax.api.training import DataLike, as_dataset
 from zsl_jax.contracts import SETTINGS, History
 from zsl_jax.core.calibration import score_spread, standard_scores
 from zsl_jax.data import Dataset
 from zsl_jax.errors import ZslError
 from zsl_jax.inference import from_scores
-from zsl_jax.protocol.plan import Plan
+from zsl_jax.protocol.plan import Plan, make_plan
 from zsl_jax.protocol.scoring import Scored, score_batches
 from zsl_jax.protocol.selection import Peak, find_peak
 from zsl_jax.protocol.splits import MIN_CLASSES_TO_VALIDATE
@@ -55,7 +55,9 @@ class Folds:
         select: str = "h",
         label_fraction: float = 1.0,
     ) -> None:
-        plan = plan_for(data, seeds, first_seed, folds, val_classes, select, label_fraction, 1)
+        plan = make_plan(
+            as_dataset(data), seeds, first_seed, folds, val_classes, select, label_fraction
+        )
         if not plan.folds:
             raise ZslError(
                 f"Validation folds need at least {MIN_CLASSES_TO_VALIDATE} seen classes."

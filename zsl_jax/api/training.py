@@ -4,18 +4,15 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from zsl_jax.api.execution import Execution, execute
 from zsl_jax.contracts import Method, Progress
 from zsl_jax.data import Dataset, load
-from zsl_jax.data.names import match_classes
 from zsl_jax.errors import ZslError, argument
 from zsl_jax.methods.registry import make_method
 from zsl_jax.options import option_name
 from zsl_jax.protocol.configurations import grid_configurations, search_configurations, with_pool
-from zsl_jax.protocol.plan import Plan, make_plan
-from zsl_jax.protocol.splits import MIN_CLASSES_TO_VALIDATE, Splitter
+from zsl_jax.protocol.plan import make_plan
+from zsl_jax.protocol.splits import MIN_CLASSES_TO_VALIDATE
 from zsl_jax.runs.run import Run
 
 DataLike = Dataset | str | os.PathLike[str] | None
@@ -48,8 +45,15 @@ def train(
     list of class names for each fold. `progress(label, done, total)` is called between epochs.
     """
     base = make_method(method, options, preset)
-    plan = plan_for(
-        data, seeds, first_seed, folds, val_classes, select, label_fraction, base.default_folds
+    plan = make_plan(
+        as_dataset(data),
+        seeds,
+        first_seed,
+        folds,
+        val_classes,
+        select,
+        label_fraction,
+        base.default_folds,
     )
     execution = Execution(out, resume, overwrite, wave_size, checkpoint_seconds, progress)
     return execute([with_pool(base, plan.splitter.data)], plan, execution)
@@ -85,7 +89,9 @@ def sweep(
     """
     base = make_method(method, options, preset)
     configurations = _configurations(base, list(options or {}), grid, search)
-    plan = plan_for(data, seeds, first_seed, folds, val_classes, select, label_fraction, 1)
+    plan = make_plan(
+        as_dataset(data), seeds, first_seed, folds, val_classes, select, label_fraction
+    )
     if not plan.folds:
         raise ZslError(
             f"A sweep chooses on validation, which needs {MIN_CLASSES_TO_VALIDATE} seen classes. "
@@ -103,32 +109,6 @@ def sweep(
 
 def as_dataset(data: DataLike) -> Dataset:
     return data if isinstance(data, Dataset) else load(data)
-
-
-def plan_for(
-    source: DataLike,
-    seeds: int,
-    first_seed: int,
-    folds: int | None,
-    val_classes: Sequence[Iterable[str]],
-    select: str,
-    label_fraction: float,
-    default_folds: int,
-) -> Plan:
-    data = as_dataset(source)
-    data.require_trainable()
-    lists = [
-        np.unique(match_classes(n, data.class_names, argument("--val-classes")))
-        for n in val_classes
-    ]
-    return make_plan(
-        Splitter(data, label_fraction, lists),
-        seeds=seeds,
-        first_seed=first_seed,
-        folds=folds,
-        default_folds=default_folds,
-        select=select,
-    )
 
 
 def _configurations(

@@ -7,7 +7,7 @@ import typer
 
 import zsl_jax
 from zsl_jax.cli.console import stderr
-from zsl_jax.cli.flags import flag
+from zsl_jax.cli.flags import Overwrite, flag
 
 
 def report(
@@ -18,7 +18,7 @@ def report(
         Path | None,
         flag("--out", "FILE", "A page (.html) or tables (.md, .tex, .csv). By default, stdout."),
     ] = None,
-    overwrite: Annotated[bool, flag("--overwrite", None, "Replace FILE if it exists.")] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Compare runs, in tables or on one self-contained page."""
     from zsl_jax.report.writing import report_text

@@ -8,19 +8,20 @@ from jax import Array
 from jaxtyping import Float
 
 from zsl_jax.core.numerics import safe_sqrt
+from zsl_jax.core.shapes import Features, Scalar
 
 
 def wasserstein_loss(
     real_scores: Float[Array, " real"], generated_scores: Float[Array, " generated"]
-) -> Float[Array, ""]:
+) -> Scalar:
     """The critic's loss. With its sign turned, it estimates the distance between the two sets."""
     return generated_scores.mean() - real_scores.mean()
 
 
 def gradient_penalty(
-    critic: Callable[[Float[Array, "samples features"]], Float[Array, " samples"]],
-    real: Float[Array, "samples features"],
-    generated: Float[Array, "samples features"],
+    critic: Callable[[Features], Float[Array, " samples"]],
+    real: Features,
+    generated: Features,
     shares: Float[Array, " samples"],
 ) -> Float[Array, " samples"]:
     """(‖∇ critic‖ − 1)² at share · real + (1 − share) · generated.

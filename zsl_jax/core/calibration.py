@@ -10,10 +10,11 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float
 
 from zsl_jax.core.metrics import Curve, finalists, harmonic_mean, seen_unseen_curve
 from zsl_jax.core.numerics import masked_mean, nonzero
+from zsl_jax.core.shapes import Labels, SampleMask, Scalar, Scores, SeenMask
 
 SCALES = (0.5, 0.63, 0.8, 1.0, 1.25, 1.6, 2.0)
 # Candidates are averaged, with a weight that falls by e for each such share of the best figure
@@ -28,47 +29,36 @@ _TEMPERATURE_STEPS = 7
 class Calibration(NamedTuple):
     """A scale and a bias for the seen classes' standard scores, and a softmax temperature."""
 
-    scale: Float[Array, ""] | float = 1.0
-    bias: Float[Array, ""] | float = 0.0
-    temperature: Float[Array, ""] | float = 1.0
+    scale: Scalar | float = 1.0
+    bias: Scalar | float = 0.0
+    temperature: Scalar | float = 1.0
 
 
-def score_spread(
-    training_scores: Float[Array, "samples classes"], seen: Bool[Array, " classes"]
-) -> Float[Array, ""]:
+def score_spread(training_scores: Scores, seen: SeenMask) -> Scalar:
     """The root mean square of training samples' centred scores over the seen classes."""
     centred = standard_scores(training_scores, seen, 1.0)
     return jnp.sqrt(jnp.mean(centred**2, where=seen[None]))
 
 
-def standard_scores(
-    scores: Float[Array, "samples classes"],
-    seen: Bool[Array, " classes"],
-    spread: Float[Array, ""] | float,
-) -> Float[Array, "samples classes"]:
+def standard_scores(scores: Scores, seen: SeenMask, spread: Scalar | float) -> Scores:
     """Scores in units that carry over from one fit to another. No unseen class enters the units."""
     centre = jnp.mean(scores, axis=1, where=seen[None], keepdims=True)
     return (scores - centre) / nonzero(jnp.asarray(spread))
 
 
-def calibrate(
-    scores: Float[Array, "samples classes"], seen: Bool[Array, " classes"], calibration: Calibration
-) -> Float[Array, "samples classes"]:
+def calibrate(scores: Scores, seen: SeenMask, calibration: Calibration) -> Scores:
     """Standard scores as logits: their argmax is the prediction, their softmax its probability."""
     balanced = jnp.where(seen[None], calibration.scale * scores + calibration.bias, scores)
     return balanced / calibration.temperature
 
 
 def fit_calibration(
-    scores: Float[Array, "samples classes"],
-    labels: Int[Array, " samples"],
-    seen: Bool[Array, " classes"],
-    mask: Bool[Array, " samples"] | None = None,
+    scores: Scores, labels: Labels, seen: SeenMask, mask: SampleMask | None = None
 ) -> Calibration:
     """From held-out standard scores: the scale by `ausuc`, the bias by `h`, then a temperature."""
     best = finalists(scores, seen)
 
-    def curve(scale: Float[Array, ""]) -> Curve:
+    def curve(scale: Scalar) -> Curve:
         scaled = best._replace(seen_score=scale * best.seen_score)
         return seen_unseen_curve(scaled, labels, seen, mask)
 
@@ -82,11 +72,11 @@ def fit_calibration(
 
 def _near_best(
     values: Float[Array, " candidates"], merit: Float[Array, " candidates"], tolerance: float
-) -> Float[Array, ""]:
+) -> Scalar:
     return jax.nn.softmax(merit / nonzero(merit.max()) / tolerance) @ values
 
 
-def _choose_bias(curve: Curve) -> Float[Array, ""]:
+def _choose_bias(curve: Curve) -> Scalar:
     h = harmonic_mean(curve.unseen, curve.seen)[1:-1]
     # Tied samples share one point of the curve, which holds up to the next larger bias.
     above = jnp.searchsorted(curve.bias, curve.bias[:-1], side="right")
@@ -95,11 +85,7 @@ def _choose_bias(curve: Curve) -> Float[Array, ""]:
     return jnp.where(h.max() > 0, _near_best(midpoints, h, _BIAS_TOLERANCE), curve.bias[given_up])
 
 
-def _fit_temperature(
-    scores: Float[Array, "samples classes"],
-    labels: Int[Array, " samples"],
-    mask: Bool[Array, " samples"] | None,
-) -> Float[Array, ""]:
+def _fit_temperature(scores: Scores, labels: Labels, mask: SampleMask | None) -> Scalar:
     """The temperature at which the mean top probability equals the accuracy."""
     below_top = scores - scores.max(axis=1, keepdims=True)
     accuracy = masked_mean((scores.argmax(axis=1) == labels).astype(float), mask)

@@ -5,22 +5,20 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Float, PRNGKeyArray
 
 from zsl_jax.core.distances import squared_euclidean_distance
 from zsl_jax.core.numerics import log_probabilities, nonzero
+from zsl_jax.core.shapes import Embeddings, Labels, SampleMask, Scalar, Scores
 
 
 class Clusters(NamedTuple):
     centres: Float[Array, "clusters size"]
-    labels: Int[Array, " samples"]
+    labels: Labels
 
 
 def group_means(
-    values: Float[Array, "samples size"],
-    labels: Int[Array, " samples"],
-    groups: int,
-    mask: Bool[Array, " samples"] | None = None,
+    values: Embeddings, labels: Labels, groups: int, mask: SampleMask | None = None
 ) -> tuple[Float[Array, "groups size"], Float[Array, " groups"]]:
     """Each group's mean, which is 0 if it is empty, and its size."""
     weights = jnp.ones(len(values)) if mask is None else mask.astype(float)
@@ -30,10 +28,7 @@ def group_means(
 
 
 def kmeans_starts(
-    key: PRNGKeyArray,
-    samples: Float[Array, "samples size"],
-    clusters: int,
-    mask: Bool[Array, " samples"] | None = None,
+    key: PRNGKeyArray, samples: Embeddings, clusters: int, mask: SampleMask | None = None
 ) -> Float[Array, "clusters size"]:
     """k-means++: each start is a sample, drawn by its squared distance from the earlier ones."""
     allowed = jnp.ones(len(samples), bool) if mask is None else mask
@@ -49,15 +44,15 @@ def kmeans_starts(
 
 def kmeans(
     key: PRNGKeyArray,
-    samples: Float[Array, "samples size"],
+    samples: Embeddings,
     clusters: int,
-    mask: Bool[Array, " samples"] | None = None,
+    mask: SampleMask | None = None,
     *,
     iterations: int = 25,
 ) -> Clusters:
     """Lloyd's algorithm from k-means++ starts. A cluster that falls empty keeps its centre."""
 
-    def nearest(centres: Float[Array, "clusters size"]) -> Int[Array, " samples"]:
+    def nearest(centres: Float[Array, "clusters size"]) -> Labels:
         return squared_euclidean_distance(samples, centres).argmin(axis=1)
 
     def move(_: int, centres: Float[Array, "clusters size"]) -> Float[Array, "clusters size"]:
@@ -69,13 +64,13 @@ def kmeans(
 
 
 def balanced_assignments(
-    scores: Float[Array, "samples classes"],
+    scores: Scores,
     shares: Float[Array, " classes"],
-    mask: Bool[Array, " samples"] | None = None,
+    mask: SampleMask | None = None,
     *,
-    strength: Float[Array, ""] | float = 1.0,
+    strength: Scalar | float = 1.0,
     iterations: int = 30,
-) -> Float[Array, "samples classes"]:
+) -> Scores:
     """Each sample's probabilities, with the classes' totals drawn toward `shares`.
 
     This is unbalanced Sinkhorn scaling (Chizat et al., 2018). `strength` 0 gives the softmax, and

@@ -6,26 +6,24 @@ from jax import Array
 from jaxtyping import Float
 
 from zsl_jax.core.numerics import divisor_length, inner_products, safe_sqrt
+from zsl_jax.core.shapes import Embeddings, Prototypes, Scores
 
 
 def asymmetric_dot_distance(
-    samples: Float[Array, "samples size"],
-    prototypes: Float[Array, "classes size"],
+    samples: Embeddings,
+    prototypes: Prototypes,
     *,
     scale: Float[Array, "*#classes"] | float = 1.0,
     precision: str = "float32",
-) -> Float[Array, "samples classes"]:
+) -> Scores:
     """−max(m · x·v, 0). `scale` is the paper's m: one number, or one for each class."""
     products = inner_products(samples, prototypes, precision)
     return -jax.nn.relu(products * jnp.reshape(scale, (1, -1)))
 
 
 def cosine_distance(
-    samples: Float[Array, "samples size"],
-    prototypes: Float[Array, "classes size"],
-    *,
-    precision: str = "float32",
-) -> Float[Array, "samples classes"]:
+    samples: Embeddings, prototypes: Prototypes, *, precision: str = "float32"
+) -> Scores:
     """1 − cos(x, v). The zero vector is at distance 1 from everything."""
     # Dividing the products takes fewer passes than scaling the vectors, gradient included.
     lengths = divisor_length(samples) * divisor_length(prototypes).T
@@ -33,21 +31,15 @@ def cosine_distance(
 
 
 def squared_euclidean_distance(
-    samples: Float[Array, "samples size"],
-    prototypes: Float[Array, "classes size"],
-    *,
-    precision: str = "float32",
-) -> Float[Array, "samples classes"]:
+    samples: Embeddings, prototypes: Prototypes, *, precision: str = "float32"
+) -> Scores:
     """‖x − v‖², by one matrix product. Centre data that lies far from the origin first."""
     lengths = jnp.sum(samples**2, axis=1)[:, None] + jnp.sum(prototypes**2, axis=1)[None]
     return jnp.maximum(lengths - 2 * inner_products(samples, prototypes, precision), 0)
 
 
 def euclidean_distance(
-    samples: Float[Array, "samples size"],
-    prototypes: Float[Array, "classes size"],
-    *,
-    precision: str = "float32",
-) -> Float[Array, "samples classes"]:
+    samples: Embeddings, prototypes: Prototypes, *, precision: str = "float32"
+) -> Scores:
     """‖x − v‖, with a finite gradient where the two coincide."""
     return safe_sqrt(squared_euclidean_distance(samples, prototypes, precision=precision))

@@ -9,9 +9,10 @@ import math
 
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 
 from zsl_jax.core.numerics import log_probabilities, masked_mean
+from zsl_jax.core.shapes import SampleMask, Scalar, Scores
 
 
 def probability_vector(scores: Float[Array, "*batch classes"]) -> Float[Array, "*batch classes"]:
@@ -35,11 +36,8 @@ def regularised_entropy(scores: Float[Array, "*batch classes"]) -> Float[Array, 
 
 
 def marginal_entropy(
-    scores: Float[Array, "samples classes"],
-    mask: Bool[Array, " samples"] | None = None,
-    *,
-    axis_name: str | None = None,
-) -> Float[Array, ""]:
+    scores: Scores, mask: SampleMask | None = None, *, axis_name: str | None = None
+) -> Scalar:
     """Ĥ of the batch's mean probability vector."""
     marginal = masked_mean(probability_vector(scores), mask, axis_name=axis_name)
     # A class that no sample chooses has p = 0, where the logarithm's gradient is infinite.
@@ -48,11 +46,8 @@ def marginal_entropy(
 
 
 def mutual_information(
-    scores: Float[Array, "samples classes"],
-    mask: Bool[Array, " samples"] | None = None,
-    *,
-    axis_name: str | None = None,
-) -> Float[Array, ""]:
+    scores: Scores, mask: SampleMask | None = None, *, axis_name: str | None = None
+) -> Scalar:
     """Ĥ(class) − Ĥ(class | sample) over the batch: Eq. 4, regularised, with its sign turned."""
     conditional = masked_mean(regularised_entropy(scores), mask, axis_name=axis_name)
     return marginal_entropy(scores, mask, axis_name=axis_name) - conditional

@@ -9,10 +9,10 @@ import optax
 from jax import Array
 from jaxtyping import Float, Int, PRNGKeyArray
 
+from zsl_jax.core.shapes import Features, Labels
 
-def reconstruction_loss(
-    decoded: Float[Array, "samples features"], targets: Float[Array, "samples features"]
-) -> Float[Array, " samples"]:
+
+def reconstruction_loss(decoded: Features, targets: Features) -> Float[Array, " samples"]:
     """The squared error. A class-encoder's targets are other samples of the same classes."""
     return optax.squared_error(decoded, targets).mean(axis=-1)
 
@@ -20,7 +20,7 @@ def reconstruction_loss(
 def latent_match_loss(
     latents: Float[Array, "samples latent"],
     prototypes: Float[Array, "classes latent"],
-    labels: Int[Array, " samples"],
+    labels: Labels,
 ) -> Float[Array, " samples"]:
     """‖f_v(x) − f_s(a_y)‖²: each sample's latent against its class's."""
     return reconstruction_loss(latents, prototypes[labels])
@@ -44,8 +44,8 @@ def conditional_kl(
 
 
 def same_class_partners(
-    key: PRNGKeyArray, positions: Int[Array, " samples"], sorted_labels: Int[Array, " rows"]
-) -> Int[Array, " samples"]:
+    key: PRNGKeyArray, positions: Labels, sorted_labels: Int[Array, " rows"]
+) -> Labels:
     """For each position, a random other one with the same label; itself, if there is none."""
     labels = sorted_labels[positions]
     first = jnp.searchsorted(sorted_labels, labels)

@@ -7,7 +7,7 @@ classes. A loss that has a value for each sample returns them all; take the mean
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float
 
 from zsl_jax.core.information import (
     marginal_entropy,
@@ -15,13 +15,12 @@ from zsl_jax.core.information import (
     regularised_entropy,
 )
 from zsl_jax.core.numerics import log_probabilities, masked_mean
+from zsl_jax.core.shapes import Labels, SampleMask, Scalar, Scores
 
-Number = Float[Array, ""] | float
+Number = Scalar | float
 
 
-def cross_entropy_loss(
-    scores: Float[Array, "samples classes"], labels: Int[Array, " samples"]
-) -> Float[Array, " samples"]:
+def cross_entropy_loss(scores: Scores, labels: Labels) -> Float[Array, " samples"]:
     """L_CE, Eq. 3: −ln p(label)."""
     if labels.shape != scores.shape[:-1]:
         raise ValueError(f"Labels of shape {labels.shape} do not fit scores {scores.shape}.")
@@ -37,13 +36,13 @@ def entropy_loss(
 
 def mutual_information_loss(
     unseen_scores: Float[Array, "samples unseen"],
-    mask: Bool[Array, " samples"] | None = None,
+    mask: SampleMask | None = None,
     *,
     margin: Number = 0.15,
     entropy_weight: Number = 1.0,
     marginal_weight: Number = 1.0,
     axis_name: str | None = None,
-) -> Float[Array, ""]:
+) -> Scalar:
     """L_MI, Eq. 6: −Ĥ(mean p_unseen) + λ₀ · mean L_Ent, where λ₀ is `entropy_weight`.
 
     It is a statistic of the whole batch: `mask` leaves padding out, and `axis_name` joins the

@@ -9,21 +9,22 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float
 
 from zsl_jax.core.numerics import nonzero
+from zsl_jax.core.shapes import Labels, SampleMask, Scalar, Scores, SeenMask
 
 
 class Finalists(NamedTuple):
     """Each sample's best seen and best unseen class: all that the figures need of its scores."""
 
-    seen_class: Int[Array, " samples"]
+    seen_class: Labels
     seen_score: Float[Array, " samples"]
-    unseen_class: Int[Array, " samples"]
+    unseen_class: Labels
     unseen_score: Float[Array, " samples"]
 
     @property
-    def winner(self) -> Int[Array, " samples"]:
+    def winner(self) -> Labels:
         return jnp.where(self.seen_score >= self.unseen_score, self.seen_class, self.unseen_class)
 
 
@@ -38,11 +39,11 @@ class Curve(NamedTuple):
     seen: Float[Array, " samples+1"]
 
     @property
-    def area(self) -> Float[Array, ""]:
+    def area(self) -> Scalar:
         return jnp.trapezoid(self.unseen, self.seen) / 100
 
 
-def finalists(scores: Float[Array, "samples classes"], seen: Bool[Array, " classes"]) -> Finalists:
+def finalists(scores: Scores, seen: SeenMask) -> Finalists:
     """The best seen and the best unseen class of each sample."""
     among_seen = jnp.where(seen[None], scores, -jnp.inf)
     among_unseen = jnp.where(seen[None], -jnp.inf, scores)
@@ -59,21 +60,15 @@ def harmonic_mean(
 
 
 def per_class_accuracy(
-    predicted: Int[Array, " samples"],
-    labels: Int[Array, " samples"],
-    num_classes: int,
-    mask: Bool[Array, " samples"] | None = None,
-) -> Float[Array, ""]:
+    predicted: Labels, labels: Labels, num_classes: int, mask: SampleMask | None = None
+) -> Scalar:
     """The mean, over classes, of the share of each class's samples that are predicted right."""
     mask = jnp.ones(len(labels), bool) if mask is None else mask
     return jnp.sum(_worth(labels, num_classes, mask) * (predicted == labels))
 
 
 def seen_unseen_curve(
-    best: Finalists,
-    labels: Int[Array, " samples"],
-    seen: Bool[Array, " classes"],
-    mask: Bool[Array, " samples"] | None = None,
+    best: Finalists, labels: Labels, seen: SeenMask, mask: SampleMask | None = None
 ) -> Curve:
     """The exact trade-off between seen and unseen accuracy, by one sort."""
     seen_samples, unseen_samples = _sides(labels, seen, mask)
@@ -93,11 +88,8 @@ def seen_unseen_curve(
 
 
 def finalist_metrics(
-    best: Finalists,
-    labels: Int[Array, " samples"],
-    seen: Bool[Array, " classes"],
-    mask: Bool[Array, " samples"] | None = None,
-) -> dict[str, Float[Array, ""]]:
+    best: Finalists, labels: Labels, seen: SeenMask, mask: SampleMask | None = None
+) -> dict[str, Scalar]:
     """`gzsl_metrics` for scores that were reduced to their finalists batch by batch."""
     seen_samples, unseen_samples = _sides(labels, seen, mask)
     unseen_accuracy = per_class_accuracy(best.winner, labels, len(seen), unseen_samples)
@@ -112,18 +104,15 @@ def finalist_metrics(
 
 
 def gzsl_metrics(
-    scores: Float[Array, "samples classes"],
-    labels: Int[Array, " samples"],
-    seen: Bool[Array, " classes"],
-    mask: Bool[Array, " samples"] | None = None,
-) -> dict[str, Float[Array, ""]]:
+    scores: Scores, labels: Labels, seen: SeenMask, mask: SampleMask | None = None
+) -> dict[str, Scalar]:
     """`zsl`, `unseen`, `seen`, `h` and `ausuc`. A tie between the two sides goes to the seen."""
     return finalist_metrics(finalists(scores, seen), labels, seen, mask)
 
 
 def expected_calibration_error(
-    confidence: Float[Array, " samples"], correct: Bool[Array, " samples"], *, bins: int = 15
-) -> Float[Array, ""]:
+    confidence: Float[Array, " samples"], correct: SampleMask, *, bins: int = 15
+) -> Scalar:
     """How far the top probability lies from the accuracy, over bins of equal width."""
     which = jnp.clip(jnp.ceil(confidence * bins).astype(int) - 1, 0, bins - 1)
     gaps = jax.ops.segment_sum(confidence - correct, which, bins)
@@ -131,17 +120,13 @@ def expected_calibration_error(
 
 
 def _sides(
-    labels: Int[Array, " samples"],
-    seen: Bool[Array, " classes"],
-    mask: Bool[Array, " samples"] | None,
-) -> tuple[Bool[Array, " samples"], Bool[Array, " samples"]]:
+    labels: Labels, seen: SeenMask, mask: SampleMask | None
+) -> tuple[SampleMask, SampleMask]:
     of_seen = jnp.asarray(seen)[labels]
     return (of_seen, ~of_seen) if mask is None else (of_seen & mask, ~of_seen & mask)
 
 
-def _worth(
-    labels: Int[Array, " samples"], num_classes: int, mask: Bool[Array, " samples"]
-) -> Float[Array, " samples"]:
+def _worth(labels: Labels, num_classes: int, mask: SampleMask) -> Float[Array, " samples"]:
     """The points of accuracy that each sample is worth; 0 / 0 where the mask is empty."""
     sizes = jax.ops.segment_sum(mask.astype(float), labels, num_classes)
     return 100 * mask / nonzero(sizes)[labels] / jnp.sum(sizes > 0)

@@ -3,7 +3,9 @@
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Bool, Float
+from jaxtyping import Float
+
+from zsl_jax.core.shapes import SampleMask
 
 # Far below any log-probability that matters, yet a batch of them sums without overflow.
 _LOG_ZERO = -1e30
@@ -39,7 +41,7 @@ def unit_length(vectors: Float[Array, "*batch size"]) -> Float[Array, "*batch si
 
 def masked_mean(
     values: Float[Array, "samples *rest"],
-    mask: Bool[Array, " samples"] | None = None,
+    mask: SampleMask | None = None,
     *,
     axis_name: str | None = None,
 ) -> Float[Array, "*rest"]:

@@ -9,20 +9,21 @@ from jaxtyping import Float
 
 from zsl_jax.core.distances import squared_euclidean_distance
 from zsl_jax.core.numerics import nonzero, safe_sqrt
+from zsl_jax.core.shapes import Scalar
 
 
 class KernelRidge(NamedTuple):
     inputs: Float[Array, "rows inputs"]
     coefficients: Float[Array, "rows outputs"]
-    length: Float[Array, ""]
-    ridge: Float[Array, ""]
+    length: Scalar
+    ridge: Scalar
 
     def predict(self, inputs: Float[Array, "new inputs"]) -> Float[Array, "new outputs"]:
         return rbf_kernel(inputs, self.inputs, self.length) @ self.coefficients
 
 
 def rbf_kernel(
-    left: Float[Array, "left size"], right: Float[Array, "right size"], length: Float[Array, ""]
+    left: Float[Array, "left size"], right: Float[Array, "right size"], length: Scalar
 ) -> Float[Array, "left right"]:
     """length² · exp(−d² / 2 length²). The factor gives a ridge one meaning at every length."""
     return length**2 * jnp.exp(-squared_euclidean_distance(left, right) / (2 * length**2))
@@ -48,10 +49,10 @@ def fit_kernel_ridge(
     """
     gram = targets @ targets.T
 
-    def merits(length: Float[Array, ""]) -> Float[Array, " ridges"]:
+    def merits(length: Scalar) -> Float[Array, " ridges"]:
         values, vectors = jnp.linalg.eigh(rbf_kernel(inputs, inputs, length))
 
-        def merit(ridge: Float[Array, ""]) -> Float[Array, ""]:
+        def merit(ridge: Scalar) -> Scalar:
             inverse = (vectors / (jnp.maximum(values, 0) + ridge)[None]) @ vectors.T
             weights = leave_one_out_weights(inverse)
             products = weights @ gram

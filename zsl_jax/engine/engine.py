@@ -4,13 +4,13 @@ import dataclasses
 import functools
 import math
 import time
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 import jax
 import numpy as np
 from jax import Array
 from jaxtyping import Float, Num
+from more_itertools import map_reduce
 
 from zsl_jax.contracts import History, Progress, Store, Task, Weights, as_host
 from zsl_jax.engine.devices import place, run_mesh, runs_per_device
@@ -45,7 +45,7 @@ class Engine:
     def run(self, jobs: Sequence[Job], label: str, judge: Judge | None = None) -> list[History]:
         """Each job's history. Without a judge the jobs' outputs are kept too, for `output`."""
         distinct = list(dict.fromkeys(jobs))
-        for name, earlier in _grouped(
+        for name, earlier in map_reduce(
             _trained_before(distinct), lambda job: job.stage.name
         ).items():
             self.run(earlier, f"{label}, {name}")
@@ -53,7 +53,7 @@ class Engine:
         self._report()
         self._solve_all([job for job in distinct if not job.stage.is_trained], judge)
         trained = [job for job in distinct if job.stage.is_trained]
-        for alike in _grouped(trained, _program_of).values():
+        for alike in map_reduce(trained, _program_of).values():
             for wave in self.waves(alike):
                 self._train(wave, judge)
         return [self.histories[job.key] for job in jobs]
@@ -80,7 +80,7 @@ class Engine:
         return job.stage.output(job.stage.init(random_key(job.entropy, 0), task), task)
 
     def _solve_all(self, jobs: Sequence[Job], judge: Judge | None) -> None:
-        for split, of_split in _grouped(self._unfinished(jobs), lambda job: job.split).items():
+        for split, of_split in map_reduce(self._unfinished(jobs), lambda job: job.split).items():
             make_room_for_programs()
             histories: dict[str, History] = {}
             for job in of_split:
@@ -174,10 +174,3 @@ def _program_of(job: Job) -> Hashable:
     """Equal for jobs whose static options and shapes agree, which can share a wave."""
     leaves, structure = jax.tree.flatten((job.stage, job.split.task, job.split.holdout))
     return structure, tuple(np.shape(leaf) for leaf in leaves)
-
-
-def _grouped(jobs: Iterable[Job], by: Callable[[Job], Any]) -> dict[Any, list[Job]]:
-    groups: dict[Any, list[Job]] = {}
-    for job in jobs:
-        groups.setdefault(by(job), []).append(job)
-    return groups

@@ -4,35 +4,22 @@ Features and descriptions meet in one latent space, where the nearest class wins
 must decode to another sample of its class, which leaves out what varies within the class.
 """
 
-import functools
 from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
-from jax import Array
-from jaxtyping import Float, PRNGKeyArray
+from jaxtyping import PRNGKeyArray
 
-from zsl_jax.contracts import (
-    Batch,
-    Classes,
-    Descriptions,
-    Embedding,
-    Features,
-    Method,
-    Metrics,
-    Scalar,
-    Scores,
-    Task,
-    Weights,
-)
+from zsl_jax.contracts import Batch, Classes, Metrics, Task, Weights
 from zsl_jax.core import latent_losses
 from zsl_jax.core.clustering import group_means
 from zsl_jax.core.distances import squared_euclidean_distance
 from zsl_jax.core.losses import cross_entropy_loss
+from zsl_jax.core.shapes import Descriptions, Embeddings, Features, Prototypes, Scalar, Scores
 from zsl_jax.nets import LinearClassifier, SemanticEncoder, VisualAutoencoder
 from zsl_jax.options import option
 from zsl_jax.training import learning
-from zsl_jax.training.learning import Training, new_learner
+from zsl_jax.training.learning import Objective, OneNetwork, Training, new_learner
 from zsl_jax.training.preprocessing import (
     Preprocessing,
     spreads,
@@ -42,7 +29,7 @@ PAPER = {"latent": 1000, "hidden": 750, "batch_size": 64, "learning_rate": 1e-4}
 PRESETS = dict.fromkeys(("AwA1", "AwA2", "CUB", "SUN", "aPY", "FLO"), PAPER)
 
 
-class ClassEncoder(Method):
+class ClassEncoder(OneNetwork):
     """An auto-encoder that decodes a sample to its classmates, matched with descriptions."""
 
     name = "class-encoder"
@@ -79,26 +66,19 @@ class ClassEncoder(Method):
         fixed["class_means"] = Preprocessing.of(fixed).standard_features(means)
         return Training(fixed, new_learner(params))
 
-    def step(
-        self, state: Training, key: PRNGKeyArray, batch: Batch, task: Task
-    ) -> tuple[Training, Metrics]:
-        loss = functools.partial(self.loss, key=key, batch=batch, task=task)
-        whole = learning.with_extra_loss(loss, self, key, batch, task)
-        return learning.train_step(state, whole, self.learning_rate, weight_decay=self.weight_decay)
-
-    def output(self, state: Training, task: Task) -> Weights:
-        return state.weights
+    def optimiser(self) -> learning.Optimiser:
+        return learning.adam(self.learning_rate, weight_decay=self.weight_decay)
 
     def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
         return -squared_euclidean_distance(*self.embed(weights, features, classes))
 
-    def embed(self, weights: Weights, features: Features, classes: Classes) -> Embedding:
+    def embed(
+        self, weights: Weights, features: Features, classes: Classes
+    ) -> tuple[Embeddings, Prototypes]:
         latents = self.encode(weights, Preprocessing.of(weights).standard_features(features))
         return latents, self.prototypes(weights, classes.all)
 
-    def loss(
-        self, weights: Weights, key: PRNGKeyArray, batch: Batch, task: Task
-    ) -> tuple[Scalar, Metrics]:
+    def objective(self, weights: Weights, key: PRNGKeyArray, batch: Batch, task: Task) -> Objective:
         """The loss of a labelled batch, and its terms before their weights."""
         features, labels = task.labelled(batch)
         targets = features
@@ -125,26 +105,18 @@ class ClassEncoder(Method):
     def weighted(self, terms: Metrics) -> Scalar:
         return jnp.stack([getattr(self, f"{name}_weight") * terms[name] for name in terms]).sum()
 
-    def encode(
-        self, weights: Weights, standard: Float[Array, "rows features"]
-    ) -> Float[Array, "rows latent"]:
+    def encode(self, weights: Weights, standard: Features) -> Embeddings:
         return self._visual(weights).apply(weights["params"]["visual"], standard, method="encode")
 
-    def decode(
-        self, weights: Weights, latents: Float[Array, "rows latent"]
-    ) -> Float[Array, "rows features"]:
+    def decode(self, weights: Weights, latents: Embeddings) -> Features:
         return self._visual(weights).apply(weights["params"]["visual"], latents, method="decode")
 
-    def classify(
-        self, weights: Weights, latents: Float[Array, "rows latent"]
-    ) -> Float[Array, "rows outputs"]:
+    def classify(self, weights: Weights, latents: Embeddings) -> Scores:
         classifier = weights["params"]["classifier"]
         outputs = len(classifier["params"]["output"]["bias"])
         return LinearClassifier(outputs, self.precision).apply(classifier, latents)
 
-    def prototypes(
-        self, weights: Weights, descriptions: Descriptions
-    ) -> Float[Array, "rows latent"]:
+    def prototypes(self, weights: Weights, descriptions: Descriptions) -> Embeddings:
         inputs = self.description_length * Preprocessing.of(weights).centred_descriptions(
             descriptions
         )

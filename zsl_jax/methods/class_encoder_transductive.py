@@ -11,28 +11,17 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int, PRNGKeyArray
 
-from zsl_jax.contracts import (
-    Batch,
-    Classes,
-    Embedding,
-    Features,
-    Method,
-    Metrics,
-    Scalar,
-    Scores,
-    Stage,
-    Task,
-    Weights,
-)
+from zsl_jax.contracts import Batch, Classes, Method, Metrics, Stage, Task, Weights
 from zsl_jax.core import latent_losses
 from zsl_jax.core.clustering import balanced_assignments, kmeans
 from zsl_jax.core.losses import cross_entropy_loss
 from zsl_jax.core.numerics import masked_mean, nonzero
+from zsl_jax.core.shapes import Descriptions, Embeddings, Features, Prototypes, Scores
 from zsl_jax.methods.class_encoder import PRESETS, ClassEncoder
 from zsl_jax.options import group, option
 from zsl_jax.stages.describer import Describer
 from zsl_jax.training import learning
-from zsl_jax.training.learning import Training, new_learner
+from zsl_jax.training.learning import Objective, Training, new_learner
 from zsl_jax.training.pool import expected_shares, pool_option
 from zsl_jax.training.preprocessing import Preprocessing
 
@@ -118,17 +107,16 @@ class ClassEncoderTransductive(Method):
             task.features[task.pool[drawn]]
         )
 
-        def loss(weights: Weights) -> tuple[Scalar, Metrics]:
-            labelled, terms = self.encoder.loss(weights, partner_key, batch, task)
+        def loss(weights: Weights) -> Objective:
+            labelled, terms = self.encoder.objective(weights, partner_key, batch, task)
             pool_terms = self._pool_terms(
                 weights, features, state.own_descriptions[drawn], state.pseudo_labels[drawn], task
             )
             total = labelled + self.pool_weight * self.encoder.weighted(pool_terms)
             return total, terms | {f"pool_{name}": value for name, value in pool_terms.items()}
 
-        adam = learning.adam(self.encoder.learning_rate, weight_decay=self.encoder.weight_decay)
         whole = learning.with_extra_loss(loss, self, key, batch, task)
-        training, metrics = learning.train_step(state.training, whole, adam)
+        training, metrics = learning.train_step(state.training, whole, self.encoder.optimiser())
         state = state._replace(training=training)
         if self.pseudo_labels == "kmeans":
             logits = self.encoder.classify(
@@ -154,10 +142,12 @@ class ClassEncoderTransductive(Method):
     def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
         return self.encoder.scores(weights, features, classes)
 
-    def embed(self, weights: Weights, features: Features, classes: Classes) -> Embedding:
+    def embed(
+        self, weights: Weights, features: Features, classes: Classes
+    ) -> tuple[Embeddings, Prototypes]:
         return self.encoder.embed(weights, features, classes)
 
-    def describe(self, weights: Weights, features: Features) -> Float[Array, "samples attributes"]:
+    def describe(self, weights: Weights, features: Features) -> Descriptions:
         return self.describer.describe(weights["cvae"], features)
 
     def _pool_terms(

@@ -9,23 +9,14 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, PRNGKeyArray
 
-from zsl_jax.contracts import (
-    Batch,
-    Classes,
-    Features,
-    Method,
-    Metrics,
-    Scalar,
-    Scores,
-    Task,
-    Weights,
-)
+from zsl_jax.contracts import Batch, Classes, Task, Weights
 from zsl_jax.core.distances import cosine_distance
 from zsl_jax.core.losses import cross_entropy_loss
+from zsl_jax.core.shapes import Features, Scores
 from zsl_jax.nets.layers import dense, dropout
 from zsl_jax.options import option
 from zsl_jax.training import learning
-from zsl_jax.training.learning import Training, new_learner
+from zsl_jax.training.learning import Objective, OneNetwork, Training, new_learner
 from zsl_jax.training.preprocessing import Preprocessing, centres
 
 
@@ -53,7 +44,7 @@ class _Network(nn.Module):
         return dense(hidden, self.features, "output", self.precision, start)
 
 
-class ClassNorm(Method):
+class ClassNorm(OneNetwork):
     """A baseline: an MLP to prototypes, whose hidden layer is standardised across classes."""
 
     name = "class-norm"
@@ -70,21 +61,11 @@ class ClassNorm(Method):
         fixed, seen = centres(task).weights, task.classes.seen
         return Training(fixed, new_learner(self._network(fixed).init(key, seen, len(seen))))
 
-    def step(
-        self, state: Training, key: PRNGKeyArray, batch: Batch, task: Task
-    ) -> tuple[Training, Metrics]:
+    def objective(self, weights: Weights, key: PRNGKeyArray, batch: Batch, task: Task) -> Objective:
         features, labels = task.labelled(batch)
-
-        def loss(weights: Weights) -> tuple[Scalar, Metrics]:
-            return cross_entropy_loss(
-                self.scores(weights, features, task.classes, key), labels
-            ).mean(), {}
-
-        whole = learning.with_extra_loss(loss, self, key, batch, task)
-        return learning.train_step(state, whole, self.learning_rate)
-
-    def output(self, state: Training, task: Task) -> Weights:
-        return state.weights
+        return cross_entropy_loss(
+            self.scores(weights, features, task.classes, key), labels
+        ).mean(), {}
 
     def scores(
         self,

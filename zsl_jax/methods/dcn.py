@@ -10,25 +10,16 @@ import optax
 from jax import Array
 from jaxtyping import Float, PRNGKeyArray
 
-from zsl_jax.contracts import (
-    Batch,
-    Classes,
-    Features,
-    Method,
-    Metrics,
-    Scalar,
-    Scores,
-    Task,
-    Weights,
-)
+from zsl_jax.contracts import Batch, Classes, Task, Weights
 from zsl_jax.core.distances import cosine_distance
 from zsl_jax.core.information import probability_vector
 from zsl_jax.core.losses import cross_entropy_loss
+from zsl_jax.core.shapes import Features, Scores
 from zsl_jax.nets import PrototypeMLP
 from zsl_jax.nets.layers import dense
 from zsl_jax.options import option
 from zsl_jax.training import learning
-from zsl_jax.training.learning import Training, new_learner
+from zsl_jax.training.learning import Objective, OneNetwork, Training, new_learner
 from zsl_jax.training.preprocessing import Preprocessing, spreads
 
 
@@ -51,7 +42,7 @@ class _Network(nn.Module):
         return -cosine_distance(samples, prototypes, precision=self.precision)
 
 
-class Dcn(Method):
+class Dcn(OneNetwork):
     """A baseline: the deep calibration network, which the prototypical model builds on."""
 
     name = "dcn"
@@ -71,23 +62,13 @@ class Dcn(Method):
         params = self._network().init(key, task.features[:1], task.classes.seen)
         return Training(spreads(task).weights, new_learner(params))
 
-    def step(
-        self, state: Training, key: PRNGKeyArray, batch: Batch, task: Task
-    ) -> tuple[Training, Metrics]:
+    def objective(self, weights: Weights, key: PRNGKeyArray, batch: Batch, task: Task) -> Objective:
         features, labels = task.labelled(batch)
-
-        def loss(weights: Weights) -> tuple[Scalar, Metrics]:
-            scores = self.scores(weights, features, task.classes, key)
-            seen, unseen = jnp.split(scores, [len(task.classes.seen)], axis=1)
-            fit = cross_entropy_loss(seen, labels).mean()
-            entropy = optax.softmax_cross_entropy(unseen, probability_vector(unseen)).mean()
-            return fit + self.entropy_weight * entropy, {"cross_entropy": fit, "entropy": entropy}
-
-        whole = learning.with_extra_loss(loss, self, key, batch, task)
-        return learning.train_step(state, whole, self.learning_rate)
-
-    def output(self, state: Training, task: Task) -> Weights:
-        return state.weights
+        scores = self.scores(weights, features, task.classes, key)
+        seen, unseen = jnp.split(scores, [len(task.classes.seen)], axis=1)
+        fit = cross_entropy_loss(seen, labels).mean()
+        entropy = optax.softmax_cross_entropy(unseen, probability_vector(unseen)).mean()
+        return fit + self.entropy_weight * entropy, {"cross_entropy": fit, "entropy": entropy}
 
     def scores(
         self,

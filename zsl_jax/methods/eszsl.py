@@ -11,8 +11,9 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, PRNGKeyArray
 
-from zsl_jax.contracts import Classes, Descriptions, Features, Method, Scores, Stage, Task, Weights
+from zsl_jax.contracts import Classes, Method, Stage, Task, Weights
 from zsl_jax.core.numerics import unit_length
+from zsl_jax.core.shapes import Descriptions, Features, Scores
 from zsl_jax.options import option
 from zsl_jax.stages.moments import Covariance, Moments, prepared_features
 from zsl_jax.training.preprocessing import Preprocessing

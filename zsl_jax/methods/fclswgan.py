@@ -8,35 +8,24 @@ from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
-from jaxtyping import Float, Int, PRNGKeyArray
+from jaxtyping import PRNGKeyArray
 
-from zsl_jax.contracts import (
-    Batch,
-    Classes,
-    Features,
-    Method,
-    Metrics,
-    Scalar,
-    Scores,
-    Stage,
-    Task,
-    Weights,
-)
+from zsl_jax.contracts import Batch, Classes, Method, Metrics, Stage, Task, Weights
 from zsl_jax.core.losses import cross_entropy_loss
+from zsl_jax.core.shapes import Descriptions, Embeddings, Features, Labels, Scalar, Scores
 from zsl_jax.options import group
 from zsl_jax.stages.feature_space import FeatureSpace, into_space
 from zsl_jax.stages.generator_source import PRESETS, GeneratorSource
 from zsl_jax.training import learning
-from zsl_jax.training.learning import Learner, Training, adam, gradient_step, new_learner
+from zsl_jax.training.learning import Learner, Objective, Training, adam, gradient_step, new_learner
 
 _KEPT_PER_CLASS = 20
 _STEPS_FOR_NEW_CLASSES = 1000
 
 
 class LabelledPoints(NamedTuple):
-    points: Float[Array, "rows size"]
-    labels: Int[Array, " rows"]
+    points: Embeddings
+    labels: Labels
 
     def draw(self, key: PRNGKeyArray, size: int) -> "LabelledPoints":
         rows = jax.random.randint(key, (size,), 0, len(self.labels))
@@ -67,18 +56,14 @@ class Fclswgan(Method):
         return learner, self._generated(fixed, key, task.classes)
 
     def step(
-        self,
-        state: tuple[Learner, LabelledPoints],
-        key: PRNGKeyArray,
-        batch: Batch,
-        task: Task,
+        self, state: tuple[Learner, LabelledPoints], key: PRNGKeyArray, batch: Batch, task: Task
     ) -> tuple[tuple[Learner, LabelledPoints], Metrics]:
         learner, generated = state
         features, labels = task.labelled(batch)
         real = LabelledPoints(into_space(task.earlier[FeatureSpace.name], features), labels)
         made, odds = generated.draw(key, len(batch)), len(generated.labels) / task.count
 
-        def loss(weights: Weights) -> tuple[Scalar, Metrics]:
+        def loss(weights: Weights) -> Objective:
             return _loss(weights["params"], real, made, odds)
 
         whole = learning.with_extra_loss(loss, self, key, batch, task)
@@ -126,9 +111,7 @@ class Fclswgan(Method):
         keys = jax.random.split(steps_key, (_STEPS_FOR_NEW_CLASSES, 2))
         return weights | {"params": joined(jax.lax.scan(step, new_learner(blank), keys)[0].params)}
 
-    def generate(
-        self, weights: Weights, key: PRNGKeyArray, descriptions: Float[Array, "samples attributes"]
-    ) -> Features:
+    def generate(self, weights: Weights, key: PRNGKeyArray, descriptions: Descriptions) -> Features:
         return self.source.stage.generate(weights["generator"], key, descriptions)
 
     def warnings(self, weights: Weights) -> list[str]:
@@ -143,13 +126,13 @@ class Fclswgan(Method):
         return LabelledPoints(into_space(weights["space"], features), labels + len(classes.seen))
 
 
-def _logits(params: Weights, points: Float[Array, "rows size"]) -> Float[Array, "rows classes"]:
+def _logits(params: Weights, points: Embeddings) -> Scores:
     return points @ params["kernel"] + params["bias"][None]
 
 
 def _loss(
     params: Weights, real: LabelledPoints, generated: LabelledPoints, odds: Scalar
-) -> tuple[Scalar, Metrics]:
+) -> Objective:
     """The cross entropy of one set that holds `odds` generated samples for each real one."""
     terms = {
         name: cross_entropy_loss(_logits(params, samples.points), samples.labels).mean()

@@ -9,8 +9,9 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, PRNGKeyArray
 
-from zsl_jax.contracts import Classes, Features, Method, Metrics, Scores, Stage, Task, Weights
+from zsl_jax.contracts import Classes, Method, Metrics, Stage, Task, Weights
 from zsl_jax.core.numerics import nonzero, unit_length
+from zsl_jax.core.shapes import Features, Prototypes, Scores
 from zsl_jax.options import option
 from zsl_jax.stages.class_means import LENGTHS, RIDGES, fit_means, predicted_means
 from zsl_jax.stages.moments import Covariance, Moments
@@ -90,9 +91,7 @@ def _fit(
     }
 
 
-def _crowdedness(
-    means: Float[Array, "classes size"], seen: Float[Array, "seen size"]
-) -> Float[Array, " classes"]:
+def _crowdedness(means: Prototypes, seen: Float[Array, "seen size"]) -> Float[Array, " classes"]:
     """How much closer each mean is to its nearest seen means than those are to one another.
 
     A prediction that copies a seen class would otherwise take that class's samples.

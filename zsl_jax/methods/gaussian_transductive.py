@@ -9,19 +9,10 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float, PRNGKeyArray
 
-from zsl_jax.contracts import (
-    Classes,
-    Features,
-    Method,
-    Metrics,
-    Scalar,
-    Scores,
-    Stage,
-    Task,
-    Weights,
-)
+from zsl_jax.contracts import Classes, Method, Metrics, Stage, Task, Weights
 from zsl_jax.core.clustering import balanced_assignments
 from zsl_jax.core.numerics import masked_mean, nonzero, unit_length
+from zsl_jax.core.shapes import Features, Scalar, Scores
 from zsl_jax.methods.gaussian import Gaussian, directions
 from zsl_jax.options import group, option
 from zsl_jax.stages.class_means import predicted_means

@@ -8,25 +8,15 @@ from typing import ClassVar
 
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Float, Int, PRNGKeyArray
+from jaxtyping import Float, PRNGKeyArray
 
-from zsl_jax.contracts import (
-    Batch,
-    Classes,
-    Embedding,
-    Features,
-    Method,
-    Metrics,
-    Scalar,
-    Scores,
-    Task,
-    Weights,
-)
+from zsl_jax.contracts import Batch, Classes, Task, Weights
 from zsl_jax.core import distances, losses
+from zsl_jax.core.shapes import Embeddings, Features, Labels, Prototypes, Scores
 from zsl_jax.nets import PrototypeMLP
 from zsl_jax.options import option
 from zsl_jax.training import learning
-from zsl_jax.training.learning import Training, new_learner
+from zsl_jax.training.learning import Objective, OneNetwork, Training, new_learner
 from zsl_jax.training.preprocessing import Preprocessing, centres
 
 _PAPER = {
@@ -44,7 +34,7 @@ _PAPER = {
 }
 
 
-class Prototypical(Method):
+class Prototypical(OneNetwork):
     """An MLP maps descriptions to prototypes, under three information-theoretic losses."""
 
     name = "prototypical"
@@ -91,21 +81,11 @@ class Prototypical(Method):
         params = self._network(fixed).init(key, mapped[None])["params"]
         return Training(fixed.weights, new_learner(params))
 
-    def step(
-        self, state: Training, key: PRNGKeyArray, batch: Batch, task: Task
-    ) -> tuple[Training, Metrics]:
+    def objective(self, weights: Weights, key: PRNGKeyArray, batch: Batch, task: Task) -> Objective:
         features, labels = task.labelled(batch)
-
-        def loss(weights: Weights) -> tuple[Scalar, Metrics]:
-            samples, prototypes = self.embed(weights, features, task.classes, key)
-            scores = self.compare(samples, prototypes, task.classes)
-            return self.loss(weights, scores, labels, prototypes, task.classes)
-
-        whole = learning.with_extra_loss(loss, self, key, batch, task)
-        return learning.train_step(state, whole, self.learning_rate)
-
-    def output(self, state: Training, task: Task) -> Weights:
-        return state.weights
+        samples, prototypes = self.embed(weights, features, task.classes, key)
+        scores = self.compare(samples, prototypes, task.classes)
+        return self.loss(weights, scores, labels, prototypes, task.classes)
 
     def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
         return self.compare(*self.embed(weights, features, classes), classes)
@@ -116,7 +96,7 @@ class Prototypical(Method):
         features: Features,
         classes: Classes,
         dropout_key: PRNGKeyArray | None = None,
-    ) -> Embedding:
+    ) -> tuple[Embeddings, Prototypes]:
         """Samples and prototypes in the common space."""
         fixed = Preprocessing.of(weights)
         samples, prototypes = (
@@ -136,12 +116,7 @@ class Prototypical(Method):
             return self.length * samples, mapped(prototypes)
         return mapped(samples), self.length * prototypes
 
-    def compare(
-        self,
-        samples: Float[Array, "samples size"],
-        prototypes: Float[Array, "classes size"],
-        classes: Classes,
-    ) -> Scores:
+    def compare(self, samples: Embeddings, prototypes: Prototypes, classes: Classes) -> Scores:
         """One score matrix, which all the terms of the loss share."""
         scale = jnp.where(classes.is_seen, self.seen_scale, self.unseen_scale)[None]
         precision = self.precision
@@ -159,10 +134,10 @@ class Prototypical(Method):
         self,
         weights: Weights,
         scores: Scores,
-        labels: Int[Array, " samples"],
-        prototypes: Float[Array, "classes size"],
+        labels: Labels,
+        prototypes: Prototypes,
         classes: Classes,
-    ) -> tuple[Scalar, Metrics]:
+    ) -> Objective:
         """Eq. 9, and its terms before their weights."""
         seen, unseen = jnp.split(scores, [len(classes.seen)], axis=1)
         descriptions = Preprocessing.of(weights).centred_descriptions(classes.all)
@@ -191,9 +166,7 @@ class Prototypical(Method):
         )
         return total, terms
 
-    def _semantic_scores(
-        self, classes: Float[Array, "classes size"], seen: int
-    ) -> Float[Array, "unseen seen"]:
+    def _semantic_scores(self, classes: Prototypes, seen: int) -> Float[Array, "unseen seen"]:
         """Each unseen class's scores over the seen ones."""
         distance = distances.cosine_distance(
             classes[seen:], classes[:seen], precision=self.precision

@@ -9,29 +9,26 @@ from typing import ClassVar, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Float, Int, PRNGKeyArray
 
-from zsl_jax.contracts import (
-    Batch,
-    Classes,
-    Embedding,
-    Features,
-    Method,
-    Metrics,
-    Scalar,
-    Scores,
-    Stage,
-    Task,
-    Weights,
-)
+from zsl_jax.contracts import Batch, Classes, Method, Metrics, Stage, Task, Weights
 from zsl_jax.core.information import mutual_information, regularised_entropy
 from zsl_jax.core.losses import cross_entropy_loss
 from zsl_jax.core.numerics import masked_mean
+from zsl_jax.core.shapes import (
+    Descriptions,
+    Embeddings,
+    Features,
+    Labels,
+    Prototypes,
+    SampleMask,
+    Scores,
+)
 from zsl_jax.methods.prototypical import Prototypical
 from zsl_jax.options import group, option
 from zsl_jax.stages.generator_source import PRESETS, GeneratorSource
 from zsl_jax.training import learning
-from zsl_jax.training.learning import Training
+from zsl_jax.training.learning import Objective, Training
 
 
 class WithGenerated(NamedTuple):
@@ -93,7 +90,7 @@ class PrototypicalGan(Method):
         real, labels = task.labelled(batch)
         features, classes = jnp.concatenate([real, state.features[drawn]]), task.classes
 
-        def loss(weights: Weights) -> tuple[Scalar, Metrics]:
+        def loss(weights: Weights) -> Objective:
             samples, prototypes = self.model.embed(weights, features, classes, dropout_key)
             of_real, of_generated = jnp.split(self.model.compare(samples, prototypes, classes), 2)
             total, terms = self.model.loss(weights, of_real, labels, prototypes, classes)
@@ -105,7 +102,7 @@ class PrototypicalGan(Method):
         training, metrics = learning.train_step(state.training, whole, self.model.learning_rate)
         return state._replace(training=training), metrics
 
-    def generated_terms(self, scores: Scores, labels: Int[Array, " samples"], seen: int) -> Metrics:
+    def generated_terms(self, scores: Scores, labels: Labels, seen: int) -> Metrics:
         """Eq. 10 on the kept samples, which is 0 if there is none, and Eq. 4 on all of them."""
         kept, first = self._kept(scores[:, seen:]), 0 if self.generated_classes == "all" else seen
         losses = cross_entropy_loss(scores[:, first:], labels + seen - first)
@@ -129,12 +126,12 @@ class PrototypicalGan(Method):
     def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
         return self.model.scores(weights, features, classes)
 
-    def embed(self, weights: Weights, features: Features, classes: Classes) -> Embedding:
+    def embed(
+        self, weights: Weights, features: Features, classes: Classes
+    ) -> tuple[Embeddings, Prototypes]:
         return self.model.embed(weights, features, classes)
 
-    def generate(
-        self, weights: Weights, key: PRNGKeyArray, descriptions: Float[Array, "samples attributes"]
-    ) -> Features:
+    def generate(self, weights: Weights, key: PRNGKeyArray, descriptions: Descriptions) -> Features:
         return self.source.stage.generate(weights["generator"], key, descriptions)
 
     def warnings(self, weights: Weights) -> list[str]:
@@ -143,5 +140,5 @@ class PrototypicalGan(Method):
             notes.append("The selection keeps no generated sample. Raise selection_margin.")
         return notes
 
-    def _kept(self, unseen_scores: Float[Array, "samples unseen"]) -> Bool[Array, " samples"]:
+    def _kept(self, unseen_scores: Float[Array, "samples unseen"]) -> SampleMask:
         return regularised_entropy(unseen_scores) < self.selection_margin

@@ -10,22 +10,13 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, PRNGKeyArray
 
-from zsl_jax.contracts import (
-    Batch,
-    Classes,
-    Features,
-    Method,
-    Metrics,
-    Scalar,
-    Scores,
-    Task,
-    Weights,
-)
+from zsl_jax.contracts import Batch, Classes, Task, Weights
 from zsl_jax.core.numerics import masked_mean
+from zsl_jax.core.shapes import Features, Scores
 from zsl_jax.nets.layers import UNIFORM, dense
 from zsl_jax.options import option
 from zsl_jax.training import learning
-from zsl_jax.training.learning import Training, new_learner
+from zsl_jax.training.learning import Objective, OneNetwork, Training, new_learner
 from zsl_jax.training.preprocessing import Preprocessing, spreads
 
 
@@ -36,9 +27,7 @@ class _Network(nn.Module):
 
     @nn.compact
     def __call__(
-        self,
-        features: Features,
-        descriptions: Float[Array, "classes attributes"],
+        self, features: Features, descriptions: Float[Array, "classes attributes"]
     ) -> Scores:
         """The relation's logits."""
         hidden = nn.relu(dense(descriptions, self.hidden, "hidden", self.precision))
@@ -54,7 +43,7 @@ class _Network(nn.Module):
         )
 
 
-class RelationNet(Method):
+class RelationNet(OneNetwork):
     """A baseline: a network that scores each pair of a sample and a description."""
 
     name = "relation-net"
@@ -73,31 +62,18 @@ class RelationNet(Method):
         params = self._network().init(key, task.features[:1], task.classes.seen)
         return Training(spreads(task).weights, new_learner(params))
 
-    def step(
-        self, state: Training, key: PRNGKeyArray, batch: Batch, task: Task
-    ) -> tuple[Training, Metrics]:
+    def objective(self, weights: Weights, key: PRNGKeyArray, batch: Batch, task: Task) -> Objective:
         features, labels = task.labelled(batch)
         same = labels[:, None] == labels[None]
         is_first_of_its_class = same.argmax(axis=0) == jnp.arange(len(labels))
-
-        def loss(weights: Weights) -> tuple[Scalar, Metrics]:
-            relations = nn.sigmoid(self._logits(weights, features, task.classes.seen[labels]))
-            return masked_mean(((relations - same) ** 2).mean(axis=0), is_first_of_its_class), {}
-
-        whole = learning.with_extra_loss(loss, self, key, batch, task)
-        return learning.train_step(state, whole, self.learning_rate)
-
-    def output(self, state: Training, task: Task) -> Weights:
-        return state.weights
+        relations = nn.sigmoid(self._logits(weights, features, task.classes.seen[labels]))
+        return masked_mean(((relations - same) ** 2).mean(axis=0), is_first_of_its_class), {}
 
     def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
         return self._logits(weights, features, classes.all)
 
     def _logits(
-        self,
-        weights: Weights,
-        features: Features,
-        descriptions: Float[Array, "classes attributes"],
+        self, weights: Weights, features: Features, descriptions: Float[Array, "classes attributes"]
     ) -> Scores:
         fixed = Preprocessing.of(weights)
         descriptions = self.description_length * fixed.centred_descriptions(descriptions)

@@ -1,16 +1,11 @@
 """The networks, as Flax linen modules."""
 
-from zsl_jax.nets.class_encoder import LinearClassifier, SemanticEncoder, VisualAutoencoder
-from zsl_jax.nets.cvae import CVAE
-from zsl_jax.nets.gan import Critic, Generator
-from zsl_jax.nets.mlp import PrototypeMLP
+from zsl_jax.nets.class_encoder import LinearClassifier as LinearClassifier
+from zsl_jax.nets.class_encoder import SemanticEncoder as SemanticEncoder
+from zsl_jax.nets.class_encoder import VisualAutoencoder as VisualAutoencoder
+from zsl_jax.nets.cvae import CVAE as CVAE
+from zsl_jax.nets.gan import Critic as Critic
+from zsl_jax.nets.gan import Generator as Generator
+from zsl_jax.nets.mlp import PrototypeMLP as PrototypeMLP
 
-__all__ = [
-    "CVAE",
-    "Critic",
-    "Generator",
-    "LinearClassifier",
-    "PrototypeMLP",
-    "SemanticEncoder",
-    "VisualAutoencoder",
-]
+__all__ = [name for name, value in dict(globals()).items() if callable(value)]

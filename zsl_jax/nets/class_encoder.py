@@ -6,6 +6,7 @@ from jax import Array
 from jaxtyping import Float
 
 from zsl_jax.core.numerics import inner_products
+from zsl_jax.core.shapes import Descriptions, Embeddings, Features
 from zsl_jax.nets.layers import UNIFORM, dense
 
 
@@ -26,13 +27,13 @@ class VisualAutoencoder(nn.Module):
                 "decoder_kernel", UNIFORM, (self.latent, self.features)
             )
 
-    def __call__(self, features: Float[Array, "rows features"]) -> Float[Array, "rows features"]:
+    def __call__(self, features: Features) -> Features:
         return self.decode(self.encode(features))
 
-    def encode(self, features: Float[Array, "rows features"]) -> Float[Array, "rows latent"]:
+    def encode(self, features: Features) -> Embeddings:
         return nn.relu(inner_products(features, self.kernel.T, self.precision) + self.bias[None])
 
-    def decode(self, latents: Float[Array, "rows latent"]) -> Float[Array, "rows features"]:
+    def decode(self, latents: Embeddings) -> Features:
         rows = self.kernel if self.tied else jnp.transpose(self.decoder_kernel)
         return inner_products(latents, rows, self.precision) + self.decoder_bias[None]
 
@@ -45,9 +46,7 @@ class SemanticEncoder(nn.Module):
     precision: str = "float32"
 
     @nn.compact
-    def __call__(
-        self, descriptions: Float[Array, "rows attributes"]
-    ) -> Float[Array, "rows latent"]:
+    def __call__(self, descriptions: Descriptions) -> Embeddings:
         hidden = nn.relu(dense(descriptions, self.hidden, "hidden", self.precision))
         return nn.relu(dense(hidden, self.latent, "output", self.precision))
 

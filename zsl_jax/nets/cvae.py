@@ -7,6 +7,7 @@ from jax import Array
 from jaxtyping import Float, PRNGKeyArray
 
 from zsl_jax.core.latent_losses import conditional_kl
+from zsl_jax.core.shapes import Descriptions, Features
 from zsl_jax.nets.layers import dense
 
 
@@ -26,27 +27,22 @@ class CVAE(nn.Module):
         self.decoder = _TwoLayers(self.features, self.hidden, self.precision)
 
     def __call__(
-        self,
-        features: Float[Array, "rows features"],
-        descriptions: Float[Array, "rows attributes"],
-        key: PRNGKeyArray,
-    ) -> tuple[Float[Array, "rows features"], Float[Array, " rows"]]:
+        self, features: Features, descriptions: Descriptions, key: PRNGKeyArray
+    ) -> tuple[Features, Float[Array, " rows"]]:
         """The reconstruction from a sampled code, and each sample's KL term."""
         mean, log_variance = self.encode(features)
         codes = mean + jnp.exp(log_variance / 2) * jax.random.normal(key, mean.shape)
         return self.decode(codes), conditional_kl(mean, log_variance, descriptions)
 
-    def encode(
-        self, features: Float[Array, "rows features"]
-    ) -> tuple[Float[Array, "rows attributes"], Float[Array, "rows attributes"]]:
+    def encode(self, features: Features) -> tuple[Descriptions, Descriptions]:
         """The mean and the log-variance of each sample's code."""
         mean, log_variance = jnp.split(self.encoder(features), 2, axis=-1)
         return mean, log_variance
 
-    def decode(self, codes: Float[Array, "rows attributes"]) -> Float[Array, "rows features"]:
+    def decode(self, codes: Descriptions) -> Features:
         return self.decoder(codes)
 
-    def describe(self, features: Float[Array, "rows features"]) -> Float[Array, "rows attributes"]:
+    def describe(self, features: Features) -> Descriptions:
         """Each sample's own description: the mean of its code."""
         return self.encode(features)[0]
 

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
+from zsl_jax.core.shapes import Descriptions, Features
 from zsl_jax.nets.layers import dense
 
 _START = nn.initializers.normal(0.02)
@@ -19,9 +20,7 @@ class Generator(nn.Module):
     precision: str = "float32"
 
     @nn.compact
-    def __call__(
-        self, noise: Float[Array, "rows noise"], descriptions: Float[Array, "rows attributes"]
-    ) -> Float[Array, "rows features"]:
+    def __call__(self, noise: Float[Array, "rows noise"], descriptions: Descriptions) -> Features:
         inputs = jnp.concatenate([noise, descriptions], axis=1)
         hidden = nn.leaky_relu(dense(inputs, self.hidden, "hidden", self.precision, _START), 0.2)
         features = dense(hidden, self.features, "output", self.precision, _START)
@@ -35,9 +34,7 @@ class Critic(nn.Module):
     precision: str = "float32"
 
     @nn.compact
-    def __call__(
-        self, features: Float[Array, "rows features"], descriptions: Float[Array, "rows attributes"]
-    ) -> Float[Array, " rows"]:
+    def __call__(self, features: Features, descriptions: Descriptions) -> Float[Array, " rows"]:
         # A layer on each half is one layer on both. Apart, the descriptions' half is computed once
         # for real, generated and mixed features, and stays out of the penalty's second derivative.
         hidden = dense(features, self.hidden, "of_features", self.precision, _START)

@@ -8,6 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int, PRNGKeyArray
 
+from zsl_jax.core.shapes import Scalar
+
 # Within ±1/√inputs, as in PyTorch, whose start the papers' learning rates assume.
 UNIFORM = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
 
@@ -25,7 +27,7 @@ def dense(
 
 
 def dropout(
-    key: PRNGKeyArray, inputs: Float[Array, "*shape"], rate: Float[Array, ""] | float
+    key: PRNGKeyArray, inputs: Float[Array, "*shape"], rate: Scalar | float
 ) -> Float[Array, "*shape"]:
     """Dropout at a rate that may be traced, rounded down to a multiple of 1/256."""
     dropped = jnp.floor(rate * 256)

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, PRNGKeyArray
 
+from zsl_jax.core.shapes import Scalar
 from zsl_jax.nets.layers import dense, dropout
 
 
@@ -21,7 +22,7 @@ class PrototypeMLP(nn.Module):
         inputs: Float[Array, "rows inputs"],
         *,
         dropout_key: PRNGKeyArray | None = None,
-        dropout_rate: Float[Array, ""] | float = 0.5,
+        dropout_rate: Scalar | float = 0.5,
     ) -> Float[Array, "rows size"]:
         """Units drop out only when a key is given."""
         hidden = nn.leaky_relu(dense(inputs, self.hidden, "hidden", self.precision))

@@ -4,9 +4,14 @@ import dataclasses
 import hashlib
 import json
 import math
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from zsl_jax.contracts import Method
+from zsl_jax.data import Dataset
+from zsl_jax.data.names import match_classes
 from zsl_jax.engine.jobs import Split
 from zsl_jax.errors import ZslError, argument, did_you_mean
 from zsl_jax.protocol.splits import REFIT, Splitter
@@ -47,20 +52,24 @@ class Plan:
 
 
 def make_plan(
-    splitter: Splitter,
-    *,
+    data: Dataset,
     seeds: int,
     first_seed: int,
     folds: int | None,
-    default_folds: int,
+    val_classes: Sequence[Iterable[str]],
     select: str,
+    label_fraction: float,
+    default_folds: int = 1,
 ) -> Plan:
     """Checks the user's numbers. A plan has no fold where the data is too small to validate."""
+    data.require_trainable()
+    lists = [match_classes(n, data.class_names, argument("--val-classes")) for n in val_classes]
+    splitter = Splitter(data, label_fraction, list(map(np.unique, lists)))
     require_within("--seeds", seeds, 1, MOST_SEEDS)
     require_within("--first-seed", first_seed, 0, 2**31)
-    if not 0 < splitter.label_fraction <= 1:
+    if not 0 < label_fraction <= 1:
         raise ZslError(
-            f"{argument('--label-fraction')} is {splitter.label_fraction:g}, but must be above 0 "
+            f"{argument('--label-fraction')} is {label_fraction:g}, but must be above 0 "
             "and at most 1. For a tenth of the labels, give 0.1."
         )
     if select.lower() not in CRITERIA:

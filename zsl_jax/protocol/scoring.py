@@ -16,9 +16,12 @@ from zsl_jax.core.metrics import (
     finalist_metrics,
     finalists,
 )
+from zsl_jax.core.shapes import Labels, Scalar, SeenMask
 from zsl_jax.data.arrays import as_float32
 from zsl_jax.inference import Inference, infer
 from zsl_jax.model import Model
+
+_finalists = jax.jit(finalists)
 
 
 class Scored(NamedTuple):
@@ -45,7 +48,14 @@ def score_batches(
     labels: Int[np.ndarray, " samples"],
     seen: Bool[np.ndarray, " classes"],
 ) -> Scored:
-    reduced = [_reduce(batch, seen) for batch in batches]
+    reduced = [
+        (
+            _finalists(b.raw, seen),
+            _finalists(b.logits, seen),
+            np.max(np.asarray(b.probabilities), 1),
+        )
+        for b in batches
+    ]
     raw, best, probability = jax.tree.map(
         lambda *parts: np.concatenate(parts)[: len(labels)], *reduced
     )
@@ -58,20 +68,13 @@ def score_batches(
 
 
 @jax.jit
-def _reduce(
-    batch: Inference, seen: Bool[Array, " classes"]
-) -> tuple[Finalists, Finalists, Float[Array, " batch"]]:
-    return finalists(batch.raw, seen), finalists(batch.logits, seen), batch.probabilities.max(1)
-
-
-@jax.jit
 def _figures(
     raw: Finalists,
     best: Finalists,
     probability: Float[Array, " samples"],
-    labels: Int[Array, " samples"],
-    seen: Bool[Array, " classes"],
-) -> tuple[dict[str, Float[Array, ""]], dict[str, Int[Array, " samples"]]]:
+    labels: Labels,
+    seen: SeenMask,
+) -> tuple[dict[str, Scalar], dict[str, Labels]]:
     figures = finalist_metrics(best, labels, seen)
     uncalibrated = finalist_metrics(raw, labels, seen)
     figures |= {f"raw_{name}": uncalibrated[name] for name in ("unseen", "seen", "h")}

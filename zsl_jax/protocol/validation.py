@@ -5,20 +5,11 @@ import math
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jaxtyping import Bool, Int
 
-from zsl_jax.contracts import (
-    Features,
-    History,
-    Method,
-    Metrics,
-    Scores,
-    Task,
-    Weights,
-)
+from zsl_jax.contracts import History, Method, Metrics, Task, Weights
 from zsl_jax.core.calibration import calibrate, fit_calibration, score_spread, standard_scores
 from zsl_jax.core.metrics import gzsl_metrics, per_class_accuracy
+from zsl_jax.core.shapes import Features, Labels, SampleMask, Scores, SeenMask
 from zsl_jax.inference import Scorer, infer
 from zsl_jax.protocol.splits import Holdout
 
@@ -44,10 +35,7 @@ def _judge_features(
 
 
 def calibrated_figures(
-    scores: Scores,
-    labels: Int[Array, " samples"],
-    seen: Bool[Array, " classes"],
-    mask: Bool[Array, " samples"] | None = None,
+    scores: Scores, labels: Labels, seen: SeenMask, mask: SampleMask | None = None
 ) -> Metrics:
     """The calibration that held-out standard scores call for, and their figures under it."""
     calibration = fit_calibration(scores, labels, seen, mask)
@@ -56,11 +44,7 @@ def calibrated_figures(
 
 
 @jax.jit
-def training_figures(
-    scores: Scores,
-    labels: Int[Array, " samples"],
-    seen: Bool[Array, " classes"],
-) -> Metrics:
+def training_figures(scores: Scores, labels: Labels, seen: SeenMask) -> Metrics:
     """What a fit's scores on its own training rows say of it."""
     predicted = jnp.where(seen[None], scores, -jnp.inf).argmax(axis=1)
     return {

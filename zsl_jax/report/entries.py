@@ -2,16 +2,16 @@
 
 import collections
 import dataclasses
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from more_itertools import map_reduce
 
 from zsl_jax.errors import ZslError
 from zsl_jax.report.accuracy import identity_of_test
 from zsl_jax.report.pooling import RunLike, as_run, pool
 from zsl_jax.runs.run import Run
 from zsl_jax.runs.table import setting_of
-
-T = TypeVar("T")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class Entry:
 
 def gather(runs: Iterable[RunLike]) -> list[list[Entry]]:
     """A list of entries for each test set."""
-    groups = _grouped(pool(map(as_run, runs)), identity_of_test)
+    groups = list(map_reduce(pool(map(as_run, runs)), identity_of_test).values())
     if not groups:
         raise ZslError("A report needs at least one run. Give the folder of a train or a sweep.")
     data_names = _numbered([group[0].results["data"]["name"] for group in groups])
@@ -91,10 +91,3 @@ def _numbered(names: Sequence[str]) -> list[str]:
         name if counts[name] == 1 else f"{name} #{names[: place + 1].count(name)}"
         for place, name in enumerate(names)
     ]
-
-
-def _grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
-    groups = collections.defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return list(groups.values())

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from more_itertools import map_reduce
 
 from zsl_jax.report.entries import Entry
 from zsl_jax.report.panels import Panel, legend_above, panel
@@ -57,11 +58,8 @@ def effects_table(entry: Entry) -> Table | None:
 
 
 def _configurations(run: Run) -> list[Tried]:
-    rows_of = collections.defaultdict(list)
-    for row in run.trials:
-        rows_of[row["configuration"]].append(row)
     tried = []
-    for number, rows in rows_of.items():
+    for number, rows in map_reduce(run.trials, lambda row: row["configuration"]).items():
         merits = [row["validation_merit"] for row in rows]
         if None in merits:
             tried.append(Tried(rows[0], None, "diverged"))

@@ -8,6 +8,7 @@ from jaxtyping import Float
 from zsl_jax.contracts import Weights
 from zsl_jax.core.numerics import unit_length
 from zsl_jax.core.regression import KernelRidge, fit_kernel_ridge
+from zsl_jax.core.shapes import Descriptions, Prototypes
 
 LENGTHS = (2.0, 1.0, 4.0)
 RIDGES = (0.3, 0.03, 0.1, 1.0, 3.0)
@@ -33,15 +34,11 @@ def fit_means(
 
 
 @jax.default_matmul_precision("highest")
-def predicted_means(
-    regression: Weights, descriptions: Float[Array, "classes attributes"]
-) -> Float[Array, "classes size"]:
+def predicted_means(regression: Weights, descriptions: Descriptions) -> Prototypes:
     return KernelRidge(**regression["fit"]).predict(_inputs(regression["centre"], descriptions))
 
 
-def _inputs(
-    centre: Float[Array, " attributes"], descriptions: Float[Array, "classes attributes"]
-) -> Float[Array, "classes attributes"]:
+def _inputs(centre: Float[Array, " attributes"], descriptions: Descriptions) -> Descriptions:
     return unit_length(_compressed(descriptions) - centre[None])
 
 

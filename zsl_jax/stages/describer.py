@@ -1,14 +1,14 @@
 """The stage that trains the CVAE of arXiv 2005.04492, to give each sample a description."""
 
-from jax import Array
-from jaxtyping import Float, PRNGKeyArray
+from jaxtyping import PRNGKeyArray
 
-from zsl_jax.contracts import Batch, Features, Metrics, Scalar, Stage, Task, Weights
+from zsl_jax.contracts import Batch, Metrics, Stage, Task, Weights
 from zsl_jax.core.latent_losses import reconstruction_loss
+from zsl_jax.core.shapes import Descriptions, Features
 from zsl_jax.nets import CVAE
 from zsl_jax.options import option
 from zsl_jax.training import learning
-from zsl_jax.training.learning import Training, new_learner
+from zsl_jax.training.learning import Objective, Training, new_learner
 from zsl_jax.training.preprocessing import Preprocessing, spreads
 
 
@@ -34,7 +34,7 @@ class Describer(Stage):
         features = fixed.standard_features(features)
         descriptions = fixed.standard_descriptions(task.classes.seen[labels])
 
-        def negative_bound(weights: Weights) -> tuple[Scalar, Metrics]:
+        def negative_bound(weights: Weights) -> Objective:
             decoded, kl = self._network(fixed).apply(weights["params"], features, descriptions, key)
             error = reconstruction_loss(decoded, features).mean()
             # Per feature, for a Gaussian likelihood of unit variance.
@@ -48,7 +48,7 @@ class Describer(Stage):
     def output(self, state: Training, task: Task) -> Weights:
         return state.weights
 
-    def describe(self, weights: Weights, features: Features) -> Float[Array, "samples attributes"]:
+    def describe(self, weights: Weights, features: Features) -> Descriptions:
         """In the units of the class descriptions."""
         fixed = Preprocessing.of(weights)
         standard = fixed.standard_features(features)

@@ -3,11 +3,11 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jaxtyping import Float, PRNGKeyArray
+from jaxtyping import PRNGKeyArray
 
 from zsl_jax.contracts import Stage, Task, Weights
 from zsl_jax.core.numerics import nonzero
+from zsl_jax.core.shapes import Embeddings, Features
 from zsl_jax.options import option
 from zsl_jax.stages.moments import Moments
 
@@ -46,16 +46,12 @@ class FeatureSpace(Stage):
         }
 
 
-def into_space(
-    space: Weights, features: Float[Array, "rows features"]
-) -> Float[Array, "rows size"]:
+def into_space(space: Weights, features: Features) -> Embeddings:
     shifted = features - space["offset"][None]
     return (shifted @ space["basis"] if "basis" in space else shifted) / space["scale"][None]
 
 
-def out_of_space(
-    space: Weights, key: PRNGKeyArray, points: Float[Array, "rows size"]
-) -> Float[Array, "rows features"]:
+def out_of_space(space: Weights, key: PRNGKeyArray, points: Embeddings) -> Features:
     """Features in the user's units. Noise stands in for the components that were dropped."""
     features = points * space["scale"][None]
     if "basis" in space:

@@ -9,16 +9,17 @@ import optax
 from jax import Array
 from jaxtyping import Float, Int, PRNGKeyArray
 
-from zsl_jax.contracts import Batch, Descriptions, Metrics, Scalar, Stage, Task, Weights
+from zsl_jax.contracts import Batch, Metrics, Stage, Task, Weights
 from zsl_jax.core.adversarial import gradient_penalty, wasserstein_loss
 from zsl_jax.core.clustering import group_means
 from zsl_jax.core.losses import cross_entropy_loss
 from zsl_jax.core.numerics import masked_mean, nonzero
+from zsl_jax.core.shapes import Descriptions, Embeddings, Features, Labels, Scalar
 from zsl_jax.nets import Critic, Generator, LinearClassifier
 from zsl_jax.options import group, option
 from zsl_jax.stages.feature_space import FeatureSpace, into_space, out_of_space
 from zsl_jax.training import learning
-from zsl_jax.training.learning import Learner, adam, gradient_step, new_learner
+from zsl_jax.training.learning import Learner, Objective, adam, gradient_step, new_learner
 from zsl_jax.training.preprocessing import Preprocessing
 
 _MOMENTUM = 0.5
@@ -126,7 +127,7 @@ class FeatureGan(Stage):
         )
         wanted = task.labels[batch]
 
-        def loss(params: Weights) -> tuple[Scalar, Metrics]:
+        def loss(params: Weights) -> Objective:
             made = self._sample(params, generator_key, conditions[wanted], real.shape[1])
             realism = self._criticise(critic.params, conditions[wanted], made).mean()
             confusion = _class_loss(task.earlier[SeenClassifier.name], made, wanted, task)
@@ -161,9 +162,7 @@ class FeatureGan(Stage):
     def diagnose(self, weights: Weights) -> Weights:
         return super().diagnose(weights) or {"spread_ratio": weights["spread_ratio"]}
 
-    def generate(
-        self, weights: Weights, key: PRNGKeyArray, descriptions: Descriptions
-    ) -> Float[Array, "rows features"]:
+    def generate(self, weights: Weights, key: PRNGKeyArray, descriptions: Descriptions) -> Features:
         sample_key, rest_key = jax.random.split(key)
         conditions, space = self._conditions(weights, descriptions), weights["space"]
         points = self._sample(weights["params"], sample_key, conditions, len(space["scale"]))
@@ -172,7 +171,7 @@ class FeatureGan(Stage):
     def _critic_step(self, critic: Learner, batch: tuple[Array, ...]) -> tuple[Learner, Metrics]:
         real, fakes, conditions, shares = batch
 
-        def loss(params: Weights) -> tuple[Scalar, Metrics]:
+        def loss(params: Weights) -> Objective:
             score = functools.partial(self._criticise, params, conditions)
             gap = wasserstein_loss(score(real), score(fakes))
             penalty = gradient_penalty(score, real, fakes, shares).mean()
@@ -181,20 +180,13 @@ class FeatureGan(Stage):
         return gradient_step(critic, loss, adam(self.learning_rate, _MOMENTUM))
 
     def _criticise(
-        self,
-        params: Weights,
-        conditions: Descriptions,
-        points: Float[Array, "rows size"],
+        self, params: Weights, conditions: Descriptions, points: Embeddings
     ) -> Float[Array, " rows"]:
         return Critic(self.hidden, self.precision).apply(params, points, conditions)
 
     def _sample(
-        self,
-        params: Weights,
-        key: PRNGKeyArray,
-        conditions: Descriptions,
-        size: int,
-    ) -> Float[Array, "rows size"]:
+        self, params: Weights, key: PRNGKeyArray, conditions: Descriptions, size: int
+    ) -> Embeddings:
         noise = jax.random.normal(key, (len(conditions), self.noise))
         return self._generator(size).apply(params, noise, conditions)
 
@@ -218,8 +210,6 @@ def _labelled_points(
     return into_space(task.earlier[FeatureSpace.name], features), labels
 
 
-def _class_loss(
-    params: Weights, points: Float[Array, "rows size"], labels: Int[Array, " rows"], task: Task
-) -> Scalar:
+def _class_loss(params: Weights, points: Embeddings, labels: Labels, task: Task) -> Scalar:
     logits = LinearClassifier(len(task.classes.seen)).apply(params, points)
     return cross_entropy_loss(logits, labels).mean()

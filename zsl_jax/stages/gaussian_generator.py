@@ -2,10 +2,10 @@
 
 import jax
 import jax.numpy as jnp
-from jax import Array
-from jaxtyping import Float, PRNGKeyArray
+from jaxtyping import PRNGKeyArray
 
-from zsl_jax.contracts import Descriptions, Stage, Task, Weights
+from zsl_jax.contracts import Stage, Task, Weights
+from zsl_jax.core.shapes import Descriptions, Features
 from zsl_jax.stages.class_means import fit_means, predicted_means
 from zsl_jax.stages.moments import Moments
 
@@ -25,8 +25,6 @@ class GaussianGenerator(Stage):
             "factor": jnp.sqrt(moments.variances)[:, None] * moments.axes.T,
         }
 
-    def generate(
-        self, weights: Weights, key: PRNGKeyArray, descriptions: Descriptions
-    ) -> Float[Array, "rows features"]:
+    def generate(self, weights: Weights, key: PRNGKeyArray, descriptions: Descriptions) -> Features:
         means = predicted_means(weights["regression"], descriptions) + weights["offset"][None]
         return means + jax.random.normal(key, means.shape) @ weights["factor"]

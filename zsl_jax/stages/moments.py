@@ -12,10 +12,11 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.linalg
 from jax import Array
-from jaxtyping import Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Float, PRNGKeyArray
 
 from zsl_jax.contracts import Stage, Task
 from zsl_jax.core.numerics import unit_length
+from zsl_jax.core.shapes import Features, Labels, SampleMask
 from zsl_jax.errors import ZslError
 from zsl_jax.options import option
 
@@ -71,8 +72,8 @@ class Moments(Stage):
 
 
 def prepared_features(
-    preprocess: str, centre: Float[Array, " features"], features: Float[Array, "rows features"]
-) -> Float[Array, "rows features"]:
+    preprocess: str, centre: Float[Array, " features"], features: Features
+) -> Features:
     """With "none", as they are; with "centre", centred; with "unit", also of length 1."""
     centred = features if preprocess == "none" else features - centre[None]
     return unit_length(centred) if preprocess == "unit" else centred
@@ -94,9 +95,9 @@ def _class_sums(
     preprocess: str,
     classes: int,
     centre: Float[Array, " features"],
-    features: Float[Array, "batch features"],
-    labels: Int[Array, " batch"],
-    mask: Bool[Array, " batch"],
+    features: Features,
+    labels: Labels,
+    mask: SampleMask,
 ) -> Float[Array, "classes features"]:
     prepared = prepared_features(preprocess, centre, features)
     return jax.ops.segment_sum(prepared * mask[:, None], labels, classes)
@@ -107,9 +108,9 @@ def _scatter(
     preprocess: str,
     centre: Float[Array, " features"],
     origins: Float[Array, "classes features"],
-    features: Float[Array, "batch features"],
-    labels: Int[Array, " batch"],
-    mask: Bool[Array, " batch"],
+    features: Features,
+    labels: Labels,
+    mask: SampleMask,
 ) -> Float[Array, "features features"]:
     deviations = (prepared_features(preprocess, centre, features) - origins[labels]) * mask[:, None]
     return jnp.matmul(deviations.T, deviations, precision="highest")

@@ -1,17 +1,20 @@
 """What the trained methods share: a step of any optimiser, and the options that all have."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import optax
-from jax import Array
 from jaxtyping import PRNGKeyArray
 
-from zsl_jax.contracts import Batch, Method, Metrics, Scalar, Task, Weights
+from zsl_jax.contracts import Batch, Method, Metrics, Task, Weights
+from zsl_jax.core.shapes import Scalar
 from zsl_jax.options import option
 
-Loss = Callable[[Weights], tuple[Scalar, Metrics]]
+Objective = tuple[Scalar, Metrics]
+"""A loss, and metrics to record beside it."""
+Loss = Callable[[Weights], Objective]
 Optimiser: TypeAlias = optax.GradientTransformation
 
 
@@ -35,12 +38,9 @@ class Training(NamedTuple):
 
 def adam(learning_rate: Any, momentum: float = 0.9, weight_decay: Any = None) -> Optimiser:
     """`weight_decay` weighs the matrices' squared sum. Only its gradient is computed."""
-
-    def decayed(grads: Array, params: Any) -> Array:
-        is_decayed = weight_decay is not None and params.ndim == 2
-        return grads + 2 * weight_decay * params if is_decayed else grads
-
-    return optax.chain(optax.stateless_with_tree_map(decayed), optax.adam(learning_rate, momentum))
+    matrices = functools.partial(jax.tree.map, lambda leaf: leaf.ndim == 2)
+    decay = optax.add_decayed_weights(0 if weight_decay is None else 2 * weight_decay, matrices)
+    return optax.chain(decay, optax.adam(learning_rate, momentum))
 
 
 def new_learner(params: Weights, optimiser: Optimiser | None = None) -> Learner:
@@ -83,12 +83,31 @@ def train_step(
 def with_extra_loss(
     loss: Loss, method: Method, key: PRNGKeyArray, batch: Batch, task: Task
 ) -> Loss:
-    def whole(weights: Weights) -> tuple[Scalar, Metrics]:
+    def whole(weights: Weights) -> Objective:
         value, terms = loss(weights)
         extra = method.extra_loss(weights, jax.random.fold_in(key, 1), batch, task)
         return sum(extra.values(), value), terms | extra
 
     return whole
+
+
+class OneNetwork(Method):
+    """A method whose state is a `Training`, and whose step is one of Adam on its `objective`."""
+
+    def objective(self, weights: Weights, key: PRNGKeyArray, batch: Batch, task: Task) -> Objective:
+        raise NotImplementedError
+
+    def optimiser(self: Any) -> Optimiser:
+        return adam(self.learning_rate)
+
+    def step(
+        self, state: Training, key: PRNGKeyArray, batch: Batch, task: Task
+    ) -> tuple[Training, Metrics]:
+        loss = functools.partial(self.objective, key=key, batch=batch, task=task)
+        return train_step(state, with_extra_loss(loss, self, key, batch, task), self.optimiser())
+
+    def output(self, state: Training, task: Task) -> Weights:
+        return state.weights
 
 
 def epochs_option(default: int) -> Any:

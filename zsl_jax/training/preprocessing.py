@@ -6,8 +6,9 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
-from zsl_jax.contracts import Descriptions, Features, Task, Weights
+from zsl_jax.contracts import Task, Weights
 from zsl_jax.core.numerics import masked_mean, nonzero, unit_length
+from zsl_jax.core.shapes import Descriptions, Features, Scalar
 
 
 class Preprocessing(NamedTuple):
@@ -16,7 +17,7 @@ class Preprocessing(NamedTuple):
     feature_centre: Float[Array, " features"] | Any = None
     description_centre: Float[Array, " attributes"] | Any = None
     feature_spread: Float[Array, " features"] | Any = None
-    description_spread: Float[Array, ""] | Any = None
+    description_spread: Scalar | Any = None
 
     @classmethod
     def of(cls, weights: Weights) -> "Preprocessing":
