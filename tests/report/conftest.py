@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from zsl_jax.core.calibration import Calibration
+from zsl_jax.inference import from_scores
 from zsl_jax.protocol.scoring import score_batches
 from zsl_jax.runs.files import strict_json
 from zsl_jax.runs.results import by_seed
@@ -39,7 +40,7 @@ def make_run(
         scores = random.normal(size=(len(labels), len(names))) + seen[None]
         scores[np.arange(len(labels)), labels] += strength[labels]
         calibration = Calibration(bias=-0.8, temperature=0.5)
-        return score_batches([scores.astype(np.float32)], labels, seen, 1.0, calibration)
+        return score_batches([from_scores(scores, seen, 1.0, calibration)], labels, seen)
 
     scored = [score(seed) for seed in seeds if len(labels)]
     progress = 1 - 0.8 ** np.arange(1, max(epochs, 1) + 1)

@@ -19,10 +19,10 @@ from zsl_jax.core.shapes import Labels, SampleMask, Scalar, Scores, SeenMask
 SCALES = (0.5, 0.63, 0.8, 1.0, 1.25, 1.6, 2.0)
 # Candidates are averaged, with a weight that falls by e for each such share of the best figure
 # that they lack. The very peak of a noisy curve is mostly luck.
-_SCALE_TOLERANCE = 0.005
-_BIAS_TOLERANCE = 0.01
+SCALE_TOLERANCE = 0.005
+BIAS_TOLERANCE = 0.01
 # With no held-out seen sample h is unknown. Its peak usually costs about this share of zsl.
-_UNSEEN_SHARE_GIVEN_UP = 0.25
+UNSEEN_SHARE_GIVEN_UP = 0.25
 _TEMPERATURE_STEPS = 7
 
 
@@ -64,7 +64,7 @@ def fit_calibration(
 
     scales = jnp.array(SCALES)
     areas = jax.vmap(lambda scale: curve(scale).area)(scales)
-    scale = jnp.where(areas.max() > 0, _near_best(scales, areas, _SCALE_TOLERANCE), 1.0)
+    scale = jnp.where(areas.max() > 0, _near_best(scales, areas, SCALE_TOLERANCE), 1.0)
     balance = Calibration(scale, _choose_bias(curve(scale)))
     temperature = _fit_temperature(calibrate(scores, seen, balance), labels, mask)
     return balance._replace(temperature=temperature)
@@ -81,8 +81,8 @@ def _choose_bias(curve: Curve) -> Scalar:
     # Tied samples share one point of the curve, which holds up to the next larger bias.
     above = jnp.searchsorted(curve.bias, curve.bias[:-1], side="right")
     midpoints = (curve.bias[:-1] + curve.bias.at[above].get(mode="clip")) / 2
-    given_up = jnp.argmax(curve.unseen[1:] <= (1 - _UNSEEN_SHARE_GIVEN_UP) * curve.unseen[0])
-    return jnp.where(h.max() > 0, _near_best(midpoints, h, _BIAS_TOLERANCE), curve.bias[given_up])
+    given_up = jnp.argmax(curve.unseen[1:] <= (1 - UNSEEN_SHARE_GIVEN_UP) * curve.unseen[0])
+    return jnp.where(h.max() > 0, _near_best(midpoints, h, BIAS_TOLERANCE), curve.bias[given_up])
 
 
 def _fit_temperature(scores: Scores, labels: Labels, mask: SampleMask | None) -> Scalar:

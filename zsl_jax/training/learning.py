@@ -51,13 +51,13 @@ def new_learner(params: Weights, optimiser: Optimiser | None = None) -> Learner:
 def gradient_step(learner: Learner, loss: Loss, optimiser: Optimiser) -> tuple[Learner, Metrics]:
     """The metrics are the loss's own, and its value as `loss`."""
     (value, metrics), grads = jax.value_and_grad(loss, has_aux=True)(learner.params)
-    updates, moments = optax.with_extra_args_support(optimiser).update(
-        grads, learner.moments, learner.params, value=value
-    )
-    # Multiplying by 1 makes each update wait for the whole backward pass, so that XLA writes a
-    # matrix in place. Otherwise, and under `optimization_barrier` too, it copies it at every step.
-    one = 1 + 0 * sum(grad.sum() for grad in jax.tree.leaves(grads) if grad.ndim == 1)
-    params = optax.apply_updates(learner.params, optax.tree.scale(one, updates))
+    # Adding nothing makes each update wait for the whole backward pass, so that XLA writes a matrix
+    # in place. Otherwise, and under `optimization_barrier` too, it copies it at every step.
+    zero = 0 * sum(grad.sum() for grad in jax.tree.leaves(grads) if grad.ndim == 1)
+    grads = jax.tree.map(lambda grad: grad + zero, grads)
+    optimiser = optax.with_extra_args_support(optimiser)
+    updates, moments = optimiser.update(grads, learner.moments, learner.params, value=value)
+    params = optax.apply_updates(learner.params, updates)
     return Learner(params, moments), {
         "loss": value,
         **metrics,
