@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import Array
 from jaxtyping import PRNGKeyArray
 
 from zsl_jax.contracts import Batch, Classes, Method, Metrics, Stage, Task, Weights
@@ -100,7 +101,7 @@ class Fclswgan(Method):
         def joined(new: Weights) -> Weights:
             return jax.tree.map(lambda *parts: jnp.concatenate(parts, axis=-1), old, new)
 
-        def step(learner: Learner, keys: PRNGKeyArray) -> tuple[Learner, Metrics]:
+        def step(learner: Learner, keys: Array) -> tuple[Learner, Metrics]:
             batches = real.draw(keys[0], self.batch_size), generated.draw(keys[1], self.batch_size)
             return gradient_step(
                 learner, lambda new: _loss(joined(new), *batches, odds), adam(self.learning_rate)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Real
 
 _LENGTHENING, _THINNING = 3, 4
 _FEWEST_EPOCHS_IN_A_RUNG = 2
@@ -23,7 +23,7 @@ def rung_divisors(configurations: int, epochs: int) -> list[int]:
     return divisors
 
 
-def promise(curve: Float[np.ndarray, " epochs"]) -> float:
+def promise(curve: Real[np.ndarray, " epochs"]) -> float:
     """A curve's best value, with credit for what it gained in its second half.
 
     By the value alone, fast learners that have peaked would beat slower ones that end higher.
