@@ -28,11 +28,14 @@ class SentenceEncoder:
         digest = hashlib.sha256(vocabulary.read_bytes() + network.read_bytes()).hexdigest()[:16]
         self.identity = f"{'file' if Path(model).is_dir() else model}@sha256:{digest}"
         try:
-            self._tokenizer = tokenizers.Tokenizer.from_file(vocabulary).compile()
+            self._tokenizer = tokenizers.Tokenizer.from_file(str(vocabulary))
             self._session = runtime.InferenceSession(network, providers=["CPUExecutionProvider"])
         except Exception as error:  # onnxruntime's errors have no narrower base.
             raise ZslError(f"{model}: can't be loaded as a sentence encoder ({error}).") from error
-        self._marks = self._tokenizer.encode("", padding=None).ids
+        # The tokenizer's file asks for padding and for a cut at 128 tokens.
+        self._tokenizer.no_padding()
+        self._tokenizer.no_truncation()
+        self._marks = self._tokenizer.encode("").ids
         outputs = [output.name for output in self._session.get_outputs()]
         if len(self._marks) != 2 or "last_hidden_state" not in outputs:
             raise ZslError(
@@ -41,10 +44,7 @@ class SentenceEncoder:
             )
 
     def read(self, text: str) -> Tokens:
-        # The tokenizer's file asks for padding and for a cut at 128 tokens.
-        whole = self._tokenizer.encode(
-            text, add_special_tokens=False, padding=None, truncation=None
-        )
+        whole = self._tokenizer.encode(text, add_special_tokens=False)
         return np.array(whole.ids, dtype=np.int64)
 
     def unknown_share(self, tokens: Tokens) -> float:
