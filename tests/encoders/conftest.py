@@ -10,6 +10,14 @@ from PIL import Image
 from safetensors.numpy import save_file
 
 from tests.encoders.reference import random_resnet
+from zsl_jax.encoders.cache import cache_file
+
+
+@pytest.fixture(autouse=True)
+def feature_cache(tmp_path_factory, monkeypatch):
+    """Each test starts with an empty cache of its own. This is its file."""
+    monkeypatch.setenv("ZSL_FEATURE_CACHE", str(tmp_path_factory.mktemp("features")))
+    return cache_file()
 
 
 @pytest.fixture(scope="session")
@@ -44,7 +52,7 @@ VOCABULARY = ["[UNK]", "[CLS]", "[SEP]", "striped", "horse", "grey", "dog"]
 class OneHotSession:
     """Stands in for the network: a token's state is its one-hot, so a description counts words."""
 
-    def __init__(self, path, providers):
+    def __init__(self, path, options, providers):
         pass
 
     def get_inputs(self):

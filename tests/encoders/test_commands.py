@@ -2,12 +2,16 @@ import inspect
 import shutil
 import subprocess
 import sys
+from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from typer.testing import CliRunner
 
 from zsl_jax import data, encoders
 from zsl_jax.cli import embed
+from zsl_jax.encoders.images import DEFAULT_MODEL
 from zsl_jax.errors import ZslError
 
 
@@ -46,13 +50,36 @@ def test_only_overwrite_replaces_a_file(tmp_path, photos, weights, word_counter,
     assert out.read_bytes().startswith((b"PK", b"class,"))
 
 
-@pytest.mark.parametrize(
-    ("command", "function"),
-    [(embed.images, encoders.embed_images), (embed.text, encoders.embed_text)],
-)
-def test_the_default_model_is_the_librarys(command, function):
-    first, second = (inspect.signature(f).parameters["model"].default for f in (command, function))
+def test_the_default_models_are_the_librarys():
+    assert DEFAULT_MODEL in run("images", "--help")
+    first, second = (
+        inspect.signature(f).parameters["model"].default for f in (embed.text, encoders.embed_text)
+    )
     assert first == second
+
+
+def test_like_takes_the_runs_encoder_and_preprocessing(tmp_path, photos, weights, monkeypatch):
+    made = encoders.embed_images(photos, model=weights, whole_frame=True)
+    runs = {Path("run"): SimpleNamespace(encoder=made.encoder)}
+    monkeypatch.setattr("zsl_jax.api.saved.load_model", runs.get)
+    run("images", photos, "--out", tmp_path / "a.npz", "--like", "run", "--weights", weights)
+    with np.load(tmp_path / "a.npz") as again:
+        assert again["encoder"].item() == made.encoder
+        np.testing.assert_array_equal(again["features"], made.features)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"like": "run"}, "load_model"),
+        ({"like": SimpleNamespace(encoder=None)}, "can't take images"),
+        ({"like": SimpleNamespace(encoder="a/b@sha256:0"), "whole_frame": True}, "leave out"),
+        ({"weights": "a.safetensors"}, "use `model`"),
+    ],
+)
+def test_like_is_never_ignored(photos, arguments, message):
+    with pytest.raises(ZslError, match=message):
+        encoders.embed_images(photos, **arguments)
 
 
 def test_help_needs_no_heavy_import():

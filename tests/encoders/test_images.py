@@ -3,8 +3,9 @@ import shutil
 import numpy as np
 import pytest
 
-from zsl_jax.encoders import embed_images, images, stream_images
+from zsl_jax.encoders import embed_images, samples, stream_images
 from zsl_jax.encoders.folders import holds_images
+from zsl_jax.encoders.resnet_encoder import ResNetEncoder
 from zsl_jax.errors import ZslError, ZslWarning
 from zsl_jax.files import replacing
 
@@ -16,7 +17,8 @@ LABELS = ("007",) * 3 + ("grey wolf",) * 2
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
-    monkeypatch.setattr(images, "BATCH_SIZE", 2)
+    monkeypatch.setattr(ResNetEncoder, "batch_size", 2)
+    monkeypatch.setattr(samples, "_BATCHES_IN_PART", 2)
 
 
 def test_the_file_has_its_four_arrays(tmp_path, photos, weights, capsys):
@@ -29,17 +31,18 @@ def test_the_file_has_its_four_arrays(tmp_path, photos, weights, capsys):
         assert file["encoder"].item() == result.encoder
         assert file["features"].dtype == np.float32
         np.testing.assert_array_equal(file["features"], result.features)
-    assert [said[1:] for said in reports] == [(0, 5), (2, 5), (4, 5), (5, 5)]
+    assert [said[1:] for said in reports] == [(0, 5), (2, 5), (4, 5), (4, 5), (5, 5)]
     assert list(out.parent.iterdir()) == [out]
     assert capsys.readouterr() == ("", "")
 
 
-def test_an_image_has_the_same_features_alone_and_in_any_batch(photos, weights):
+def test_an_image_has_the_same_features_alone_and_in_any_batch(photos, weights, feature_cache):
     made = embed_images(photos, model=weights)
     assert len(np.unique(made.features.round(3), axis=0)) == 5
     batches = list(stream_images(photos, made.encoder, weights=weights))
-    assert [tuple(ids) for ids, _ in batches] == [IDS[:2], IDS[2:4], IDS[4:]]
+    assert [tuple(ids) for ids, _ in batches] == [IDS[:4], IDS[4:]]
     np.testing.assert_array_equal(np.concatenate([rows for _, rows in batches]), made.features)
+    feature_cache.unlink()
     [(ids, alone)] = stream_images(photos / IDS[3], made.encoder, weights=weights)
     assert ids == ["a.png"]
     np.testing.assert_allclose(alone, made.features[3:4], atol=1e-5)
@@ -53,8 +56,9 @@ def test_clutter_is_passed_over_in_silence(photos, weights):
 
 
 @pytest.mark.parametrize("name", ["007/a0.jpg", "007/a.heic", "007/notes.txt", "loose.png"])
-def test_a_skipped_file_is_named_and_shifts_no_row(photos, weights, name):
+def test_a_skipped_file_is_named_and_shifts_no_row(photos, weights, name, feature_cache):
     clean = embed_images(photos, model=weights)
+    feature_cache.unlink()
     (photos / name).write_text("not an image")
     with pytest.warns(ZslWarning, match=name):
         result = embed_images(photos, model=weights)

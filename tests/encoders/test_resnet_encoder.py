@@ -10,9 +10,9 @@ from PIL import Image
 from safetensors.numpy import load_file, save_file
 
 from tests.encoders import reference
-from zsl_jax.contracts import no_progress
 from zsl_jax.encoders import embed_images, stream_images
-from zsl_jax.encoders.resnet_encoder import load_encoder
+from zsl_jax.encoders.opening import open_encoder, recall_encoder
+from zsl_jax.encoders.samples import encode_samples
 from zsl_jax.errors import ZslError
 
 CONFIG = {
@@ -22,6 +22,10 @@ CONFIG = {
     "mean": [0.1, 0.5, 0.7],
     "std": [0.2, 0.3, 0.4],
 }
+
+
+def features_of(model):
+    return encode_samples(open_encoder("image", model), [np.zeros((3, 5), np.uint8)]).features
 
 
 def model_folder(folder, tensors, architecture="resnet18"):
@@ -48,8 +52,8 @@ def test_features_match_numpy(tmp_path, photos, bottleneck, dtype):
 @pytest.mark.parametrize("model", ["timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k"])
 def test_hub_weights_match_numpy_and_know_a_zebra(real_data, model):
     path = real_data / "animals/images/zebra/00.jpg"
-    encoder = load_encoder(model, no_progress)
-    [row] = encoder.encode(encoder.read(path)[None])
+    encoder = open_encoder("image", model)
+    [row] = encode_samples(encoder, [path]).features
     tensors = load_file(huggingface_hub.hf_hub_download(model, "model.safetensors"))
     with Image.open(path) as image:
         expected = reference.features(tensors, reference.resize_then_crop(image))
@@ -62,7 +66,7 @@ def test_identity_follows_the_content_not_the_name(tmp_path, weights):
     save_file(reference.random_resnet(seed=1), tmp_path / weights.name)
     other_crop = model_folder(tmp_path / "model", load_file(weights))
     original, same, *others = (
-        load_encoder(model, no_progress).identity
+        open_encoder("image", model).identity
         for model in (weights, renamed, tmp_path / weights.name, other_crop)
     )
     assert original == same
@@ -100,25 +104,25 @@ def test_a_tensor_that_does_not_fit_is_named(tmp_path, name, shape):
     tensors = {key: value for key, value in reference.random_resnet().items() if key != name}
     save_file(tensors | ({name: np.ones(shape)} if shape else {}), tmp_path / "a.safetensors")
     with pytest.raises(ZslError, match=name):
-        load_encoder(tmp_path / "a.safetensors", no_progress)
+        features_of(tmp_path / "a.safetensors")
 
 
 def test_a_relative_with_the_same_tensors_is_refused(tmp_path):
     folder = model_folder(tmp_path / "model", reference.random_resnet(), "resnetblur18")
     with pytest.raises(ZslError, match="'resnetblur18' is not supported"):
-        load_encoder(folder, no_progress)
+        open_encoder("image", folder)
 
 
 def test_a_pickle_is_refused(tmp_path):
     (tmp_path / "a.pth").write_bytes(b"\x80\x04}\x94.")
     with pytest.raises(ZslError, match="never opened"):
-        load_encoder(tmp_path / "a.pth", no_progress)
+        features_of(tmp_path / "a.pth")
 
 
 @pytest.mark.parametrize("model", ["resnet18", "weights/gone.safetensors"])
 def test_a_wrong_name_gets_an_example(model):
     with pytest.raises(ZslError, match=r"no such file.*timm/resnet18"):
-        load_encoder(model, no_progress)
+        open_encoder("image", model)
 
 
 def test_a_failed_download_is_explained(monkeypatch):
@@ -127,10 +131,27 @@ def test_a_failed_download_is_explained(monkeypatch):
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", unreachable)
     with pytest.raises(ZslError, match=r"'lab/resnet' from huggingface\.co: no route"):
-        load_encoder("lab/resnet", no_progress)
+        open_encoder("image", "lab/resnet")
 
 
 def test_a_missing_extra_says_what_to_install(weights, monkeypatch):
     monkeypatch.setitem(sys.modules, "safetensors", None)
     with pytest.raises(ZslError, match=r'pip install "\.\[embed\]"'):
-        load_encoder(weights, no_progress)
+        features_of(weights)
+
+
+def test_the_released_identity_still_recalls(weights):
+    released = "file@sha256:f9850f376b934828"
+    assert recall_encoder(released, weights).identity == released
+
+
+def test_the_whole_frame_is_squeezed_and_remembered(photos, weights, feature_cache):
+    cropped, whole = (embed_images(photos, model=weights, whole_frame=on) for on in (False, True))
+    with Image.open(photos / whole.ids[0]) as image:
+        squeezed = np.asarray(image.resize((224, 224), Image.Resampling.BICUBIC))
+    expected = reference.features(load_file(weights), squeezed)
+    np.testing.assert_allclose(whole.features[0], expected, atol=2e-3 * expected.max())
+    assert whole.encoder.partition("@")[2] != cropped.encoder.partition("@")[2]
+    feature_cache.unlink()
+    [(_, again)] = stream_images(photos, whole.encoder, weights=weights)
+    np.testing.assert_array_equal(again, whole.features)

@@ -22,19 +22,38 @@ def images(
         typer.Option(metavar="DIR", help="Images with no class, for the transductive methods."),
     ] = None,
     model: Annotated[
-        str,
+        str | None,
         typer.Option(
-            metavar="NAME|FILE", help="A timm ResNet on huggingface.co, or its safetensors file."
+            metavar="NAME|PATH",
+            help="A SigLIP, CLIP, DINOv2, ViT or timm ResNet on huggingface.co, or its local copy.",
+            show_default="timm/resnet50.a1_in1k",
         ),
-    ] = "timm/resnet50.a1_in1k",
+    ] = None,
+    whole_frame: Annotated[
+        bool, typer.Option("--whole-frame", help="Squeeze each image to a square; crop nothing.")
+    ] = False,
+    like: Annotated[
+        Path | None, typer.Option(metavar="RUN", help="Use this run's encoder and preprocessing.")
+    ] = None,
+    weights: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="With --like: a local copy of that encoder.")
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Encode folders of images with a pretrained ResNet."""
-    from zsl_jax.encoders import embed_images
+    """Encode folders of images with a pretrained network."""
+    import zsl_jax
 
     with progress_bar() as report:
-        result = embed_images(
-            folder, out, unlabelled=unlabelled, model=model, overwrite=overwrite, progress=report
+        result = zsl_jax.embed_images(
+            folder,
+            out,
+            unlabelled=unlabelled,
+            model=model,
+            whole_frame=whole_frame,
+            like=zsl_jax.load_model(like) if like else None,
+            weights=weights,
+            overwrite=overwrite,
+            progress=report,
         )
     count, width = result.features.shape
     typer.echo(

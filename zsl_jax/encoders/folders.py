@@ -8,10 +8,9 @@ from typing import NamedTuple
 from zsl_jax.data.names import some_of
 from zsl_jax.errors import ZslError, argument, warn
 
-# HEIC can't be read, but it is a photograph, and its owner should hear how to convert it.
 _SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"),
-    *(".avif", ".jp2", ".ppm", ".pgm", ".pbm", ".heic", ".heif"),
+    *(".avif", ".jp2", ".ppm", ".pgm", ".pbm", ".heic", ".heif", ".hif"),
 )
 _CLUTTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r"}
 

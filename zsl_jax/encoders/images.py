@@ -3,19 +3,20 @@
 import dataclasses
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from jaxtyping import Float32, UInt8
+from jaxtyping import Float32
 
 from zsl_jax.contracts import Progress, no_progress
 from zsl_jax.encoders.encoder import Encoder
 from zsl_jax.encoders.folders import ImageFile, list_images, list_labelled_images
-from zsl_jax.encoders.resnet_encoder import load_encoder, recall_encoder
-from zsl_jax.errors import ZslError, warn
+from zsl_jax.encoders.opening import open_encoder, recall_encoder
+from zsl_jax.encoders.samples import encode_in_parts, encode_samples
+from zsl_jax.errors import ZslError, argument
 from zsl_jax.files import check_output, replacing
 
 DEFAULT_MODEL = "timm/resnet50.a1_in1k"
-BATCH_SIZE = 16
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -33,19 +34,24 @@ def embed_images(
     out: str | Path | None = None,
     *,
     unlabelled: str | Path | None = None,
-    model: str | Path = DEFAULT_MODEL,
+    model: str | Path | None = None,
+    whole_frame: bool = False,
+    like: Any = None,
+    weights: str | Path | None = None,
     overwrite: bool = False,
     progress: Progress = no_progress,
 ) -> ImageFeatures:
     """Encode a folder that has a subfolder per class, and write the `.npz` file `out` if given.
 
-    `unlabelled` is a folder of images with no class. `model` is a timm ResNet: its name on the
-    hub, or a local safetensors file. An unreadable image is skipped with a `ZslWarning`.
+    `unlabelled` is a folder of images with no class. `model` is an encoder's name on the hub, or
+    its local copy; by default timm's ResNet-50. `whole_frame` squeezes each image, where the
+    encoder would crop it. `like` is a trained `Model` whose own encoder is to be used, and
+    `weights` a local copy of that. An unreadable image is skipped with a `ZslWarning`.
     """
     if out is not None:
         check_output(Path(out), ".npz", overwrite=overwrite)
     files = list_labelled_images(Path(folder), None if unlabelled is None else Path(unlabelled))
-    encoder = load_encoder(model, progress)
+    encoder = _chosen_encoder(model, whole_frame, like, weights, progress)
     batches = list(_encode(encoder, Path(folder), files, progress))
     result = ImageFeatures(
         features=np.concatenate([features for _, features in batches]),
@@ -74,35 +80,48 @@ def stream_images(
     path = Path(path)
     if not path.exists():
         raise ZslError(f"{path}: no such image or folder.")
-    recalled = recall_encoder(encoder, weights, progress)
+    recalled = recall_encoder(encoder, weights, modality="image", progress=progress)
     if not path.is_dir():
-        return iter([([path.name], recalled.encode([recalled.read(path)]))])
+        return iter([([path.name], encode_samples(recalled, [path], strict=True).features)])
     batches = _encode(recalled, path, list_images(path, root=path), progress)
     return (([file.id for file in batch], features) for batch, features in batches)
+
+
+def _chosen_encoder(
+    model: str | Path | None,
+    whole_frame: bool,
+    like: Any,
+    weights: str | Path | None,
+    progress: Progress,
+) -> Encoder:
+    if like is None:
+        if weights is not None:
+            raise ZslError(
+                f"{argument('--weights')} is a copy of the encoder of {argument('--like')}. "
+                f"To choose an encoder, use {argument('--model')}."
+            )
+        return open_encoder(
+            "image", model or DEFAULT_MODEL, whole_frame=whole_frame, progress=progress
+        )
+    if model is not None or whole_frame:
+        raise ZslError(
+            f"{argument('--like')} takes the run's own encoder and preprocessing, so leave out "
+            f"{argument('--model')} and {argument('--whole-frame')}. "
+            f"A local copy of that encoder goes in {argument('--weights')}."
+        )
+    if not hasattr(like, "encoder"):
+        raise ZslError("`like` must be a model, such as zsl_jax.load_model(RUN) gives.")
+    return recall_encoder(like.encoder, weights, modality="image", progress=progress)
 
 
 def _encode(
     encoder: Encoder, folder: Path, files: Sequence[ImageFile], progress: Progress
 ) -> Iterator[tuple[list[ImageFile], Float32[np.ndarray, "_images features"]]]:
-    size, any_read = min(BATCH_SIZE, len(files)), False
-    progress("Encoding images", 0, len(files))
-    for start in range(0, len(files), size):
-        if readable := dict(_read(encoder, files[start : start + size])):
+    remaining, any_read = iter(files), False
+    for part in encode_in_parts(encoder, [file.path for file in files], progress=progress):
+        kept = [file for readable, file in zip(part.readable, remaining, strict=False) if readable]
+        if kept:
             any_read = True
-            pixels = list(readable.values())
-            # Every batch has one shape, so the network compiles once.
-            padded = pixels + pixels[:1] * (size - len(pixels))
-            yield list(readable), encoder.encode(padded)[: len(pixels)]
-        progress("Encoding images", min(start + size, len(files)), len(files))
+            yield kept, part.features
     if not any_read:
         raise ZslError(f"{folder}: none of its images can be read. The warnings give the causes.")
-
-
-def _read(
-    encoder: Encoder, files: Sequence[ImageFile]
-) -> Iterator[tuple[ImageFile, UInt8[np.ndarray, "size size 3"]]]:
-    for file in files:
-        try:
-            yield file, encoder.read(Path(file.path))
-        except ZslError as error:
-            warn(f"Skipped {error}")

@@ -1,35 +1,100 @@
-"""An image file to the square of RGB pixels that a network sees."""
+"""An image, in any form that users have it, to upright RGB pixels and a network's square."""
 
-import warnings
+import contextlib
+import functools
+import hashlib
+import io
+import os
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from jaxtyping import UInt8
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from zsl_jax.encoders.hub import import_extra
 from zsl_jax.errors import ZslError
+
+ImageLike = str | os.PathLike | bytes | bytearray | memoryview | Image.Image | np.ndarray
 
 MAX_PIXELS = 120_000_000
 MAX_SIDE = 65_535
 _TOO_LARGE = f"it is over the limit of {MAX_PIXELS:,} pixels, or {MAX_SIDE:,} on a side"
 # Left to itself, Pillow would hand a PostScript file named .jpg to Ghostscript.
-_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "JPEG2000", "PPM")
+_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "JPEG2000", "PPM", "HEIF")
 
 
-def read_square(
-    path: Path, size: int, crop_fraction: float, resampling: Image.Resampling
+class UnreadableError(ZslError):
+    """One sample is bad, and the others may go on. The message is the cause, without the place."""
+
+
+def open_image(sample: ImageLike) -> Image.Image:
+    """Upright and in RGB, from a path, a file's bytes, a PIL image or a uint8 array."""
+    _register_heic()
+    with _explained():
+        if isinstance(sample, np.ndarray):
+            return _upright_rgb(_from_array(sample))
+        if isinstance(sample, Image.Image):
+            return _upright_rgb(sample)
+        file = Path(sample) if isinstance(sample, str | os.PathLike) else io.BytesIO(sample)
+        with Image.open(file, formats=_FORMATS) as image:
+            return _upright_rgb(image)
+
+
+def image_digest(sample: ImageLike) -> bytes:
+    """Of a file's bytes, or of the pixels where there is no file."""
+    if isinstance(sample, Image.Image | np.ndarray):
+        image = open_image(sample)
+        return hashlib.blake2s(f"{image.size}".encode() + image.tobytes()).digest()
+    if not isinstance(sample, str | os.PathLike):
+        return hashlib.sha256(sample).digest()
+    with _explained(), Path(sample).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
+def square(
+    image: Image.Image, size: int, crop_fraction: float | None, resampling: Image.Resampling
 ) -> UInt8[np.ndarray, "size size 3"]:
-    """The image's centre, upright and in RGB, as timm's evaluation transform cuts it."""
+    """The centre, as timm's evaluation cuts it; with no `crop_fraction`, the frame squeezed."""
+    box = _centre_box(*image.size, size, crop_fraction) if crop_fraction else None
+    return np.asarray(image.resize((size, size), resampling, box))
+
+
+@functools.cache
+def _register_heic() -> None:
+    import_extra("pi_heif").register_heif_opener()
+
+
+@contextlib.contextmanager
+def _explained() -> Iterator[None]:
     try:
-        # Pillow warns of sizes under our limit, and of odd metadata that changes no pixel.
-        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=_FORMATS) as image:
-            if image.width * image.height > MAX_PIXELS or max(image.size) > MAX_SIDE:
-                raise Image.DecompressionBombError
-            ImageOps.exif_transpose(image, in_place=True)
-            box = _centre_box(image.width, image.height, size, crop_fraction)
-            return np.asarray(_as_rgb(image).resize((size, size), resampling, box))
+        yield
     except Exception as error:  # Pillow's decoders meet damage with errors of many kinds.
-        raise ZslError(f"{path}: {_cause(error)}.") from error
+        raise UnreadableError(_cause(error)) from error
+
+
+def _from_array(pixels: np.ndarray) -> Image.Image:
+    if (
+        pixels.dtype != np.uint8
+        or pixels.ndim < 2
+        or pixels.shape[2:] not in [(), (1,), (3,), (4,)]
+    ):
+        raise ValueError(
+            f"an array must be uint8, of height × width and perhaps × 1, 3 or 4 channels; "
+            f"this is {pixels.dtype} of shape {pixels.shape}"
+        )
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
+
+
+def _upright_rgb(image: Image.Image) -> Image.Image:
+    """A copy, so that the caller's own image stays as it was."""
+    if image.width * image.height > MAX_PIXELS or max(image.size) > MAX_SIDE:
+        raise Image.DecompressionBombError
+    if not min(image.size):
+        raise ValueError("it has no pixels")
+    upright = ImageOps.exif_transpose(image)
+    upright.format = image.format
+    return _as_rgb(upright)
 
 
 def _cause(error: Exception) -> str:
@@ -37,7 +102,7 @@ def _cause(error: Exception) -> str:
         return f"{_TOO_LARGE}; scale it down"
     if isinstance(error, UnidentifiedImageError):
         return "it is damaged, or in a format that can't be read; save it as JPEG or PNG"
-    return f"it can't be read ({getattr(error, 'strerror', None) or error})"
+    return f"it can't be read ({str(getattr(error, 'strerror', None) or error).strip()})"
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:
@@ -47,7 +112,7 @@ def _as_rgb(image: Image.Image) -> Image.Image:
     if image.mode in ("I", "F"):
         raise ValueError("signed and 32-bit pixels have no fixed white; save it with 8 or 16 bits")
     if not image.has_transparency_data:
-        return image.convert("RGB")
+        return image if image.mode == "RGB" else image.convert("RGB")
     # What lies under transparent pixels is arbitrary, and no viewer shows it.
     layer = image.convert("RGBA")
     paper = Image.new("RGB", image.size, "white")

@@ -1,4 +1,4 @@
-"""A ResNet with its preprocessing, and the string by which features and models remember it."""
+"""A timm ResNet with its preprocessing."""
 
 import dataclasses
 import functools
@@ -15,16 +15,11 @@ import numpy as np
 from jaxtyping import Array, Float32, UInt8
 from PIL import Image
 
-from zsl_jax.contracts import Progress
-from zsl_jax.encoders.hub import download, model_file
-from zsl_jax.encoders.pixels import read_square
+from zsl_jax.encoders.encoder import Modality, identify
+from zsl_jax.encoders.pixels import square
 from zsl_jax.encoders.resnet import ResNet
 from zsl_jax.encoders.weights import SUPPORTED, read_resnet
-from zsl_jax.errors import ZslError, argument
-
-# Stands where a repository's name would. A file's name says nothing sure about its weights.
-_LOCAL = "file"
-_SEPARATOR = "@sha256:"
+from zsl_jax.errors import ZslError
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,26 +33,35 @@ class Preprocessing:
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
 class ResNetEncoder:
-    source: str
-    digest: str
-    network: ResNet
-    variables: dict[str, Any]
-    preprocessing: Preprocessing
+    modality: Modality = "image"
+    text_side = None
+    batch_size = 16
 
-    @property
-    def identity(self) -> str:
-        return f"{self.source}{_SEPARATOR}{self.digest}"
+    def __init__(self, source: str, weights: Path, steps: Preprocessing, whole_frame: bool) -> None:
+        self._weights, self._steps, self._whole_frame = weights, steps, whole_frame
+        with weights.open("rb") as file:
+            hashed = hashlib.file_digest(file, "sha256")
+        hashed.update(json.dumps(dataclasses.astuple(steps)).encode())
+        self.identity = identify(source, hashed, whole_frame)
 
-    def read(self, path: Path) -> UInt8[np.ndarray, "size size 3"]:
-        steps = self.preprocessing
-        resampling = Image.Resampling[steps.interpolation.upper()]
-        return read_square(path, steps.size, steps.crop_fraction, resampling)
+    @functools.cached_property
+    def _network(self) -> tuple[ResNet, dict[str, Any]]:
+        return read_resnet(self._weights)
+
+    def read(self, image: Image.Image) -> UInt8[np.ndarray, "size size 3"]:
+        steps = self._steps
+        crop_fraction = None if self._whole_frame else steps.crop_fraction
+        return square(
+            image, steps.size, crop_fraction, Image.Resampling[steps.interpolation.upper()]
+        )
 
     def encode(self, batch: Sequence[np.ndarray]) -> Float32[np.ndarray, "images features"]:
-        features = _forward(self.network, self.preprocessing, self.variables, np.stack(batch))
-        return np.asarray(features)
+        network, variables = self._network
+        # A batch is one image or a full one, so the network compiles twice at most.
+        padding = [batch[0]] * (self.batch_size - len(batch) if len(batch) > 1 else 0)
+        features = _forward(network, self._steps, variables, np.stack([*batch, *padding]))
+        return np.asarray(features)[: len(batch)]
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
@@ -71,58 +75,7 @@ def _forward(
     return jnp.asarray(network.apply(variables, (pixels.astype(jnp.float32) / 255 - mean) / std))
 
 
-def load_encoder(model: str | Path, progress: Progress) -> ResNetEncoder:
-    """From a safetensors file, a folder with a `model.safetensors`, or a hub repository."""
-    path = Path(model)
-    if path.is_dir():
-        path = model_file(str(model), "model.safetensors", progress)
-    if path.is_file():
-        config = path.with_name("config.json")
-        steps = _read_preprocessing(config) if config.is_file() else Preprocessing()
-        return _assemble(_LOCAL, path, steps)
-    if isinstance(model, Path) or model.count("/") != 1 or path.suffix == ".safetensors":
-        raise ZslError(f"{model}: no such file, and not the name of a hub model. {SUPPORTED}")
-    return _from_hub(model, progress)
-
-
-def recall_encoder(
-    identity: str | None, weights: str | Path | None, progress: Progress
-) -> ResNetEncoder:
-    """The very encoder that `identity` names; any other would give wrong predictions silently."""
-    source, _, digest = (identity or "").partition(_SEPARATOR)
-    if not digest:
-        raise ZslError(
-            "This model's features did not come from `zsl embed images`, so it can't take images. "
-            "Give it features, made in the same way as those that it was trained on."
-        )
-    if weights is None and source == _LOCAL:
-        raise ZslError(
-            f"This model's features came from a local weights file ({identity}). "
-            f"Give the same file again, with {argument('--weights FILE')}."
-        )
-    encoder = _from_hub(source, progress) if weights is None else load_encoder(weights, progress)
-    if encoder.digest != digest:
-        raise ZslError(
-            f"{weights or source}: these weights or their config.json are not those that made the "
-            f"model's features ({encoder.identity}, against {identity}). Give the original files."
-        )
-    return encoder
-
-
-def _from_hub(repository: str, progress: Progress) -> ResNetEncoder:
-    steps = _read_preprocessing(download(repository, "config.json", progress))
-    return _assemble(repository, download(repository, "model.safetensors", progress), steps)
-
-
-def _assemble(source: str, weights: Path, steps: Preprocessing) -> ResNetEncoder:
-    network, variables = read_resnet(weights)
-    with weights.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256")
-    digest.update(json.dumps(dataclasses.astuple(steps)).encode())
-    return ResNetEncoder(source, digest.hexdigest()[:16], network, variables, steps)
-
-
-def _read_preprocessing(path: Path) -> Preprocessing:
+def read_preprocessing(path: Path) -> Preprocessing:
     try:
         config = json.loads(path.read_bytes())
         architecture, given = str(config["architecture"]), config["pretrained_cfg"]

@@ -1,71 +1,118 @@
 """A BERT-like sentence encoder in ONNX form, for texts of any length."""
 
+import functools
 import hashlib
+import itertools
 import math
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float32, Int
 
 from zsl_jax.contracts import Progress
-from zsl_jax.encoders.hub import import_extra, model_file
+from zsl_jax.encoders.encoder import LOCAL, Modality, identify
+from zsl_jax.encoders.hub import import_extra, model_file, require_extra
 from zsl_jax.errors import ZslError
 
+NETWORK_FILE = "onnx/model.onnx"
 # With its two marks a piece has 256 tokens, where sentence-transformers cuts this model's input.
 PIECE_TOKENS = 254
+_TOKENS_AT_ONCE = 1024
+# Phones and editors curl quotes as one types, and the vocabulary has other tokens for those.
+_STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
 
-Tokens = Int[np.ndarray, " tokens"]
+Tokens = Int[np.ndarray, " _tokens"]
 
 
 class SentenceEncoder:
     """`model` is a hub repository or a folder, with `tokenizer.json` and `onnx/model.onnx`."""
 
+    modality: Modality = "text"
+    batch_size = 512
+
     def __init__(self, model: str, progress: Progress) -> None:
-        tokenizers, runtime = import_extra("tokenizers"), import_extra("onnxruntime")
-        vocabulary = model_file(model, "tokenizer.json", progress)
-        network = model_file(model, "onnx/model.onnx", progress)
-        digest = hashlib.sha256(vocabulary.read_bytes() + network.read_bytes()).hexdigest()[:16]
-        self.identity = f"{'file' if Path(model).is_dir() else model}@sha256:{digest}"
-        try:
-            self._tokenizer = tokenizers.Tokenizer.from_file(str(vocabulary))
-            self._session = runtime.InferenceSession(network, providers=["CPUExecutionProvider"])
-        except Exception as error:  # onnxruntime's errors have no narrower base.
-            raise ZslError(f"{model}: can't be loaded as a sentence encoder ({error}).") from error
-        # The tokenizer's file asks for padding and for a cut at 128 tokens.
-        self._tokenizer.no_padding()
-        self._tokenizer.no_truncation()
-        self._marks = self._tokenizer.encode("").ids
-        outputs = [output.name for output in self._session.get_outputs()]
-        if len(self._marks) != 2 or "last_hidden_state" not in outputs:
-            raise ZslError(
-                f"{model}: not a BERT-like sentence encoder, which puts one mark at each end of a "
-                "text and has the output last_hidden_state."
-            )
+        require_extra("embed", "tokenizers", "onnxruntime")
+        self._model = model
+        self._vocabulary = model_file(model, "tokenizer.json", progress)
+        self._network = model_file(model, NETWORK_FILE, progress)
+        hashed = hashlib.sha256(self._vocabulary.read_bytes() + self._network.read_bytes())
+        self.identity = identify(LOCAL if Path(model).is_dir() else model, hashed)
+
+    @property
+    def text_side(self) -> "SentenceEncoder":
+        return self
 
     def read(self, text: str) -> Tokens:
-        whole = self._tokenizer.encode(text, add_special_tokens=False)
+        whole = self._tokenizer.encode(text.translate(_STRAIGHT_QUOTES), add_special_tokens=False)
         return np.array(whole.ids, dtype=np.int64)
 
     def unknown_share(self, tokens: Tokens) -> float:
         return float(np.mean(tokens == self._tokenizer.token_to_id("[UNK]")))
 
     def encode(self, batch: Sequence[Tokens]) -> Float32[np.ndarray, "texts width"]:
-        return np.stack([self._pooled(tokens) for tokens in batch])
-
-    def _pooled(self, tokens: Tokens) -> Float32[np.ndarray, " width"]:
         """The mean state of all tokens, at unit length. A long text goes in even pieces."""
-        pieces = np.array_split(tokens, math.ceil(len(tokens) / PIECE_TOKENS))
-        total = np.sum([self._states(piece).sum(axis=0) for piece in pieces], axis=0)
-        return total / np.linalg.norm(total)
+        pieces = [
+            (len(piece), row, piece)
+            for row, tokens in enumerate(batch)
+            for piece in np.array_split(tokens, math.ceil(len(tokens) / PIECE_TOKENS) or 1)
+        ]
+        sums: list[list[np.ndarray]] = [[] for _ in batch]
+        # Pieces of one length need no padding, so no text's vector depends on the others.
+        pieces.sort(key=lambda piece: -piece[0])
+        for length, group in itertools.groupby(pieces, key=lambda piece: piece[0]):
+            while alike := list(itertools.islice(group, _TOKENS_AT_ONCE // (length + 2))):
+                _, rows, tokens = zip(*alike, strict=True)
+                for row, states in zip(rows, self._states(np.stack(tokens)), strict=True):
+                    sums[row].append(states.sum(axis=0))
+        totals = (np.sum(parts, axis=0) for parts in sums)
+        return np.stack([total / np.linalg.norm(total) for total in totals])
 
-    def _states(self, piece: Tokens) -> Float32[np.ndarray, "tokens+2 width"]:
-        # One piece at a time has no padding to mask, and can't depend on the table's other rows.
-        ids = np.array([[self._marks[0], *piece, self._marks[1]]], dtype=np.int64)
+    def _states(
+        self, pieces: Int[np.ndarray, "pieces tokens"]
+    ) -> Float32[np.ndarray, "pieces tokens+2 width"]:
+        marks = self._tokenizer.encode("").ids
+        ids = np.pad(pieces, [(0, 0), (1, 1)], constant_values=[(0, 0), marks])
         inputs = {
             "input_ids": ids,
             "attention_mask": np.ones_like(ids),
             "token_type_ids": np.zeros_like(ids),
         }
         wanted = {given.name: inputs[given.name] for given in self._session.get_inputs()}
-        return self._session.run(["last_hidden_state"], wanted)[0][0]
+        return self._session.run(["last_hidden_state"], wanted)[0]
+
+    @functools.cached_property
+    def _tokenizer(self) -> Any:
+        try:
+            tokenizer = import_extra("tokenizers").Tokenizer.from_file(str(self._vocabulary))
+        except Exception as error:  # Its errors have no narrower base.
+            raise self._refusal(error) from error
+        # The tokenizer's file asks for padding and for a cut at 128 tokens.
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
+        if len(tokenizer.encode("").ids) != 2:
+            raise self._refusal("it must put one mark at each end of a text")
+        return tokenizer
+
+    @functools.cached_property
+    def _session(self) -> Any:
+        runtime = import_extra("onnxruntime")
+        options = runtime.SessionOptions()
+        options.log_severity_level = 4  # Fatal only: errors are raised as well as logged.
+        # On a busy machine, threads that spin while they wait starve the one that works.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        try:
+            session = runtime.InferenceSession(
+                self._network, options, providers=["CPUExecutionProvider"]
+            )
+        except Exception as error:  # Nor have onnxruntime's.
+            raise self._refusal(error) from error
+        if "last_hidden_state" not in [output.name for output in session.get_outputs()]:
+            raise self._refusal("it must have the output last_hidden_state")
+        return session
+
+    def _refusal(self, cause: Exception | str) -> ZslError:
+        return ZslError(
+            f"{self._model}: can't be loaded as a BERT-like sentence encoder ({cause})."
+        )

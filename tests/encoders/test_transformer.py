@@ -1,0 +1,248 @@
+"""Small random models of each family, and the real SigLIP, against transformers' pipelines."""
+
+import csv
+import hashlib
+import json
+import logging
+import shutil
+import string
+import subprocess
+import sys
+
+import huggingface_hub
+import numpy as np
+import pytest
+from PIL import Image
+from safetensors.numpy import load_file, save_file
+
+from zsl_jax.encoders import embed_images, hub
+from zsl_jax.encoders.names import name_vectors
+from zsl_jax.encoders.opening import open_encoder, recall_encoder
+from zsl_jax.encoders.samples import encode_samples
+from zsl_jax.errors import ZslError
+
+SMALL = {
+    "hidden_size": 12,
+    "intermediate_size": 10,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 2,
+}
+VISION = SMALL | {"image_size": 16, "patch_size": 8, "initializer_range": 0.5}
+SQUARE = {"height": 16, "width": 16}
+CROP = {"size": {"shortest_edge": 18}, "crop_size": SQUARE}
+NAMES = ["zebra", "grey wolf", "ox"]
+
+
+@pytest.fixture(scope="module")
+def transformers():
+    return pytest.importorskip("transformers")
+
+
+@pytest.fixture(scope="module")
+def models(transformers, tmp_path_factory):
+    """A folder with a model of each family. That of DINOv2 is in shards."""
+    import sentencepiece
+
+    t, root = transformers, tmp_path_factory.mktemp("models")
+    t.set_seed(0)
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter([f"a {string.ascii_lowercase}"]),
+        model_prefix=root / "letters",
+        model_type="char",
+        minloglevel=2,
+    )
+    letters = [letter + end for letter in f"{string.ascii_lowercase}." for end in ("", "</w>")]
+    vocabulary = {word: n for n, word in enumerate([*letters, "<|startoftext|>", "<|endoftext|>"])}
+    text = SMALL | {"vocab_size": 56, "bos_token_id": 54, "eos_token_id": 55}
+    both = {"text_config": text, "vision_config": VISION}
+    for name, parts in {
+        "siglip": [
+            t.SiglipModel(t.SiglipConfig(**both)),
+            t.SiglipImageProcessorPil(size=SQUARE),
+            t.SiglipTokenizer(str(root / "letters.model"), model_input_names=["input_ids"]),
+        ],
+        "siglip2": [
+            t.Siglip2Model(t.Siglip2Config(**both)),
+            t.Siglip2ImageProcessorPil(patch_size=8, max_num_patches=9),
+            t.Siglip2Tokenizer(
+                {word: n for n, word in enumerate(["<unk>", *letters[::2]])}, padding_side="right"
+            ),
+        ],
+        "clip": [
+            t.CLIPModel(t.CLIPConfig(**both, projection_dim=7)),
+            t.CLIPImageProcessorPil(**CROP),
+            t.CLIPTokenizer(vocab=vocabulary, merges=[]),
+        ],
+        "dinov2": [t.Dinov2Model(t.Dinov2Config(**VISION)), t.BitImageProcessorPil(**CROP)],
+        "registers": [
+            t.Dinov2WithRegistersModel(t.Dinov2WithRegistersConfig(**VISION)),
+            t.BitImageProcessorPil(**CROP),
+        ],
+        "deit": [t.DeiTModel(t.DeiTConfig(**VISION)), t.DeiTImageProcessorPil(crop_size=SQUARE)],
+        "vit": [
+            t.ViTForImageClassification(t.ViTConfig(**VISION)),
+            t.ViTImageProcessorPil(size=SQUARE),
+        ],
+    }.items():
+        parts[0].save_pretrained(root / name, max_shard_size="9KB" if name == "dinov2" else "1GB")
+        for part in parts[1:]:
+            part.save_pretrained(root / name)
+    return root
+
+
+def assert_cosines_are_the_pipelines(transformers, model, paths):
+    encoder = open_encoder("image", model)
+    features = encode_samples(encoder, paths).features
+    cosines = features @ name_vectors(encoder, NAMES).T / np.linalg.norm(features, axis=1)[:, None]
+    pipeline = transformers.pipeline("zero-shot-image-classification", str(model))
+    outputs = []
+    pipeline.model.register_forward_hook(lambda *called: outputs.append(called[-1]))
+    pipeline(list(map(str, paths)), candidate_labels=NAMES, hypothesis_template="a photo of a {}.")
+    expected = [(one.image_embeds @ one.text_embeds.T)[0].cpu().numpy() for one in outputs]
+    np.testing.assert_allclose(cosines, expected, atol=1e-5)
+    return encoder, cosines
+
+
+@pytest.mark.parametrize("family", ["siglip", "siglip2", "clip"])
+def test_images_and_names_match_the_pipeline(transformers, models, photos, family):
+    paths = sorted(photos.rglob("*.*"))
+    _, cosines = assert_cosines_are_the_pipelines(transformers, models / family, paths)
+    assert min(np.ptp(cosines, axis=0).min(), np.ptp(cosines, axis=1).min()) > 1e-4
+
+
+@pytest.mark.parametrize("family", ["dinov2", "registers", "vit", "deit"])
+def test_features_are_the_pipelines_class_token(transformers, models, photos, family):
+    made = embed_images(photos, model=models / family)
+    pipeline = transformers.pipeline("image-feature-extraction", str(models / family))
+    expected = [pipeline(str(photos / name))[0][0] for name in made.ids]
+    np.testing.assert_allclose(made.features, expected, atol=1e-4)
+    assert recall_encoder(made.encoder, models / family).text_side is None
+
+
+def test_the_real_siglip(transformers, shared_data):
+    paths = [shared_data / f"animals/images/zebra/0{n}.jpg" for n in (0, 1)]
+    model = "google/siglip-base-patch16-224"
+    encoder, cosines = assert_cosines_are_the_pipelines(transformers, model, paths)
+    assert cosines.argmax(axis=1).tolist() == [0, 0]
+    assert encoder.identity == f"{model}@sha256:5837e3430ed68c0c"
+    with (shared_data / "FLO-siglip/names.csv").open(encoding="utf-8") as file:
+        rows = list(csv.reader(file))[1:4]
+    given = np.array([row[1:] for row in rows], float)
+    ours = name_vectors(encoder, [row[0] for row in rows])
+    np.testing.assert_allclose(ours, given / np.linalg.norm(given, axis=1)[:, None], atol=2e-4)
+
+
+def test_loading_is_silent_and_leaves_the_log_as_it_was(models, photos, capfd, caplog, monkeypatch):
+    monkeypatch.setattr(logger := logging.getLogger("transformers"), "propagate", True)
+    level = logger.level
+    embed_images(photos, model=models / "vit")  # Its unused classifier would be reported.
+    assert (*capfd.readouterr(), caplog.text, logger.level) == ("", "", "", level)
+
+
+def test_the_whole_frame_is_what_a_squeezed_image_gives(models):
+    wide = np.random.default_rng(0).integers(256, size=(20, 90, 3), dtype=np.uint8)
+    squeezed = Image.fromarray(wide).resize((16, 16), Image.Resampling.BICUBIC)
+    whole = open_encoder("image", models / "clip", whole_frame=True)
+    first, second = encode_samples(whole, [wide, squeezed]).features
+    np.testing.assert_allclose(first, second, atol=1e-5)
+    assert recall_encoder(whole.identity, models / "clip").identity == whole.identity
+
+
+def test_a_thin_strip_is_never_blown_up(models, monkeypatch):
+    sizes, resize = [], Image.Image.resize
+    monkeypatch.setattr(
+        Image.Image, "resize", lambda im, size, **kw: sizes.append(size) or resize(im, size, **kw)
+    )
+    encode_samples(open_encoder("image", models / "clip"), [Image.new("RGB", (60_000, 1))])
+    assert sizes == [(32 * 18, 18)]
+
+
+def test_what_is_cached_needs_no_torch(models, photos):
+    encoder = open_encoder("image", models / "siglip")
+    (photos / "007/damaged.png").write_text("junk")
+    with pytest.warns(match="damaged"):
+        embed_images(photos, model=models / "siglip")
+    name_vectors(encoder, NAMES)
+    script = f"""
+import sys
+from zsl_jax.encoders import embed_images, names, opening
+names.name_vectors(opening.recall_encoder({encoder.identity!r}, sys.argv[1]), {NAMES})
+made = embed_images(sys.argv[2], model=sys.argv[1])
+print(len(made.ids), {{"torch", "transformers"}} & {{*sys.modules}})
+"""
+    command = [sys.executable, "-c", script, models / "siglip", photos]
+    assert subprocess.check_output(command, text=True).strip() == "5 set()"
+
+
+def test_a_model_in_the_hubs_cache_needs_no_network(models, tmp_path, monkeypatch):
+    repository, commit = tmp_path / "models--lab--tiny", "a" * 40
+    shutil.copytree(models / "clip", repository / "snapshots" / commit)
+    (repository / "refs").mkdir()
+    (repository / "refs/main").write_text(commit)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    identity = open_encoder("image", models / "clip").identity.replace("file", "lab/tiny")
+    assert name_vectors(recall_encoder(identity), NAMES).shape == (3, 7)
+    assert recall_encoder(identity, models / "clip/model.safetensors").modality == "image"
+    with pytest.raises(ZslError, match="not those that made"):
+        recall_encoder(identity, models / "siglip")
+
+
+def test_only_the_hubs_own_links_are_taken_for_a_digest(tmp_path):
+    for folder in ("blobs", "snapshots/commit"):
+        (tmp_path / folder).mkdir(parents=True)
+    (blob := tmp_path / "blobs" / ("b" * 64)).write_bytes(b"weights")
+    (linked := tmp_path / "snapshots/commit/a.safetensors").symlink_to(f"../../blobs/{blob.name}")
+    (other := tmp_path / "a.safetensors").symlink_to(blob)
+    assert hub.file_sha256(linked) == blob.name
+    assert hub.file_sha256(other) == hashlib.sha256(b"weights").hexdigest()
+
+
+@pytest.fixture
+def clip(models, tmp_path):
+    return shutil.copytree(models / "clip", tmp_path / "clip")
+
+
+def amend(path, **settings):
+    path.write_text(json.dumps(json.loads(path.read_text()) | settings))
+
+
+def drop_a_tensor(clip):
+    tensors = load_file(clip / "model.safetensors")
+    del tensors["text_projection.weight"]
+    save_file(tensors, clip / "model.safetensors")
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (
+            lambda clip: (clip / "model.safetensors").rename(clip / "pytorch_model.bin"),
+            "never opened",
+        ),
+        (lambda clip: amend(clip / "config.json", transformers_weights="a.bin"), "never opened"),
+        (
+            lambda clip: amend(clip / "config.json", model_type="bert"),
+            r"\(bert\) can't encode images",
+        ),
+        (lambda clip: (clip / "model.safetensors").write_text("junk"), "can't be loaded"),
+        (lambda clip: (clip / "tokenizer.json").unlink(), "has no tokenizer"),
+        (drop_a_tensor, "lack 'text_projection.weight'"),
+    ],
+)
+def test_a_bad_model_is_refused(clip, damage, message):
+    damage(clip)
+    with pytest.raises(ZslError, match=message):
+        name_vectors(open_encoder("image", clip), NAMES)
+
+
+def test_a_models_own_code_is_not_run(clip):
+    (clip / "own.py").write_text("raise SystemExit('it ran')")
+    amend(clip / "config.json", auto_map={"AutoConfig": "own.Config", "AutoModel": "own.Model"})
+    assert name_vectors(open_encoder("image", clip), NAMES).shape == (3, 7)
+
+
+def test_a_missing_extra_says_what_to_install(clip, monkeypatch):
+    monkeypatch.setitem(sys.modules, "transformers", None)
+    with pytest.raises(ZslError, match=r'pip install "\.\[transformers\]"'):
+        open_encoder("image", clip)

@@ -1,0 +1,94 @@
+"""Class names and phrases to vectors in the samples' own space."""
+
+import collections
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from jaxtyping import Float32
+
+from zsl_jax.contracts import Progress, no_progress
+from zsl_jax.encoders.encoder import Encoder, Identity
+from zsl_jax.encoders.opening import DEFAULT_MODELS
+from zsl_jax.encoders.samples import encode_samples
+from zsl_jax.errors import ZslError, argument
+
+DEFAULT_PROMPTS = {"image": "a photo of a {name}.", "text": "{name}"}
+_LETTER = r"(?=[^\W\d])"
+# "001.albatross", "12) otter" and "03 lynx" are surely numbered. "12 otter" looks like "7 up".
+_SURE_NUMBER = re.compile(rf"(\d+[.):] ?{_LETTER}|\d+[.):] |0\d+[.): -]+)(?=.*[^\W\d])")
+_POSSIBLE_NUMBER = re.compile(rf"\d+( - |[ -]){_LETTER}")
+
+
+def name_vectors(
+    encoder: Encoder,
+    classes: Sequence[str] | Mapping[str, Sequence[str]],
+    *,
+    prompt: str | None = None,
+    cache: bool = True,
+    progress: Progress = no_progress,
+) -> Float32[np.ndarray, "classes width"]:
+    """A vector of unit length for each class, through the text side of the samples' `encoder`.
+
+    `classes` is their names, or a mapping from each name to its phrases. A class with no phrase is
+    known by its name, cleaned and put in `prompt`, by default that of `DEFAULT_PROMPTS`. Phrases
+    are taken as written, and go in the prompt only if one is given. Their vectors are averaged.
+    """
+    if encoder.text_side is None:
+        raise ZslError(
+            f"The encoder {Identity.parse(encoder.identity).source} has no text side, so class "
+            f"names mean nothing to it. Give {argument('--classes')} a table of traits, or train "
+            f"with a {argument('--model')} that reads names, such as {DEFAULT_MODELS['image']}."
+        )
+    if prompt is not None and "{name}" not in prompt:
+        raise ZslError(
+            f"The prompt {prompt!r} has no {{name}}, so every class would get the same text. "
+            f"Put {{name}} where the class's name goes, as in {DEFAULT_PROMPTS['image']!r}."
+        )
+    texts = _texts(classes, prompt, DEFAULT_PROMPTS[encoder.modality])
+    rows = encode_samples(
+        encoder.text_side,
+        [text for own in texts for text in own],
+        cache=cache,
+        strict=True,
+        progress=lambda _, done, total: progress("Encoding class names", done, total),
+    ).features
+    starts = np.cumsum([0, *map(len, texts)])[:-1]
+    return _unit(np.add.reduceat(_unit(rows), starts))
+
+
+def clean_names(names: Sequence[str]) -> list[str]:
+    """Names as one would say them: "001.Black_footed_Albatross" is "Black footed Albatross".
+
+    A number that might be part of the name goes only where half of the names or more are numbered.
+    None goes that tells two names apart, as in "10 euro" and "20 euro".
+    """
+    spaced = [" ".join(re.sub(r"_|(?<=\w)\+(?=\w)", " ", name).split()) or name for name in names]
+    numbers = [_SURE_NUMBER.match(name) or _POSSIBLE_NUMBER.match(name) for name in spaced]
+    if 2 * sum(map(bool, numbers)) < len(names):
+        numbers = [_SURE_NUMBER.match(name) for name in spaced]
+    bare = [name[n.end() :] if n else name for name, n in zip(spaced, numbers, strict=True)]
+    counts = collections.Counter(bare)
+    return [short if counts[short] == 1 else name for name, short in zip(spaced, bare, strict=True)]
+
+
+def _texts(
+    classes: Sequence[str] | Mapping[str, Sequence[str]], prompt: str | None, default: str
+) -> list[list[str]]:
+    texts = []
+    for name, cleaned in zip(classes, clean_names(list(classes)), strict=True):
+        given = classes[name] if isinstance(classes, Mapping) else ()
+        phrases = [one for one in ([given] if isinstance(given, str) else given) if one.strip()]
+        texts.append(
+            [
+                (prompt or default).replace("{name}", cleaned)
+                if phrase == name
+                else (prompt or "{name}").replace("{name}", phrase)
+                for phrase in phrases or [name]
+            ]
+        )
+    return texts
+
+
+def _unit(rows: Float32[np.ndarray, "rows width"]) -> Float32[np.ndarray, "rows width"]:
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
