@@ -14,7 +14,14 @@ from numpy.typing import ArrayLike
 
 from zsl_jax.data.arrays import as_float32, as_indices, as_matrix, batches, check_length
 from zsl_jax.data.columns import check_feature_names, column_names
-from zsl_jax.data.labels import UNLABELLED, as_names, label_ids, split_codes, split_rows
+from zsl_jax.data.labels import (
+    UNLABELLED,
+    are_numbers,
+    as_names,
+    label_ids,
+    split_codes,
+    split_rows,
+)
 from zsl_jax.data.tables.class_table import ClassTable
 from zsl_jax.errors import ZslError, argument
 
@@ -27,6 +34,7 @@ class Dataset:
     A label of -1 marks an unlabelled sample, which is in neither `train_rows` nor `test_rows`.
     `encoder` names what made the features, and `encoding` how `table` became `descriptions`.
     `feature_names` are the features' headers, where a table gave them.
+    `has_numeric_labels` says that the user gave the labels as rows of `descriptions`.
     """
 
     name: str
@@ -42,6 +50,7 @@ class Dataset:
     ids: tuple[str, ...] | None = None
     table: ClassTable | None = None
     feature_names: tuple[str, ...] | None = None
+    has_numeric_labels: bool = False
 
     @classmethod
     def from_arrays(
@@ -64,8 +73,16 @@ class Dataset:
         codes = None if split is None else split_codes(split)
         rows = split_rows(ids, codes, unseen, names)
         samples = cast(np.ndarray, features)  # converted and checked with the rest
-        headers = column_names(features)
-        return cls(name, samples, ids, as_float32(matrix), names, *rows, feature_names=headers)
+        return cls(
+            name,
+            samples,
+            ids,
+            as_float32(matrix),
+            names,
+            *rows,
+            feature_names=column_names(features),
+            has_numeric_labels=are_numbers(labels),
+        )
 
     def __post_init__(self) -> None:
         put = functools.partial(object.__setattr__, self)

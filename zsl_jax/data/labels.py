@@ -1,5 +1,6 @@
 """Each sample's class and its part in the split, from the ways that people give them."""
 
+import numbers
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -38,6 +39,13 @@ def renumber(
     return np.append(new_ids, UNLABELLED)[labels]
 
 
+def are_numbers(labels: ArrayLike) -> bool:
+    vector = as_vector(labels, "labels")
+    if vector.dtype == object:
+        return all(isinstance(label, numbers.Real) for label in vector)
+    return vector.dtype.kind in "iuf"
+
+
 def label_ids(
     labels: ArrayLike, class_names: ArrayLike | None, classes: int
 ) -> tuple[Int[np.ndarray, " samples"], tuple[str, ...]]:
@@ -45,9 +53,13 @@ def label_ids(
     vector = as_vector(labels, "labels")
     names = as_names(np.arange(classes) if class_names is None else class_names, "class_names")
     check_length(names, "class_names", classes, "descriptions")
-    if vector.dtype == object and all(isinstance(label, int | float) for label in vector):
-        vector = vector.astype(np.float64)
-    if vector.dtype.kind in "iuf":
+    if are_numbers(vector):
+        vector = vector.astype(np.float64) if vector.dtype == object else vector
+        if vector.max(initial=0) == classes and 0 not in vector:
+            raise ZslError(
+                f"labels go up to {classes}, but numeric labels count from 0: the last of the "
+                f"{classes} classes is {classes - 1}. If yours count from 1, subtract 1."
+            )
         return as_indices(vector, "labels", UNLABELLED, classes - 1), names
     if class_names is None:
         raise ZslError(

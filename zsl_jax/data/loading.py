@@ -189,6 +189,7 @@ def _dataset(
             ids=contents.ids,
             table=table,
             feature_names=contents.feature_names,
+            has_numeric_labels=contents.has_numeric_labels,
         )
     _warn_of_shared_ids(path, dataset)
     return dataset

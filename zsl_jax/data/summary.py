@@ -1,12 +1,12 @@
 """What was understood of the data, in words."""
 
-import collections
 from collections.abc import Iterable
 
 import numpy as np
 
 from zsl_jax.data.dataset import Dataset
 from zsl_jax.data.names import some_of
+from zsl_jax.data.signs import input_warnings
 from zsl_jax.data.tables.trait_coding import TraitCoding
 from zsl_jax.errors import warn
 
@@ -30,7 +30,8 @@ def summarise(dataset: Dataset) -> dict[str, str]:
         **(_column_lines(dataset.encoding) if dataset.encoding else {}),
         "sha256": dataset.sha256,
     }
-    _warn_of_twins(dataset)
+    for note in input_warnings(dataset):
+        warn(note)
     return {topic: line for topic, line in lines.items() if line}
 
 
@@ -74,14 +75,3 @@ def _column_lines(encoding: TraitCoding) -> dict[str, str]:
         "left out": some_of(encoding["ignored"]),
         "blanks": "filled with the seen classes' mean" if encoding["fill_blanks"] else "",
     }
-
-
-def _warn_of_twins(dataset: Dataset) -> None:
-    alike = collections.defaultdict(list)
-    for name, description in zip(dataset.class_names, dataset.descriptions, strict=True):
-        alike[description.tobytes()].append(name)
-    if twins := [some_of(names) for names in alike.values() if len(names) > 1]:
-        warn(
-            f"{dataset.name}: some classes have the same description, which can't tell them "
-            f"apart: {'; '.join(twins[:5])}. Add a trait in which they differ."
-        )

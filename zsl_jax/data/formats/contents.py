@@ -37,6 +37,7 @@ class Contents:
     ids: tuple[str, ...] | None = None
     encoder: str | None = None
     feature_names: tuple[str, ...] | None = None
+    has_numeric_labels: bool = False
     # The classes whose order the file fixes, where those aren't `class_names`.
     class_order: tuple[str, ...] | None = None
     # The table that `descriptions` were made from, as `zsl data convert` packs it.

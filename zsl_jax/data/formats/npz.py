@@ -19,7 +19,14 @@ from zsl_jax.data.formats.contents import (
 )
 from zsl_jax.data.formats.npy import Archive
 from zsl_jax.data.formats.stream import FeatureStream, Parts
-from zsl_jax.data.labels import UNLABELLED, as_names, distinct_names, label_ids, split_codes
+from zsl_jax.data.labels import (
+    UNLABELLED,
+    are_numbers,
+    as_names,
+    distinct_names,
+    label_ids,
+    split_codes,
+)
 from zsl_jax.errors import did_you_mean, warn
 
 _OPTIONAL_KEYS = ("descriptions", "class_names", "split", "ids", "validation_classes")
@@ -34,6 +41,7 @@ def read_npz(path: Path, request: Request) -> Contents:
         features = as_matrix(features, "features")
         descriptions = None if descriptions is None else as_matrix(descriptions, "descriptions")
         check_length(as_vector(labels, "labels"), "labels", len(features), "features")
+        are_rows = are_numbers(labels) and not (class_names is None and descriptions is None)
         labels, names = _labels(labels, class_names, descriptions)
         return Contents(
             features=features,
@@ -45,6 +53,7 @@ def read_npz(path: Path, request: Request) -> Contents:
             ids=None if ids is None else id_texts(ids),
             encoder=archive.text("encoder"),
             feature_names=feature_names(archive),
+            has_numeric_labels=are_rows,
             class_order=() if class_names is None and descriptions is None else None,
             packed_table=archive.text("traits"),
         )
