@@ -5,9 +5,11 @@ import unicodedata
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import pytest
 
 from zsl_jax.data import load, read_classes
+from zsl_jax.data.names import split_list
 from zsl_jax.data.tables.cells import write_rows
 from zsl_jax.data.tables.class_table import read_class_table
 from zsl_jax.errors import ZslError, ZslWarning
@@ -48,6 +50,7 @@ WAYS_OF_SAVING = {
     "title": lambda text: f"sep=,\nClass, trait\n\n{text}".encode(),
     "capitals": lambda text: text.replace("class", "CLASS").replace("test", "Test").encode(),
     "true and false": lambda text: text.replace("yes", "TRUE").replace(",no", ",False").encode(),
+    "utf-16 with no mark": lambda text: text.encode("utf-16-le"),
     "row labels": lambda text: rewritten(text, rows=indexed),
 }
 
@@ -172,3 +175,70 @@ def test_long_texts_are_read_whole(tmp_path):
     with (tmp_path / "t.csv").open("w", newline="", encoding="utf-8") as file:
         write_rows(file, [("Class", "Text"), ("wolf", text)])
     assert read_class_table(tmp_path / "t.csv").column("text") == [text]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
+def test_a_first_accent_that_comes_late(tmp_path, encoding):
+    text = f"class,text\nwolf,{'grey ' * 2**18}\nox,{'big ' * 2**18}\nÉmeu,tall\n"
+    (tmp_path / "t.csv").write_bytes(text.encode(encoding))
+    assert read_class_table(tmp_path / "t.csv").names == ("wolf", "ox", "Émeu")
+
+
+@pytest.mark.parametrize("delimiter", "\t,;")
+def test_quotation_marks_inside_a_name(tmp_path, delimiter):
+    cells = ['"big" cat', 'the "small" cat', '"a" or "b"', '"""old"" cat"', '"ox"', '12" ant']
+    lines = [f"{cell}{delimiter}1" for cell in ["class", *cells]]
+    (tmp_path / "t.tsv").write_text("\n".join(lines))
+    names = (*cells[:3], '"old" cat', "ox", '12" ant')
+    assert read_class_table(tmp_path / "t.tsv").names == names
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda frame, path: frame.to_csv(path),
+        lambda frame, path: frame.to_csv(path, quoting=csv.QUOTE_NONNUMERIC, sep=";"),
+        lambda frame, path: frame.to_csv(path, index_label=False, sep="\t"),
+        lambda frame, path: frame.to_csv(path, index_label="Unnamed: 0"),
+        lambda frame, path: (path.unlink(), frame.to_excel(path.with_suffix(".xlsx"))),
+    ],
+)
+def test_names_in_an_unnamed_first_column(tables, write):
+    clean, path = load(tables), tables / "classes.csv"
+    frame = pd.read_csv(path, index_col=0, dtype={"class": str}, keep_default_na=False)
+    write(frame.rename(index={"007": "x007"}).rename_axis(None), path)
+    (tables / "samples.csv").write_text((tables / "samples.csv").read_text().replace("007", "x007"))
+    data = load(tables)
+    rows = [data.class_names.index(name.replace("007", "x007")) for name in clean.class_names]
+    np.testing.assert_array_equal(data.descriptions[rows], clean.descriptions)
+    assert data.encoding == clean.encoding
+
+
+def test_an_index_that_counts_the_rows_names_only_numbered_classes(tmp_path):
+    pd.DataFrame({"mass": [5, 7]}).to_csv(tmp_path / "t.csv")
+    assert read_classes(tmp_path / "t.csv", None, known_names=["1"])[0] == ("0", "1")
+    with pytest.raises(ZslError, match="`class_column`"):
+        read_classes(tmp_path / "t.csv", None, known_names=["wolf"])
+
+
+@pytest.mark.parametrize(
+    ("labels", "names"),
+    [("3.0 10.00 3 1.5", "3 10 1.5"), ("3 10 3,0 1.5", "3.0 1.0e+01 1.5")],
+)
+def test_whole_numbers_written_as_decimals(tmp_path, labels, names):
+    for file, cells in (("samples", labels), ("classes", names)):
+        rows = "".join(f"{cell};{n}\n" for n, cell in enumerate(cells.split()))
+        (tmp_path / f"{file}.csv").write_text(f"class;x\n{rows}")
+    data = load(tmp_path, unseen="10.0")
+    found = [float(data.class_names[label]) for label in (*data.labels, *data.unseen)]
+    assert found == [3, 10, 3, 1.5, 10]
+
+
+def test_a_list_may_stand_in_a_file(tables, tmp_path):
+    (unseen := tmp_path / "a, b.txt").write_text("# held out\n 1\tHare, arctic\n\n007\n")
+    (columns := tmp_path / "columns.txt").write_text("mass\r\ncolour\r\n")
+    typed = load(tables, unseen="hare, arctic,007", ignore_columns="mass,colour")
+    assert load(tables, unseen=f"@{unseen}", ignore_columns=f"@{columns}").sha256 == typed.sha256
+    with pytest.raises(ZslError, match=r"none\.txt does not exist"):
+        load(tables, unseen="@none.txt")
+    assert split_list("@home,3,0", ["@home", "3", "0"]) == ["@home", "3", "0"]

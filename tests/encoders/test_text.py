@@ -52,6 +52,7 @@ def test_the_output_reads_back_exactly(tmp_path, table, word_counter):
     ("text", "columns"),
     [
         ('\ufeffMy animals\r\n\r\nText ;Class\r\n"striped\r\nhorse";zebra\r\n', {}),
+        ("class,Notes\nzebra,striped horse\n", {"text_column": "notes"}),
         ("class,description\nzebra,striped\u00a0horse\n", {}),
         ("kind,text,en\nzebra,dog,striped horse\n", {"class_column": "kind", "text_column": "EN"}),
     ],

@@ -59,6 +59,12 @@ def test_only_narrows_the_choice(zsl, run, array, only, names):
     assert sum(float(row["probability"]) for row in rows) == pytest.approx(90, abs=1e-3)
 
 
+def test_only_from_a_file(zsl, run, array, tmp_path):
+    (tmp_path / "only.txt").write_text("gull\nhare, arctic\n")
+    rows = zsl("predict", run, array, "--only", f"@{tmp_path}/only.txt", "--top", 5).rows
+    assert {row["class"] for row in rows} == {"hare, arctic", "gull"}
+
+
 def test_only_the_new_classes_of_a_table_are_added(zsl, run, array, world, tmp_path):
     more = tmp_path / "more.csv"
     rows = [["lynx", *world.traits[8, ::-1]], ["WOLF", *world.traits[0, ::-1]], ["gull", 0, 0, 1]]

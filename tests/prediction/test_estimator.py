@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import zsl_jax
@@ -13,14 +14,6 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-
-
-class Frame:
-    def __init__(self, values, index):
-        self.values, self.index = values, index
-
-    def __array__(self, dtype=None, copy=None):
-        return self.values
 
 
 @pytest.fixture
@@ -53,7 +46,7 @@ def test_every_form_of_descriptions_gives_the_same_model(make, split, world):
     x, y, known = split
     order = np.argsort(world.names)
     expected = make().fit(x[known], y[known]).predict_proba(x)
-    frame = make(Frame(world.traits, world.names)).fit(x[known], y[known])
+    frame = make(pd.DataFrame(world.traits, index=world.names)).fit(x[known], y[known])
     np.testing.assert_array_equal(frame.predict_proba(x), expected)
     rows = np.argsort(order)[world.labels]
     for descriptions, step in (

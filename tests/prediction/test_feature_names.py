@@ -2,6 +2,7 @@ import dataclasses
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import zsl_jax
@@ -10,14 +11,6 @@ from zsl_jax.data.tables.cells import write_csv
 from zsl_jax.errors import ZslError, ZslWarning
 
 ORDER = [3, 0, 4, 1, 2]
-
-
-class Frame:
-    def __init__(self, values, columns):
-        self.values, self.columns = values, columns
-
-    def __array__(self, dtype=None, copy=None):
-        return self.values
 
 
 @pytest.mark.parametrize("form", ["tables", "converted", "converted.npz", "benchmark"])
@@ -70,8 +63,16 @@ def test_names_belong_to_the_folders_own_array(tables, tmp_path):
 
 
 def test_a_data_frame_is_matched_by_name(run, world):
-    frame = Frame(world.features[:, ORDER], [world.headers[place] for place in ORDER])
+    frame = pd.DataFrame(world.features, columns=world.headers).iloc[:, ORDER]
     model = zsl_jax.load_model(run)
     np.testing.assert_array_equal(model.scores(frame), model.scores(world.features))
     data = zsl_jax.Dataset.from_arrays(frame, world.labels, world.traits)
     assert data.feature_names == tuple(frame.columns)
+
+
+@pytest.mark.parametrize("dtype", ["string", "category", object])
+def test_a_series_of_labels_with_a_gap(world, dtype):
+    labels = pd.Series(["ant", None, "wolf"], dtype=dtype)
+    frame = pd.DataFrame(world.features[:3]).convert_dtypes()
+    data = zsl_jax.Dataset.from_arrays(frame, labels, pd.DataFrame(world.traits), world.names)
+    assert data.labels.tolist() == [5, -1, 0]

@@ -16,6 +16,7 @@ from zsl_jax.data.classes import new_classes
 from zsl_jax.data.formats.contents import Request
 from zsl_jax.data.formats.dispatch import holds_features, open_features
 from zsl_jax.data.formats.stream import Batch
+from zsl_jax.data.names import split_list
 from zsl_jax.data.tables.cells import write_csv, write_rows
 from zsl_jax.encoders import stream_images
 from zsl_jax.encoders.folders import holds_images
@@ -61,6 +62,8 @@ def predict(
             f"{argument('--ignore-columns')} and {argument('--fill-blanks')} do nothing without "
             f"{argument('--classes')}."
         )
+    if isinstance(only, str) and only.startswith("@"):
+        only = split_list(only, model.class_names)  # once, and not for each batch
     model.predict(np.empty((0, model.feature_count)), top=top, only=only)  # refuses before the work
     batches = _batches(model, source, weights, class_column, progress or no_progress)
     rows = itertools.chain.from_iterable(

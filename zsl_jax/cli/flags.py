@@ -53,14 +53,14 @@ Classes = Annotated[
     _data("--classes", "FILE", "Class descriptions (.csv, .xlsx or .mat), matched by name."),
 ]
 Unseen = Annotated[
-    str | None, _data("--unseen", "A,B", "Classes to hold out of training, and to test on.")
+    str | None, _data("--unseen", "A,B|@FILE", "Classes to hold out of training, and to test on.")
 ]
 ClassColumn = Annotated[
     str | None,
     _data("--class-column", "NAME", "The header of the class names, where that isn't 'class'."),
 ]
 IgnoreColumns = Annotated[
-    str | None, _data("--ignore-columns", "A,B", "Columns of the class table to leave out.")
+    str | None, _data("--ignore-columns", "A,B|@FILE", "Columns of the class table to leave out.")
 ]
 FillBlanks = Annotated[
     bool,

@@ -23,7 +23,7 @@ def predict(
         Path | None, flag("--classes", "FILE", "A table of classes to add.", "Data")
     ] = None,
     only: Annotated[
-        str | None, flag("--only", "unseen|A,B", "Choose among these classes alone.")
+        str | None, flag("--only", "unseen|A,B|@FILE", "Choose among these classes alone.")
     ] = None,
     top: Annotated[int, flag("--top", "K", "How many classes to give for each sample.")] = 1,
     seed: Annotated[

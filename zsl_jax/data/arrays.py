@@ -1,10 +1,11 @@
 """Checks on arrays that come from outside, and a way through them in batches."""
 
+import hashlib
 import mmap
 from collections.abc import Iterator, Sized
 
 import numpy as np
-from jaxtyping import Float32, Int, Num, Shaped
+from jaxtyping import Float32, Int, Num, Shaped, UInt64
 from numpy.typing import ArrayLike
 
 from zsl_jax.data.limits import MAX_WIDTH
@@ -30,6 +31,20 @@ def batches(
     for start in range(0, len(matrix), size):
         yield start, as_float32(matrix[start : start + size])
         _release_pages(matrix)
+
+
+def row_digests(
+    matrix: Num[np.ndarray, "all_rows columns"], rows: Int[np.ndarray, " rows"]
+) -> UInt64[np.ndarray, " rows"]:
+    """A number by which each of these rows is known again, in any copy of the data."""
+    digests = np.empty(len(rows), np.uint64)
+    size = rows_per_batch(matrix.shape[1])
+    for start in range(0, len(rows), size):
+        batch = as_float32(matrix[rows[start : start + size]])
+        hashed = b"".join(hashlib.sha256(row.data).digest()[:8] for row in batch)
+        digests[start : start + size] = np.frombuffer(hashed, "<u8")
+        _release_pages(matrix)
+    return digests
 
 
 def _release_pages(matrix: np.ndarray) -> None:

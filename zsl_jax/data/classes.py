@@ -1,32 +1,24 @@
 """Files about classes alone: descriptions for a trained model, and lists of names."""
 
 import dataclasses
-import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float32, Int
 
-from zsl_jax.data.faults import reading
 from zsl_jax.data.formats.benchmark import read_mat_classes
 from zsl_jax.data.names import (
-    match_classes,
     name_finder,
-    name_key,
     only_place,
+    read_list,
     some_of,
-    split_list,
-    tidy,
 )
-from zsl_jax.data.tables.cells import cell_text, open_text
 from zsl_jax.data.tables.class_table import read_class_table
 from zsl_jax.data.tables.trait_coding import TraitCoding, encode, plain_coding
 from zsl_jax.errors import ZslError, warn
 
 Described = tuple[tuple[str, ...], Float32[np.ndarray, "classes attributes"]]
-
-_NUMBERING = re.compile(r"^\d+ ")
 
 
 def read_classes(
@@ -94,17 +86,11 @@ def _warn_of_twins(path: Path, added: Described, known: Described) -> None:
 
 def read_class_list(path: str | Path, class_names: Sequence[str]) -> Int[np.ndarray, " listed"]:
     """The sorted ids of the classes that a text file names, one on each line."""
-    with reading(Path(path), "a list of class names"), open_text(Path(path)) as file:
-        lines = [(number, tidy(line)) for number, line in enumerate(file, 1)]
+    path = Path(path if Path(path).exists() else str(path).removeprefix("@")).expanduser()
     find = name_finder(class_names)
-    ids: list[int] = []
-    for number, line in lines:
-        spellings = (line, cell_text(line.rstrip(",;").strip('"')), _NUMBERING.sub("", line))
-        name = next(filter(find, spellings), None)
-        if name is None and (line.startswith("#") or (not ids and name_key(line) == "class")):
-            continue
-        names = [name] if name else split_list(line, class_names)
-        ids += match_classes(names, class_names, f"{path}, line {number}").tolist()
-    if not ids:
-        raise ZslError(f"{path} names no class. Write one name on each line.")
-    return np.unique(ids)
+    return np.unique(
+        [
+            only_place(name, find(name), class_names, f"{path}, line {number}")
+            for number, name in read_list(path, class_names)
+        ]
+    )

@@ -1,6 +1,7 @@
 """Messages that every reader needs."""
 
 import contextlib
+import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -27,14 +28,17 @@ def reading(path: Path, form: str) -> Iterator[None]:
         ) from error
 
 
+def quietly() -> warnings.catch_warnings:
+    """A parser warns of parts that it passes over, such as styles, which are no user's concern."""
+    return warnings.catch_warnings(action="ignore")
+
+
 @contextlib.contextmanager
 def blaming(place: object) -> Iterator[None]:
     """Open the message of a check that knows no files with the place that it concerns."""
     try:
         yield
     except ZslError as error:
-        if str(error).startswith(str(place)):  # it names the file already
-            raise
         raise ZslError(f"{place}: {error}") from None
     except MemoryError as error:
         raise _too_large(place) from error

@@ -27,10 +27,15 @@ def distinct_names(values: np.ndarray) -> tuple[Int[np.ndarray, " samples"], tup
     """Each value's place among the distinct names, and those. An empty one is UNLABELLED."""
     places: dict[object, int] = {}
     codes = [places.setdefault(value, len(places)) for value in values.tolist()]
-    tidied = ["" if value is None or value != value else tidy(value) for value in places]
+    tidied = ["" if _is_missing(value) else tidy(value) for value in places]
     names = {name: place for place, name in enumerate(dict.fromkeys(filter(None, tidied)))}
     renumbered = np.array([names.get(name, UNLABELLED) for name in tidied], dtype=np.int64)
     return renumbered[codes], tuple(names)
+
+
+def _is_missing(value: object) -> bool:
+    """None, NaN, or pandas' NA, which can't be compared."""
+    return not isinstance(value, str) and str(value) in ("None", "nan", "<NA>")
 
 
 def renumber(

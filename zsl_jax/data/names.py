@@ -1,16 +1,22 @@
 """Names as people type them: the one place that decides whether two are the same."""
 
 import collections
+import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 
 import numpy as np
 from jaxtyping import Int
 
+from zsl_jax.data.faults import reading
+from zsl_jax.data.tables.cells import cell_text, open_text
 from zsl_jax.errors import ZslError, did_you_mean
 
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u00ad"))
 _PLAIN_PUNCTUATION = str.maketrans("‘’“”‐‑–—", "''\"\"----")
+_WHOLE_DECIMAL = re.compile(r"-?\d+(\.0+|,00?)|-?\d\.\d+e\+\d\d")
+_NUMBERING = re.compile(r"^\d+[.):,;]? ")
 
 
 def tidy(name: object) -> str:
@@ -27,13 +33,26 @@ def name_key(name: object) -> str:
 def name_finder(known: Sequence[str]) -> Callable[[object], list[int]]:
     """A function that gives the places in `known` that a name could mean.
 
-    The exact spelling wins, so that `A` and `a` can be two classes.
+    The exact spelling wins, so that `A` and `a` can be two classes. Last of all, `3.0` is `3`.
     """
     exact = {tidy(name): [place] for place, name in enumerate(known)}
-    folded = collections.defaultdict(list)
+    folded, whole = collections.defaultdict(list), collections.defaultdict(list)
     for place, name in enumerate(known):
         folded[name_key(name)].append(place)
-    return lambda name: exact.get(tidy(name)) or folded.get(name_key(name), [])
+        whole[_without_decimals(name)].append(place)
+    return lambda name: (
+        exact.get(tidy(name))
+        or folded.get(name_key(name))
+        or whole.get(_without_decimals(name), [])
+    )
+
+
+def _without_decimals(name: object) -> str:
+    """One blank among whole numbers makes pandas write them all as decimals."""
+    key = name_key(name)
+    if _WHOLE_DECIMAL.fullmatch(key) and (number := float(key.replace(",", "."))).is_integer():
+        return str(int(number))
+    return key
 
 
 def match_classes(
@@ -56,15 +75,51 @@ def only_place(name: str, places: list[int], class_names: Sequence[str], where: 
 
 
 def split_list(names: str | Iterable[object] | None, known: Sequence[str]) -> list[str]:
-    """The items of a list typed as `A,B,C`. A known name may hold commas itself."""
+    """The items of a list typed as `A,B,C`, or as `@FILE`. A known name may hold commas itself."""
     if not isinstance(names, str):
         return [] if names is None else [tidy(name) for name in names]
-    find, parts, items = name_finder(known), names.split(","), []
+    items = _split_commas(names, known)
+    if names.startswith("@") and not name_finder(known)(items[0]):
+        return [name for _, name in read_list(Path(names[1:]).expanduser(), known)]
+    return items
+
+
+def _split_commas(text: str, known: Sequence[str]) -> list[str]:
+    keys, parts, items = set(map(name_key, known)), text.split(","), []
     while parts:
-        taken = next((n for n in range(len(parts), 1, -1) if find(",".join(parts[:n]))), 1)
+        joined = (n for n in range(len(parts), 1, -1) if name_key(",".join(parts[:n])) in keys)
+        taken = next(joined, 1)
         items.append(tidy(",".join(parts[:taken])))
         del parts[:taken]
     return [item for item in items if item]
+
+
+def read_lines(path: Path, form: str) -> list[tuple[int, str]]:
+    """The lines that hold anything, after their numbers."""
+    with reading(path, form), open_text(path) as file:
+        return [(number, line.strip()) for number, line in enumerate(file, 1) if tidy(line)]
+
+
+def bare_name(line: str) -> str:
+    """Without what a spreadsheet puts around the one cell of a row."""
+    text = tidy(line).rstrip(",;")
+    is_quoted = len(text) > 1 and text[0] == text[-1] == '"'
+    return cell_text(text[1:-1].replace('""', '"') if is_quoted else text)
+
+
+def read_list(path: Path, known: Sequence[str]) -> list[tuple[int, str]]:
+    """The names in a file that picks from `known`, one on each line, after their lines' numbers."""
+    find = name_finder(known)
+    listed: list[tuple[int, str]] = []
+    for number, line in read_lines(path, "a list of names"):
+        bare = bare_name(line)
+        name = next(filter(find, (tidy(line), bare, _NUMBERING.sub("", bare))), None)
+        if name is None and (bare.startswith("#") or (not listed and name_key(bare) == "class")):
+            continue
+        listed += [(number, item) for item in ([name] if name else _split_commas(bare, known))]
+    if not listed:
+        raise ZslError(f"{path} names nothing. Write one name on each line.")
+    return listed
 
 
 def some_of(names: Sequence[str], most: int = 6) -> str:

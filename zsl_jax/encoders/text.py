@@ -47,7 +47,7 @@ def embed_text(
     """
     if out is not None:
         check_output(Path(out), ".csv", overwrite=overwrite, inputs=[file])
-    table = read_class_table(file, class_column)
+    table = read_class_table(file, class_column, text_column=text_column)
     texts = _texts(table, text_column)
     descriptions = _encode(SentenceEncoder(str(model), progress), table, texts, progress)
     result = TextDescriptions(descriptions, table.names)

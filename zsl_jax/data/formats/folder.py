@@ -111,8 +111,8 @@ def rows_beside(samples: SampleTable, features: Path, count: int) -> Iterator[Ro
         warn(f"{table.path}: the features are those of {features.name}, so {extra} is left out.")
     # In a table of one column, an unlabelled sample is an empty line.
     keep_empty = len(table.header) == 1 and sum(1 for _ in table.rows()) < count
-    found = 0
-    for found, row in enumerate(table.rows(keep_empty=keep_empty), 1):
+    found, unread = 0, set(range(len(table.header))) - {samples.label, samples.id, samples.split}
+    for found, row in enumerate(table.rows(keep_empty=keep_empty, unread=unread), 1):
         if found <= count:
             yield row
     check_length(range(found), str(table.path), count, str(features))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from zsl_jax.data.faults import missing_key, reading
+from zsl_jax.data.faults import missing_key, quietly, reading
 from zsl_jax.data.limits import check_declared
 
 _FORM = "a MATLAB file"
@@ -14,7 +14,7 @@ _FORM = "a MATLAB file"
 def variable_shapes(path: Path) -> dict[str, tuple[int, ...]]:
     import pymatreader  # slow to import, and needed for these files alone
 
-    with reading(path, _FORM):
+    with reading(path, _FORM), quietly():
         return {name: tuple(shape) for name, shape, _ in pymatreader.whosmat(path)}
 
 
@@ -31,7 +31,7 @@ def read_variables(
     wanted = [name for name in dict.fromkeys((*required, *optional)) if name in shapes]
     for name in wanted:
         check_declared(path, repr(name), shapes[name], item_bytes=4)
-    with reading(path, _FORM):
+    with reading(path, _FORM), quietly():
         values = pymatreader.read_mat(path, variable_names=wanted)
         return {name: _as_array(values[name], shapes[name]) for name in wanted}
 

@@ -37,6 +37,11 @@ def read_npz(path: Path, request: Request) -> Contents:
     _warn_of_misspelt_keys(archive)
     labels, features = archive.read("labels"), archive.read("features")
     descriptions, class_names, split, ids, validation = map(archive.optional, _OPTIONAL_KEYS)
+    encoder, headers, traits = (
+        archive.text("encoder"),
+        feature_names(archive),
+        archive.text("traits"),
+    )
     with blaming(path):
         features = as_matrix(features, "features")
         descriptions = None if descriptions is None else as_matrix(descriptions, "descriptions")
@@ -51,11 +56,11 @@ def read_npz(path: Path, request: Request) -> Contents:
             split=None if split is None else split_codes(split),
             validation_classes=() if validation is None else as_names(validation, "validation"),
             ids=None if ids is None else id_texts(ids),
-            encoder=archive.text("encoder"),
-            feature_names=feature_names(archive),
+            encoder=encoder,
+            feature_names=headers,
             has_numeric_labels=are_rows,
             class_order=() if class_names is None and descriptions is None else None,
-            packed_table=archive.text("traits"),
+            packed_table=traits,
         )
 
 

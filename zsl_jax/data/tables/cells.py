@@ -1,26 +1,21 @@
-"""Rows of text cells, out of CSV files and workbooks and into CSV files."""
+"""Rows of text cells, out of CSV files and into them."""
 
-import contextlib
 import csv
-import itertools
 import re
-import zipfile
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 import chardet
 
 from zsl_jax.data.faults import reading
-from zsl_jax.data.limits import check_declared
+from zsl_jax.data.tables.workbook import WORKBOOK_SUFFIXES
 from zsl_jax.errors import ZslError
 
-WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _SAMPLE_BYTES = 2**20
 _MAX_CELL_CHARACTERS = 2**26
-_MAX_SHEET_ROWS = 2**20
 _FORMULA = re.compile(r"'*[=+\-@]")
 
 
@@ -39,10 +34,10 @@ def open_text(path: Path) -> TextIO:
 def csv_rows(path: Path, delimiter: str, *, strict: bool = True) -> Generator[list[str]]:
     csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_CHARACTERS))
     with reading(path, "a table in UTF-8"), open_text(path) as file:
-        number = 1
+        number, lines = 1, _with_inner_quotes_kept(file, delimiter)
         try:
             for cells in csv.reader(
-                file, delimiter=delimiter, skipinitialspace=True, strict=strict
+                lines, delimiter=delimiter, skipinitialspace=True, strict=strict
             ):
                 yield cells
                 number += 1
@@ -53,36 +48,12 @@ def csv_rows(path: Path, delimiter: str, *, strict: bool = True) -> Generator[li
             ) from error
 
 
-def sheet_names(path: Path) -> list[str]:
-    with _workbook(path) as book:
-        return [sheet.title for sheet in book.worksheets if sheet.sheet_state == "visible"]
-
-
-def sheet_rows(path: Path, name: str) -> Generator[list[str]]:
-    with _workbook(path) as book:
-        sheet = book[name]
-        sheet.reset_dimensions()  # the declared size is often wrong, and may be absurd
-        for row in itertools.islice(sheet.iter_rows(), _MAX_SHEET_ROWS):
-            yield [_shown(cell) for cell in row]
-
-
-@contextlib.contextmanager
-def _workbook(path: Path) -> Generator[Any]:
-    import openpyxl  # slow to import, and needed for workbooks alone
-
-    with reading(path, "an .xlsx workbook"):
-        with zipfile.ZipFile(path) as archive:
-            unpacked = sum(member.file_size for member in archive.infolist())
-        check_declared(path, "the size of its contents", (unpacked // 1024, 1024), item_bytes=1)
-        book = openpyxl.load_workbook(path, read_only=True, data_only=True)
-        with contextlib.closing(book):
-            yield book
-
-
-def _shown(cell: Any) -> str:
-    if type(cell.value) is int and set(cell.number_format) == {"0"}:
-        return str(cell.value).zfill(len(cell.number_format))  # 7 shown as 007
-    return "" if cell.value is None else str(cell.value)
+def _with_inner_quotes_kept(lines: Iterable[str], delimiter: str) -> Iterator[str]:
+    """`"big" cat` is no quoted cell, but a program that never quotes writes it so."""
+    plain = rf'[^"{delimiter}\r\n]'
+    cell = re.compile(rf'(?<![^{delimiter}]) *("{plain}+" *(?! ){plain}[^{delimiter}\r\n]*)')
+    for line in lines:
+        yield cell.sub(lambda m: '"' + m[1].replace('"', '""') + '"', line) if '"' in line else line
 
 
 def cell_text(cell: str) -> str:

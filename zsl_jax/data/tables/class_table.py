@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ from jaxtyping import Float64
 
 from zsl_jax.data.names import name_finder, name_key, some_of, split_list, tidy
 from zsl_jax.data.tables.cells import cell_text
-from zsl_jax.data.tables.numerals import decimal_marks, read_numbers
+from zsl_jax.data.tables.numerals import decimal_marks, read_numbers, readings
 from zsl_jax.data.tables.sheet import Row, Sheet, open_table
 from zsl_jax.errors import ZslError, argument, did_you_mean
 
@@ -71,26 +71,51 @@ def read_class_table(
     class_column: str | None = None,
     ignore_columns: str | Iterable[str] | None = None,
     known_names: Iterable[str] = (),
+    text_column: str | None = None,
 ) -> ClassTable:
-    """Names that differ only in letter case are one class, unless `known_names` has both."""
-    table = open_table(Path(path), (class_column, "class"))
-    key, rows = table.class_column(class_column), list(table.rows())
+    """Names that differ only in letter case are one class, unless `known_names` has both.
+
+    `text_column` is kept even where its header says that it holds notes.
+    """
+    table, known = open_table(Path(path), (class_column, "class")), set(known_names)
+    key = names_column(table, class_column, known)
+    ignored = [_ignored(table, name) for name in split_list(ignore_columns, table.header)]
+    kept = table.find(text_column) if text_column else None
+    ignored = sorted({*ignored, *table.notes([*ignored, key, kept])})
+    rows = list(table.rows(unread={*ignored, table.find("id")} - {key}))
     if not rows:
         raise ZslError(f"{path} has a header but no classes. Add a row for each class.")
-    ignored = [_ignored(table, name) for name in split_list(ignore_columns, table.header)]
-    ignored = sorted({*ignored, *table.notes(ignored)})
     skipped = {key, table.find("id"), table.row_labels(), *ignored}
     columns = _columns(table, rows, skipped)
     if not columns:
         raise ZslError(f"{path} has only class names. Add columns that describe the classes.")
     return ClassTable(
         path=table.path,
-        names=_names(table, rows, key, set(known_names)),
+        names=_names(table, rows, key, known),
         row_numbers=[row.number for row in rows],
         columns=columns,
         delimiter=table.delimiter,
-        class_column=table.header[key],
+        class_column="class" if key == table.row_labels() else table.header[key],
         ignored=tuple(table.header[place] for place in ignored),
+    )
+
+
+def names_column(table: Sheet, class_column: str | None, known: Collection[str]) -> int:
+    """With no column `class`, the rows' labels are the names, unless they only count the rows."""
+    if class_column in (None, "class") and table.find("class") is None:
+        if table.row_labels() == 0:
+            are_numbers = all(readings(row.cells[0]) for row in table.rows())
+            if not are_numbers or (known and all(map(readings, known))):
+                return 0
+        elif all(map(readings, " ".join(table.header).split())):
+            raise unnamed_rows(table.path)
+    return table.class_column(class_column)
+
+
+def unnamed_rows(path: Path) -> ZslError:
+    return ZslError(
+        f"{path} is a bare matrix, with no column 'class'. Give a list of its rows' names with "
+        f"{argument('--class-names FILE')}."
     )
 
 

@@ -42,7 +42,12 @@ class SampleTable:
     def batches(
         self, size: int | None = None
     ) -> Iterator[tuple[list[Row], Float32[np.ndarray, "batch features"]]]:
-        rows, marks, last = self.table.rows(), frozenset[str](), None
+        unread = set(range(len(self.table.header))) - {self.label, self.id, self.split}
+        rows, marks, last = (
+            self.table.rows(unread=unread - set(self.features)),
+            frozenset[str](),
+            None,
+        )
         size = size or max(1, _BATCH_CELLS // len(self.features))
         unnamed = [place for place, header in enumerate(self.table.header) if place and not header]
         while batch := list(itertools.islice(rows, size)):
@@ -97,7 +102,7 @@ def open_samples(
     has_classes = labelled or any(table.find(n) is not None for n in (class_column, "class") if n)
     label = table.class_column(class_column) if has_classes else None
     named_id, split = table.find("id"), table.find("split")
-    taken = (label, named_id, split, table.row_labels(), *table.notes())
+    taken = (label, named_id, split, table.row_labels(), *table.notes([label]))
     features = [place for place, header in enumerate(table.header) if header and place not in taken]
     id_place = table.row_labels() if named_id is None else named_id
     return SampleTable(table, label, id_place, split, features, has_header)

@@ -5,18 +5,14 @@ import dataclasses
 import functools
 import itertools
 import statistics
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Container, Generator, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from zsl_jax.data.names import name_key, some_of, tidy
-from zsl_jax.data.tables.cells import (
-    WORKBOOK_SUFFIXES,
-    cell_text,
-    csv_rows,
-    sheet_names,
-    sheet_rows,
-)
+from zsl_jax.data.tables.cells import cell_text, csv_rows
+from zsl_jax.data.tables.numerals import readings
+from zsl_jax.data.tables.workbook import UNCOMPUTED, WORKBOOK_SUFFIXES, sheet_names, sheet_rows
 from zsl_jax.errors import ZslError, argument, did_you_mean, warn
 
 # A comma comes last, because it also stands inside numbers.
@@ -42,8 +38,10 @@ class Sheet:
     delimiter: str | None
     read: Callable[[], Iterator[list[str]]]
 
-    def rows(self, *, keep_empty: bool = False) -> Iterator[Row]:
-        """The rows below the header, each as wide as it is."""
+    def rows(
+        self, *, keep_empty: bool = False, unread: Container[int | None] = ()
+    ) -> Iterator[Row]:
+        """The rows below the header, each as wide as it is. `unread` columns may hold anything."""
         width = len(self.header)
         below = itertools.islice(self.read(), self.header_row, None)
         for number, cells in enumerate(below, self.header_row + 1):
@@ -53,7 +51,17 @@ class Sheet:
                 if len(cells) == 1 and cells[0].startswith("#"):
                     continue
                 cells = self._fitted(number, cells)
+            if self.delimiter is None:
+                self.require_values(Row(number, cells), unread)
             yield Row(number, cells)
+
+    def require_values(self, row: Row, unread: Container[int | None] = ()) -> None:
+        for place, cell in enumerate(row.cells):
+            if cell == UNCOMPUTED and place not in unread:
+                raise ZslError(
+                    f"{self.where(row.number, place)}: the cell holds a formula with no saved "
+                    "value. Open the workbook in a spreadsheet program, recalculate and save it."
+                )
 
     def _fitted(self, number: int, cells: list[str]) -> list[str]:
         width = len(self.header)
@@ -91,12 +99,17 @@ class Sheet:
         """The first column where it has no name: that is how pandas and R save row labels."""
         return 0 if name_key(self.header[0]) in _ROW_LABEL_HEADERS else None
 
-    def notes(self, ignored: Sequence[int] = ()) -> list[int]:
-        """The columns whose header says that they are notes. They are left out, with a warning."""
+    def notes(self, settled: Container[int | None] = ()) -> list[int]:
+        """The columns whose header says that they are notes. They are left out, with a warning.
+
+        The user has said what to do with those that are `settled`.
+        """
         places = [
-            place for place, name in enumerate(self.header) if name_key(name) in _NOTE_HEADERS
+            place
+            for place, name in enumerate(self.header)
+            if name_key(name) in _NOTE_HEADERS and place not in settled
         ]
-        if unasked := [self.header[place] for place in places if place not in ignored]:
+        if unasked := [self.header[place] for place in places]:
             warn(f"{self.path}: {some_of(unasked)} is taken for a column of notes, and left out.")
         return places
 
@@ -108,7 +121,7 @@ class Sheet:
             )
 
     def where(self, row: int, column: int) -> str:
-        name = repr(self.header[column]) if self.header[column] else column + 1
+        name = repr(self.header[column]) if self.header[column].strip(UNCOMPUTED) else column + 1
         return f"{self.path}, row {row}, column {name}"
 
 
@@ -130,9 +143,33 @@ def open_table(path: Path, keys: Sequence[str | None] = ("class",)) -> Sheet:
         way = max(keyed, key=lambda way: len(keyed[way].cells))
     else:
         way = next((way for way in headers if len(headers[way].cells) > 1), ",")
-    header = tuple(tidy(cell_text(cell)) for cell in headers[way].cells)
+    row = headers[way]
+    if is_workbook and keyed:
+        row = _lowest_tier(heads[way], row, wanted)
+    elif not is_workbook and not keyed and _lacks_corner(heads[way], row):
+        row = Row(row.number, ["", *row.cells])
+    header = tuple(tidy(cell_text(cell)) for cell in row.cells)
     delimiter = None if is_workbook else way
-    return Sheet(path, header, headers[way].number, delimiter, functools.partial(rows, way))
+    table = Sheet(path, header, row.number, delimiter, functools.partial(rows, way))
+    table.require_values(row)
+    return table
+
+
+def _lowest_tier(head: list[Row], header: Row, keys: set[str]) -> Row:
+    """Of a header in several tiers, through which the key is merged, the last names the columns."""
+    place = next(place for place, cell in enumerate(header.cells) if name_key(cell) in keys)
+    for row in head:
+        if row.number == header.number + 1 and row.cells[place:][:1] == [header.cells[place]]:
+            header = row
+    return header
+
+
+def _lacks_corner(head: list[Row], header: Row) -> bool:
+    """R's write.table has no cell at all above the rows' names."""
+    below = [row.cells for row in head if row.number > header.number]
+    return bool(below) and all(
+        len(cells) == len(header.cells) + 1 and not readings(cells[0]) for cells in below
+    )
 
 
 def _width(cells: list[str]) -> int:
