@@ -1,4 +1,5 @@
 import functools
+import hashlib
 import http.server
 import threading
 import zipfile
@@ -8,7 +9,8 @@ from typer.testing import CliRunner
 
 from zsl_jax.cli.data import app
 from zsl_jax.data import download, load
-from zsl_jax.errors import ZslError
+from zsl_jax.data.downloads import BENCHMARKS
+from zsl_jax.errors import ZslError, ZslWarning
 
 
 @pytest.fixture
@@ -65,3 +67,25 @@ def test_a_failed_download_can_be_tried_again(mirror, benchmark, tmp_path):
 def test_an_unknown_name(mirror):
     with pytest.raises(ZslError, match="Did you mean 'CUB'"):
         download("CUBS", mirror)
+
+
+def test_a_digest_is_checked_even_of_what_is_here(mirror, benchmark, tmp_path):
+    digest = hashlib.sha256(pack(benchmark(), "CUB").read_bytes()).hexdigest()
+    with pytest.raises(ZslError, match=f"has the SHA-256 {digest}, not 0"):
+        download("CUB", mirror, sha256="0" * 64)
+    assert not list((tmp_path / "cache").iterdir())
+    words = ["download", "CUB", "--url", mirror, "--sha256"]
+    statuses = [
+        CliRunner().invoke(app, [*words, given]).exit_code
+        for given in (digest.upper(), "1" * 64, "12ab", digest)
+    ]
+    assert statuses == [0, 1, 1, 0]
+    assert load("CUB").sha256 == load(benchmark()).sha256
+
+
+def test_https_is_tried_first(mirror, benchmark, monkeypatch):
+    assert all(url.startswith("https://") for url in BENCHMARKS.values())
+    pack(benchmark(), "CUB")
+    monkeypatch.setitem(BENCHMARKS, "CUB", mirror.replace("http:", "https:"))
+    with pytest.warns(ZslWarning, match="https://127.* failed.*plain HTTP"):
+        assert load(download("CUB")).name == "CUB"

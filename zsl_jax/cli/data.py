@@ -69,6 +69,9 @@ def download(
     url: Annotated[
         str | None, typer.Option(help="The archive's address at a mirror.", show_default=False)
     ] = None,
+    sha256: Annotated[
+        str | None, flag("--sha256", "HEX", "Refuse an archive that has another SHA-256.")
+    ] = None,
 ) -> None:
     """Fetch a benchmark's official features and splits, so that its name works as DATA."""
     from rich import console, progress
@@ -79,6 +82,9 @@ def download(
     with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as bar:
         task = bar.add_task(name, total=None)
         folder = zsl_jax.data.download(
-            name, url, lambda done, total: bar.update(task, completed=done, total=total or None)
+            name,
+            url,
+            lambda done, total: bar.update(task, completed=done, total=total or None),
+            sha256=sha256,
         )
     typer.echo(f"{folder.name} is in {folder}. Train on it with: zsl train {folder.name}")

@@ -1,7 +1,9 @@
 """The official features and splits of Xian et al. 2018, fetched once into a cache."""
 
+import hashlib
 import logging
 import os
+import re
 import shutil
 import tempfile
 import zipfile
@@ -13,9 +15,9 @@ import platformdirs
 
 from zsl_jax.data.formats.benchmark import FEATURES_FILE, SPLITS_FILE
 from zsl_jax.data.limits import check_declared
-from zsl_jax.errors import ZslError, argument, did_you_mean
+from zsl_jax.errors import ZslError, argument, did_you_mean, warn
 
-_HOST = "http://datasets.d2.mpi-inf.mpg.de/xian"
+_HOST = "https://datasets.d2.mpi-inf.mpg.de/xian"
 BENCHMARKS = dict.fromkeys(["AWA1", "AWA2", "CUB", "SUN", "APY"], f"{_HOST}/xlsa17.zip")
 BENCHMARKS["FLO"] = f"{_HOST}/cvpr18xian.zip"
 
@@ -31,10 +33,17 @@ def benchmark_folder(name: str) -> Path | None:
     return cache_folder() / name.upper() if name.upper() in BENCHMARKS else None
 
 
-def download(name: str, url: str | None = None, progress: Progress | None = None) -> Path:
+def download(
+    name: str,
+    url: str | None = None,
+    progress: Progress | None = None,
+    *,
+    sha256: str | None = None,
+) -> Path:
     """Fetch a benchmark unless it is here, and give its folder. Then `load(name)` reads it.
 
     `url` is a mirror's address for the archive. `progress` is told the bytes so far and in all.
+    With `sha256`, the archive must have that digest, and the folder's files are taken from it anew.
     """
     folder = benchmark_folder(name)
     if folder is None:
@@ -42,15 +51,32 @@ def download(name: str, url: str | None = None, progress: Progress | None = None
             f"There is no benchmark {name!r}.{did_you_mean(name, BENCHMARKS)} "
             f"The benchmarks are {', '.join(BENCHMARKS)}."
         )
-    if folder.exists():
+    if sha256 is not None:
+        sha256 = sha256.strip().lower().removeprefix("sha256:")
+        if not re.fullmatch(r"[0-9a-f]{64}", sha256):
+            raise ZslError(f"{argument('--sha256')} must be 64 hexadecimal digits, not {sha256!r}.")
+    elif folder.exists():
         return folder
-    url = url or BENCHMARKS[folder.name]
+    official = BENCHMARKS[folder.name]
+    urls = [url] if url else [official, official.replace("https:", "http:", 1)]
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            archive, url = _fetch(urls, progress)
+            if sha256:
+                _check_digest(archive, url, sha256)
+            elif url != urls[0]:
+                warn(
+                    f"{urls[0]} failed, so the archive came over plain HTTP, where anyone on the "
+                    f"way could change it. If you know its digest, give {argument('--sha256')}."
+                )
             unpacked = Path(scratch) / folder.name
-            _unpack(_fetch(url, progress), url, unpacked)
-            unpacked.rename(folder)  # so that a folder which exists is whole
+            _unpack(archive, url, unpacked)
+            if folder.exists():
+                for file in unpacked.iterdir():
+                    file.replace(folder / file.name)
+            else:
+                unpacked.rename(folder)  # so that a folder which exists is whole
     except OSError as error:
         raise ZslError(
             f"Can't write to {folder.parent} ({error.strerror}). Choose another with ZSL_DATA_DIR."
@@ -58,18 +84,34 @@ def download(name: str, url: str | None = None, progress: Progress | None = None
     return folder
 
 
-def _fetch(url: str, progress: Progress | None) -> Path:
+def _fetch(urls: list[str], progress: Progress | None) -> tuple[Path, str]:
+    """The archive, and the first address that gave it."""
     import pooch  # slow to import, and needed here alone
 
     pooch.get_logger().setLevel(logging.WARNING)
-    downloader = pooch.HTTPDownloader(progressbar=progress and _Bar(progress), chunk_size=2**18)
-    try:
-        return Path(pooch.retrieve(url, None, path=cache_folder(), downloader=downloader))
-    except (OSError, ValueError) as error:
+    name, failure = pooch.utils.unique_file_name(urls[-1]), None
+    for url in urls:
+        bar = progress and _Bar(progress)
+        downloader = pooch.HTTPDownloader(progressbar=bar, chunk_size=2**18)
+        try:
+            return Path(pooch.retrieve(url, None, name, cache_folder(), downloader=downloader)), url
+        except (OSError, ValueError) as error:
+            failure = error
+    raise ZslError(
+        f"Can't download {' or '.join(urls)} ({failure}). Check the connection and the free space, "
+        f"or give a mirror of the archive with {argument('--url')}."
+    ) from failure
+
+
+def _check_digest(archive: Path, url: str, expected: str) -> None:
+    with archive.open("rb") as file:
+        found = hashlib.file_digest(file, "sha256").hexdigest()
+    if found != expected:
+        archive.unlink()  # or the next try would find it in the cache
         raise ZslError(
-            f"Can't download {url} ({error}). Check the connection and the free space, or give a "
-            f"mirror of the archive with {argument('--url')}."
-        ) from error
+            f"What {url} sent has the SHA-256 {found}, not {expected}, so it was deleted. Check "
+            f"the digest, try again, or give a mirror with {argument('--url')}."
+        )
 
 
 def _unpack(archive_path: Path, url: str, folder: Path) -> None:
