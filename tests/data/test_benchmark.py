@@ -1,4 +1,5 @@
 import shutil
+import warnings
 
 import h5py
 import numpy as np
@@ -49,6 +50,39 @@ def test_axes_of_length_one_survive(benchmark, write):
 def test_no_names_and_no_validation_split(benchmark):
     data = load(benchmark(allclasses_names=None, val_loc=None))
     assert (data.class_names, data.validation_classes) == (tuple("12345"), None)
+
+
+def test_no_seen_test_samples(benchmark):
+    with pytest.warns(ZslWarning, match="no test_seen_loc, and 4 samples are in no split"):
+        data = load(benchmark(test_seen_loc=None))
+    assert set(data.labels[data.test_rows]) == {4}
+
+
+@pytest.mark.parametrize("turn", [np.asarray, np.transpose])
+@pytest.mark.parametrize("named", [False, True])
+@pytest.mark.parametrize(("classes", "width"), [(20, 6), (20, 24), (20, 20), (22, 24)])
+def test_att_is_read_whichever_way_it_lies(benchmark, tmp_path, classes, width, named, turn):
+    if turn is np.asarray:
+        warnings.filterwarnings("ignore", ".*is read with a row for each class")
+    random, labels = np.random.default_rng(0), np.arange(100) % 20
+    att = random.random((classes, width)).astype("f4")
+    parts = {
+        "att": turn(att),
+        "allclasses_names": np.arange(1, classes + 1).astype(str).astype(object) if named else None,
+        "features": (att[labels] @ random.normal(size=(width, 30))).T,
+        "labels": labels + 1,
+        "trainval_loc": np.flatnonzero(labels < 15) + 1,
+        "test_unseen_loc": np.flatnonzero(labels >= 15) + 1,
+    }
+    folder = benchmark(**parts, test_seen_loc=None, val_loc=None)
+    np.testing.assert_array_equal(load(folder).descriptions, att)
+    scipy.io.savemat(tmp_path / "w.mat", {"att": turn(2 * att)})
+    np.testing.assert_array_equal(load(folder, classes=tmp_path / "w.mat").descriptions, 2 * att)
+
+
+def test_a_square_att_that_nothing_decides_is_reported(benchmark):
+    with pytest.warns(ZslWarning, match="'att' is 5 x 5, and is read with a column for each"):
+        assert load(benchmark(att=np.tri(5))).descriptions[0].all()
 
 
 def test_a_sample_in_both_splits_is_not_trained_on(benchmark):

@@ -42,6 +42,7 @@ def test_the_output_reads_back_exactly(tmp_path, table, word_counter):
     file, out = table("class,text\n007,grey\n=é,grey dog dog\nNA,horse\n"), tmp_path / "out.csv"
     result = embed_text(file, out, model=word_counter)
     back = read_class_table(out)
+    assert back.encoder.startswith("file@sha256:")
     assert back.names == result.class_names == ("007", "=é", "NA")
     numbers = np.stack([back.numbers(header) for header in back.columns], axis=1)
     np.testing.assert_array_equal(numbers.astype(np.float32), result.descriptions)

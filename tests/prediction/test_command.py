@@ -150,13 +150,6 @@ def test_a_mistake_gets_a_message_and_no_rows(zsl, run, array, monkeypatch, word
     assert not result.out
 
 
-def test_evaluate_warns_where_it_scores_the_training_samples(zsl, run, tables, tmp_path):
-    assert "Warning" not in zsl("evaluate", run, tables).err
-    samples = shutil.copytree(tables, tmp_path / "tables") / "samples.csv"
-    samples.write_bytes(samples.read_bytes().replace(b",test,", b",train,"))
-    assert "samples that were trained on" in zsl("evaluate", run, samples.parent).err
-
-
 def test_encoders_are_told_apart_by_their_digest(run, world, tmp_path):
     model = dataclasses.replace(zsl_jax.load_model(run), encoder="timm/resnet18@sha256:12ab")
     np.savez(tmp_path / "same.npz", features=world.features, encoder="file@sha256:12ab")

@@ -37,6 +37,8 @@ def predict(
     out: PathLike | TextIO | None = None,
     *,
     classes: PathLike | None = None,
+    class_names: PathLike | None = None,
+    word_vectors: PathLike | None = None,
     only: str | Sequence[str] | None = None,
     top: int = 1,
     seed: int | None = None,
@@ -53,10 +55,27 @@ def predict(
     as CSV to `out`, a path or an open text file. Without `out` they are returned, each as a dict.
     """
     if isinstance(out, str | os.PathLike):
-        check_output(Path(out), ".csv", overwrite=overwrite, inputs=(source, classes))
+        check_output(
+            Path(out),
+            ".csv",
+            overwrite=overwrite,
+            inputs=(source, classes, class_names, word_vectors),
+        )
     model = _model(run, seed)
-    if classes:
-        model = _with_classes(model, Path(classes), class_column, ignore_columns, fill_blanks)
+    if describer := word_vectors or classes or class_names:
+        known = (model.class_names, model.descriptions)
+        given = read_classes(
+            classes,
+            model.encoding,
+            class_names=class_names,
+            word_vectors=word_vectors,
+            class_column=class_column,
+            ignore_columns=ignore_columns,
+            fill_blanks=fill_blanks,
+            known_classes=known,
+        )
+        names, descriptions = new_classes(Path(describer), given, known)
+        model = model.add_classes(names, descriptions) if names else model
     elif ignore_columns or fill_blanks:
         warn(
             f"{argument('--ignore-columns')} and {argument('--fill-blanks')} do nothing without "
@@ -81,25 +100,6 @@ def _model(run: Model | Run | PathLike, seed: int | None) -> Model:
     if seed not in (None, run.seed):
         raise ZslError(f"This model is that of seed {run.seed}. For seed {seed}, give the run.")
     return run
-
-
-def _with_classes(
-    model: Model,
-    path: Path,
-    class_column: str | None,
-    ignore_columns: str | Iterable[str] | None,
-    fill_blanks: bool,
-) -> Model:
-    given = read_classes(
-        path,
-        model.encoding,
-        class_column=class_column,
-        ignore_columns=ignore_columns,
-        fill_blanks=fill_blanks,
-        known_names=model.class_names,
-    )
-    names, descriptions = new_classes(path, given, (model.class_names, model.descriptions))
-    return model.add_classes(names, descriptions) if names else model
 
 
 def _batches(

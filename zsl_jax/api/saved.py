@@ -1,16 +1,21 @@
 """Opening a finished run, and scoring data with it."""
 
+import contextlib
 import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jaxtyping import Int, Num
+from jaxtyping import Bool, Float32, Int, Num, UInt64
 
 from zsl_jax.api.training import DataLike, as_dataset
 from zsl_jax.data import UNLABELLED, Dataset
+from zsl_jax.data.arrays import row_digests
+from zsl_jax.data.classes import compare_classes
 from zsl_jax.data.columns import match_columns
-from zsl_jax.data.names import match_classes
+from zsl_jax.data.formats.contents import Described
+from zsl_jax.data.names import match_classes, name_finder, some_of
+from zsl_jax.data.tables.trait_coding import encode, plain_coding
 from zsl_jax.errors import ZslError, argument, warn
 from zsl_jax.model import Model
 from zsl_jax.protocol.scoring import score_model
@@ -33,32 +38,105 @@ def evaluate(run: Run | str | os.PathLike[str], data: DataLike) -> dict[str, lis
     """Every seed's figures on the data's test samples, or on all its labelled ones if it has none.
 
     Nothing is fitted. Classes are matched to the run's by name, and keep the run's descriptions.
+    If the data was loaded with `classes`, those that are new to the run are added as unseen.
     """
     run, data = run if isinstance(run, Run) else load_run(run), as_dataset(data)
     rows = data.test_rows if len(data.test_rows) else np.flatnonzero(data.labels != UNLABELLED)
     if not len(rows):
         raise ZslError(f"{data.name} has no labelled sample to score. Use zsl predict.")
-    _warn_of_training_samples(run, data)
     present, labels = np.unique(data.labels[rows], return_inverse=True)
-    features, rows = _as_trained(run.model(), data, rows)
+    names = [data.class_names[label] for label in present]
+    first = run.model()
+    added = _added_classes(first, data)
+    features, places = _as_trained(first, data, rows)
+    _check_split(run, first, data, rows, row_digests(features, places))
     figures = []
     for seed in run.results["seeds"]:
-        model = run.model(seed)
-        names = [data.class_names[label] for label in present]
-        ids = match_classes(names, model.class_names, f"{data.name}, against the run's classes")
-        figures.append(score_model(model, features, rows, ids[labels]).figures)
+        model = run.model(seed).add_classes(*added) if added else run.model(seed)
+        where = f"{data.name}, against the run's classes (add more with {argument('--classes')})"
+        ids = match_classes(names, model.class_names, where)
+        figures.append(score_model(model, features, places, ids[labels]).figures)
     return strict_json(by_seed(figures))
 
 
-def _warn_of_training_samples(run: Run, data: Dataset) -> None:
-    trained = run.results["data"]
-    is_same = (trained["name"], trained["samples"]) == (data.name, len(data.labels))
-    if is_same and not len(data.test_rows):
-        warn(
-            f"{data.name} seems to be the training data, and has no test split, so these figures "
-            f"include the samples that were trained on. If training had {argument('--unseen')}, "
-            "give it again."
+def _added_classes(model: Model, data: Dataset) -> Described | None:
+    """The new classes of a file that the user gave. What it can't change is refused."""
+    known = (model.class_names, model.descriptions)
+    if data.describer is None:
+        with contextlib.suppress(ZslError):  # the data's own descriptions need not fit the run
+            given = (data.class_names, _in_units_of(model, data))
+            if changed := compare_classes(data.name, given, known)[1]:
+                warn(
+                    f"{data.name} describes {some_of(changed)} otherwise than the run does, and "
+                    "the run's description is kept. To change one, train again."
+                )
+        return None
+    given = (data.class_names, _in_units_of(model, data))
+    added, changed = compare_classes(data.describer, given, known)
+    if changed:
+        raise ZslError(
+            f"{data.describer} describes {some_of(changed)} otherwise than the run does, and a "
+            f"run can only gain classes. Train again with this file, or leave those classes out."
         )
+    return added if added[0] else None
+
+
+def _in_units_of(model: Model, data: Dataset) -> Float32[np.ndarray, "classes attributes"]:
+    """A table that was loaded on its own was scaled by its own seen classes, not the model's."""
+    if data.table is None or data.encoding == model.encoding:
+        return data.descriptions
+    encoded = encode(data.table, model.encoding or plain_coding(data.table))
+    return encoded[match_classes(data.class_names, data.table.names, data.name)]
+
+
+def _check_split(
+    run: Run,
+    model: Model,
+    data: Dataset,
+    rows: Int[np.ndarray, " samples"],
+    digests: UInt64[np.ndarray, " samples"],
+) -> None:
+    """Samples and classes that the run trained on must not pass for a test of it."""
+    if data.sha256 == run.results["data"]["sha256"] and len(data.test_rows):
+        return
+    trained = _was_trained_on(run, data, rows, digests)
+    find = name_finder([model.class_names[label] for label in np.flatnonzero(model.seen)])
+    held_out = np.intersect1d(data.unseen, data.labels[rows])
+    leaked = [c for c in held_out if len(data.train_rows) and find(data.class_names[c])]
+    names = some_of([data.class_names[label] for label in leaked])
+    remedy = f"Give the split and the {argument('--unseen')} that training had, or train again."
+    if np.isin(data.labels[rows[trained]], leaked).any():
+        raise ZslError(
+            f"{data.name}: the run was trained on these samples of {names}, so they can't test "
+            f"it as unseen classes. {remedy}"
+        )
+    if leaked:
+        warn(f"{data.name} holds {names} out, but the run was trained on them: they count as seen.")
+    if trained.any():
+        warn(
+            f"{data.name}: {trained.sum():,} of the {len(rows):,} scored samples seem to be "
+            f"samples that were trained on, so these figures are too high. {remedy}"
+        )
+
+
+def _was_trained_on(
+    run: Run,
+    data: Dataset,
+    rows: Int[np.ndarray, " samples"],
+    digests: UInt64[np.ndarray, " samples"],
+) -> Bool[np.ndarray, " samples"]:
+    recorded = run.predictions
+    if "training_digests" in recorded:
+        return np.isin(digests, recorded["training_digests"])
+    # An older run recorded only its test rows, so its data is known by size, and name or labels.
+    facts, tested = run.results["data"], recorded["rows"]
+    if facts["samples"] != len(data.labels):
+        return np.zeros(len(rows), bool)
+    names = np.array([*data.class_names, ""])[data.labels]
+    same_labels = np.array_equal(names[tested], recorded["class_names"][recorded["labels"]])
+    is_same = same_labels if len(tested) else facts["name"] == data.name
+    seen = recorded["class_names"][recorded["seen"]]
+    return is_same & ~np.isin(rows, tested) & np.isin(names[rows], seen)
 
 
 def _as_trained(

@@ -29,6 +29,8 @@ def evaluate(
     run = open_run(folder, method)
     results: dict[str, Any] = {**run.results, "validation": None}
     if source.data is None and results["data"]["name"] != "glyphs":
+        if source != DataFlags():
+            raise ZslError("DATA is missing. Give the samples that these flags are meant for.")
         if results["test"] is None:
             raise ZslError(f"The run in {folder} had no test labels. Give DATA that has some.")
         stderr.print("With no DATA, these are the figures that the run recorded.")

@@ -50,7 +50,15 @@ Features = Annotated[
 ]
 Classes = Annotated[
     Path | None,
-    _data("--classes", "FILE", "Class descriptions (.csv, .xlsx or .mat), matched by name."),
+    _data("--classes", "FILE", "Class descriptions: a table, a .mat, or a bare matrix."),
+]
+ClassNames = Annotated[
+    Path | None,
+    _data("--class-names", "FILE", "The names, one a line, of a bare matrix's rows in --classes."),
+]
+WordVectors = Annotated[
+    Path | None,
+    _data("--word-vectors", "FILE", "Describe classes by their names: GloVe or word2vec text."),
 ]
 Unseen = Annotated[
     str | None, _data("--unseen", "A,B|@FILE", "Classes to hold out of training, and to test on.")
@@ -73,6 +81,8 @@ class DataFlags:
     data: Data = None
     features: Features = None
     classes: Classes = None
+    class_names: ClassNames = None
+    word_vectors: WordVectors = None
     unseen: Unseen = None
     class_column: ClassColumn = None
     ignore_columns: IgnoreColumns = None

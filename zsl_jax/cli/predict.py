@@ -22,6 +22,8 @@ def predict(
     classes: Annotated[
         Path | None, flag("--classes", "FILE", "A table of classes to add.", "Data")
     ] = None,
+    class_names: flags.ClassNames = None,
+    word_vectors: flags.WordVectors = None,
     only: Annotated[
         str | None, flag("--only", "unseen|A,B|@FILE", "Choose among these classes alone.")
     ] = None,
@@ -50,6 +52,8 @@ def predict(
             source,
             target,
             classes=classes,
+            class_names=class_names,
+            word_vectors=word_vectors,
             only=only,
             top=top,
             seed=seed,

@@ -35,6 +35,7 @@ class Dataset:
     `encoder` names what made the features, and `encoding` how `table` became `descriptions`.
     `feature_names` are the features' headers, where a table gave them.
     `has_numeric_labels` says that the user gave the labels as rows of `descriptions`.
+    `describer` is the file that the user gave to describe the classes, in place of the data's own.
     """
 
     name: str
@@ -51,6 +52,7 @@ class Dataset:
     table: ClassTable | None = None
     feature_names: tuple[str, ...] | None = None
     has_numeric_labels: bool = False
+    describer: str | None = None
 
     @classmethod
     def from_arrays(

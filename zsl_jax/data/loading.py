@@ -1,25 +1,30 @@
 """From DATA and the options that go with it to a Dataset."""
 
+import contextlib
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 from jaxtyping import Int
 
-from zsl_jax.data.classes import Described
+from zsl_jax.data.classes import ClassFiles, compare_classes, read_arrays
 from zsl_jax.data.dataset import Dataset
 from zsl_jax.data.faults import blaming
-from zsl_jax.data.formats.benchmark import (
-    read_mat_classes,
-)
-from zsl_jax.data.formats.contents import Contents, Request
+from zsl_jax.data.formats.contents import Contents, Described, Request
 from zsl_jax.data.formats.dispatch import GLYPHS, locate, read_contents
 from zsl_jax.data.formats.folder import read_settings
+from zsl_jax.data.formats.matrix import read_names
 from zsl_jax.data.labels import UNLABELLED, renumber, split_rows
 from zsl_jax.data.names import name_finder, name_key, only_place, some_of
 from zsl_jax.data.tables.class_table import ClassTable, read_class_table
-from zsl_jax.data.tables.trait_coding import TraitCoding, encode, fit_coding, unpack_table
+from zsl_jax.data.tables.trait_coding import (
+    TraitCoding,
+    encode,
+    fit_coding,
+    plain_coding,
+    unpack_table,
+)
 from zsl_jax.errors import ZslError, argument, did_you_mean, warn
 from zsl_jax.files import PathLike
 
@@ -31,6 +36,8 @@ def load(
     *,
     features: PathLike | None = None,
     classes: PathLike | None = None,
+    class_names: PathLike | None = None,
+    word_vectors: PathLike | None = None,
     unseen: str | Iterable[str] | None = None,
     class_column: str | None = None,
     ignore_columns: str | Iterable[str] | None = None,
@@ -43,38 +50,104 @@ def load(
     Args:
         source: A path, `"glyphs"` (the default), or the name of a downloaded benchmark.
         features: Another `.mat` for a benchmark folder, or another `.npy` for a table folder.
-        classes: Other descriptions, as a table or a `.mat`. Classes are matched by name.
+        classes: Other descriptions, a table, a `.mat` or a bare matrix. Matched by name.
+        class_names: A list of the names of that matrix's rows, or of classes for `word_vectors`.
+        word_vectors: A GloVe or word2vec text file, to describe each class by its name's words.
         unseen: Classes to hold out of training, as a list or as `"A,B"`.
         class_column: The header of the class names in tables, where that isn't `class`.
         ignore_columns: Columns of the class table to leave out.
         fill_blanks: Fill empty cells of the class table with the seen classes' mean.
         encoding: A trained model's encoding, to use on the class table in place of a new one.
-        known_classes: A trained model's names and descriptions, for data that brings none.
+        known_classes: A trained model's names and descriptions, for classes that have no other.
     """
     path = locate(source)
-    if features and not (path and path.is_dir()):
-        raise ZslError(
-            f"{argument('--features')} is for folders: {path or GLYPHS} holds its own. Leave it "
-            "out."
-        )
-    features, classes = _inside(path, features), _inside(path, classes)
+    files = ClassFiles(*(_inside(path, file) for file in (classes, class_names, word_vectors)))
     class_column = class_column or (encoding["class_column"] if encoding else None)
-    contents = read_contents(path, Request(features, classes, class_column))
-    classes = None if contents.has_read_classes else classes
-    table = _class_table(path, contents, classes, class_column, ignore_columns)
-    if table:
-        table = dataclasses.replace(table, fill_blanks=fill_blanks or table.fill_blanks)
-        return _from_table(path, contents, table, unseen, encoding)
-    if ignore_columns or fill_blanks:
-        warn(
-            f"{argument('--ignore-columns')} and {argument('--fill-blanks')} do nothing here: the "
-            "descriptions are no table."
+    with _missing_data(source, features, *files):
+        if features and not (path and path.is_dir()):
+            raise ZslError(
+                f"{argument('--features')} is for folders: {path or GLYPHS} holds its own. Leave "
+                "it out."
+            )
+        files.check()
+        request = Request(_inside(path, features), files.classes, class_column)
+        contents = read_contents(path, request)
+        if files.describer:
+            contents = dataclasses.replace(contents, describer=str(files.describer))
+        files = ClassFiles() if contents.has_read_classes else files
+        if table := _class_table(path, contents, files, class_column, ignore_columns):
+            table = dataclasses.replace(table, fill_blanks=fill_blanks or table.fill_blanks)
+            if not (files.describer and known_classes):
+                return _from_table(path, contents, table, unseen, encoding)
+        elif ignore_columns or fill_blanks:
+            warn(
+                f"{argument('--ignore-columns')} and {argument('--fill-blanks')} do nothing here: "
+                "the descriptions are no table."
+            )
+        described = (table.names, encode(table, encoding or plain_coding(table))) if table else None
+        if files.describer and not table:
+            contents, names = _with_listed(path, contents, files, class_column)
+            described = read_arrays(files, names, encoding, known_classes, contents)
+        if known_classes and (described or contents.descriptions is None):
+            described = _completed(str(files.describer), described, known_classes)
+        return _from_arrays(path, contents, described, unseen, encoding)
+
+
+@contextlib.contextmanager
+def _missing_data(source: PathLike | None, *files: PathLike | None) -> Iterator[None]:
+    """Someone whose file doesn't fit the built-in data meant it for data of their own."""
+    try:
+        yield
+    except ZslError as error:
+        if source is None and (file := next(filter(None, files), None)):
+            raise ZslError(
+                f"DATA is missing. Give the samples that {file} goes with: a table folder, an "
+                ".npz file or a benchmark folder."
+            ) from error
+        raise
+
+
+def _with_listed(
+    path: Path | None, contents: Contents, files: ClassFiles, class_column: str | None
+) -> tuple[Contents, tuple[str, ...]]:
+    """The names that a bare matrix or word vectors describe, and contents that use them."""
+    names = files.listed(class_column)
+    find, first = name_finder(names), contents.first_number
+    if names and first is not None and not any(map(find, contents.class_names)):
+        contents = _named(f"{path}: labels", contents, names, first)
+    if files.word_vectors:
+        own = read_names(contents.class_table, class_column) if contents.class_table else ()
+        for more in (own, contents.class_names):
+            find = name_finder(names)
+            names += tuple(name for name in more if not find(name))
+    return contents, names
+
+
+def _named(what: str, contents: Contents, names: tuple[str, ...], first: int) -> Contents:
+    """Classes that the data only numbers take the list's names, in order."""
+    labels = renumber(contents.labels, np.array(contents.class_names, dtype=np.int64) - first)
+    if labels.max() >= len(names):
+        raise ZslError(
+            f"{what} go up to {labels.max() + first:,}, but here labels count from {first}, and "
+            f"the list has {len(names):,} names. Renumber the labels, or complete the list."
         )
-    described = read_mat_classes(classes) if classes else None
-    if described := described or (known_classes if contents.descriptions is None else None):
-        contents, rows = _matched(path, contents, described[0], str(classes or "the model"))
-        contents = dataclasses.replace(contents, descriptions=described[1][rows])
-    return _dataset(path, contents, _split(path, contents, unseen))
+    return dataclasses.replace(
+        contents,
+        labels=labels,
+        class_names=names,
+        class_order=None,
+        validation_classes=tuple(names[int(n) - first] for n in contents.validation_classes),
+        has_numeric_labels=first == 0,
+    )
+
+
+def _completed(describer: str, given: Described | None, known: Described) -> Described:
+    """With the model's classes that the file lacks, so that it need hold only new ones."""
+    if given is None:
+        return known
+    compare_classes(describer, given, known)  # which refuses another width
+    (names, descriptions), _ = compare_classes("the model", known, given)
+    return (*given[0], *names), np.concatenate([given[1], descriptions])
 
 
 def _inside(folder: Path | None, file: PathLike | None) -> Path | None:
@@ -87,14 +160,15 @@ def _inside(folder: Path | None, file: PathLike | None) -> Path | None:
 def _class_table(
     path: Path | None,
     contents: Contents,
-    classes: Path | None,
+    files: ClassFiles,
     class_column: str | None,
     ignore_columns: str | Iterable[str] | None,
 ) -> ClassTable | None:
     known = (*contents.class_names, *(contents.class_order or ()))
-    if classes:
-        is_table = classes.suffix.lower() != ".mat"
-        return read_class_table(classes, class_column, ignore_columns, known) if is_table else None
+    if files.classes and files.is_table:
+        return read_class_table(files.classes, class_column, ignore_columns, known)
+    if files.describer:
+        return None
     if path and contents.packed_table and contents.descriptions is not None:
         if ignore_columns:
             raise ZslError(
@@ -122,6 +196,19 @@ def _from_table(
     encoding = encoding or fit_coding(table, seen if seen.size else rows)
     contents = dataclasses.replace(contents, descriptions=encode(table, encoding)[rows])
     return _dataset(path, contents, split, encoding, table)
+
+
+def _from_arrays(
+    path: Path | None,
+    contents: Contents,
+    described: Described | None,
+    unseen: str | Iterable[str] | None,
+    encoding: TraitCoding | None,
+) -> Dataset:
+    if described:
+        contents, rows = _matched(path, contents, described[0], contents.describer or "the model")
+        contents = dataclasses.replace(contents, descriptions=described[1][rows])
+    return _dataset(path, contents, _split(path, contents, unseen), encoding if described else None)
 
 
 def _matched(
@@ -190,6 +277,7 @@ def _dataset(
             table=table,
             feature_names=contents.feature_names,
             has_numeric_labels=contents.has_numeric_labels,
+            describer=contents.describer,
         )
     _warn_of_shared_ids(path, dataset)
     return dataset

@@ -6,14 +6,13 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from zsl_jax.data.dataset import Dataset
+from zsl_jax.data.likeness import better_fit
 from zsl_jax.data.names import some_of
 from zsl_jax.errors import argument
 
-# With fewer classes, a real trait often rises in even steps, and likenesses prove nothing.
+# With fewer classes, a real trait often rises in even steps.
 _FEWEST_CLASSES = 5
 _EVEN_STEPS = 0.8  # not all of them, since rows get deleted from a numbered sheet
-_MOST_ROWS = 2000
-_CLEARLY_BETTER = 0.1
 
 
 def input_warnings(dataset: Dataset) -> list[str]:
@@ -71,30 +70,13 @@ def _counts_rows(values: Float[np.ndarray, "classes columns"]) -> Bool[np.ndarra
 
 
 def _labels_from_one(dataset: Dataset) -> str | None:
-    if not dataset.has_numeric_labels or (dataset.labels == 0).any() or _fits_as_it_is(dataset):
+    if not dataset.has_numeric_labels or (dataset.labels == 0).any():
         return None
+    readings = (dataset.descriptions, np.roll(dataset.descriptions, 1, axis=0))
+    if better_fit(dataset.features, dataset.labels, dataset.train_rows, readings) == 0:
+        return None  # the first class is simply one with no samples
     return (
         "no sample has the label 0, so the labels may count from 1. Numeric labels count from 0: "
         "label 0 is the first row of the descriptions. If yours start at 1, every class has its "
         "neighbour's description: subtract 1. If not, give the labels as names."
     )
-
-
-def _fits_as_it_is(dataset: Dataset) -> bool:
-    """Whether classes that look alike are described alike, clearly more than one row higher."""
-    rows = dataset.train_rows[:: len(dataset.train_rows) // _MOST_ROWS + 1]
-    labels, features = dataset.labels[rows], dataset.features[rows].astype(np.float64)
-    classes = np.unique(labels)
-    if len(classes) < _FEWEST_CLASSES:
-        return False
-    looks = _likeness(np.stack([features[labels == label].mean(axis=0) for label in classes]))
-    given, shifted = (looks @ _likeness(dataset.descriptions[classes - n]) for n in (0, 1))
-    return bool(given > shifted + _CLEARLY_BETTER)
-
-
-def _likeness(vectors: Float[np.ndarray, "classes width"]) -> Float[np.ndarray, " pairs"]:
-    """How alike each pair is, centred and at unit length: a product of two is a correlation."""
-    tiny = np.finfo(np.float32).tiny
-    standard = (vectors - vectors.mean(axis=0)) / np.maximum(vectors.std(axis=0), tiny)
-    pairs = (standard @ standard.T)[np.triu_indices(len(vectors), 1)]
-    return (pairs - pairs.mean()) / max(np.linalg.norm(pairs - pairs.mean()), tiny)

@@ -61,11 +61,14 @@ def _samples(count: int, kind: str = "") -> str:
 
 def _column_lines(encoding: TraitCoding) -> dict[str, str]:
     traits = encoding["columns"]
-    numbers = [trait["name"] for trait in traits if "categories" not in trait]
+    numbers = [trait for trait in traits if "categories" not in trait]
+    scaled = [trait["name"] for trait in numbers if trait["scale"] is not None]
+    plain = [trait["name"] for trait in numbers if trait["scale"] is None]
     idle = [trait["name"] for trait in traits if trait.get("scale") == 0]
-    treatment = "scaled" if encoding["scaled"] else "as they stand"
+    treated = (("scaled", scaled), ("as they stand", plain))
     return {
-        "numbers": f"{some_of(numbers)} ({treatment})" if numbers else "",
+        "numbers": "; ".join(f"{some_of(names)} ({how})" for how, names in treated if names),
+        "text encoder": encoding.get("encoder", ""),
         "categories": "; ".join(
             f"{trait['name']}: {some_of(trait['categories'])}"
             for trait in traits

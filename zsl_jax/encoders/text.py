@@ -9,7 +9,7 @@ from jaxtyping import Float32
 from zsl_jax.contracts import Progress, no_progress
 from zsl_jax.data.names import name_key, some_of, tidy
 from zsl_jax.data.tables.cells import write_csv
-from zsl_jax.data.tables.class_table import ClassTable, read_class_table
+from zsl_jax.data.tables.class_table import ClassTable, marked, read_class_table
 from zsl_jax.encoders.sentences import SentenceEncoder
 from zsl_jax.errors import ZslError, argument, warn
 from zsl_jax.files import check_output, replacing
@@ -49,10 +49,10 @@ def embed_text(
         check_output(Path(out), ".csv", overwrite=overwrite, inputs=[file])
     table = read_class_table(file, class_column, text_column=text_column)
     texts = _texts(table, text_column)
-    descriptions = _encode(SentenceEncoder(str(model), progress), table, texts, progress)
-    result = TextDescriptions(descriptions, table.names)
+    encoder = SentenceEncoder(str(model), progress)
+    result = TextDescriptions(_encode(encoder, table, texts, progress), table.names)
     if out is not None:
-        _write(Path(out), result)
+        _write(Path(out), result, encoder.identity)
     return result
 
 
@@ -99,8 +99,9 @@ def _encode(
     return np.stack(rows)
 
 
-def _write(out: Path, result: TextDescriptions) -> None:
-    header = ["class", *(f"text{n + 1}" for n in range(result.descriptions.shape[1]))]
+def _write(out: Path, result: TextDescriptions, encoder: str) -> None:
+    width = result.descriptions.shape[1]
+    header = ["class", *(marked(f"text{n + 1}", encoder) for n in range(width))]
     rows = ([name, *row] for name, row in zip(result.class_names, result.descriptions, strict=True))
     with replacing(out) as scratch:
         write_csv(scratch, [header, *rows])

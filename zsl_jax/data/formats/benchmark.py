@@ -1,5 +1,6 @@
 """Benchmark folders, in the layout of Xian et al. 2018: `att_splits.mat` and the features."""
 
+import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from jaxtyping import Int, Num
 
 from zsl_jax.data.arrays import as_indices, as_matrix
 from zsl_jax.data.dataset import Dataset
+from zsl_jax.data.formats.attributes import BY_COLUMN, numbered, read_attributes
 from zsl_jax.data.formats.contents import Contents, Request, given, packed_table
 from zsl_jax.data.formats.matlab import read_variables, variable_shapes
 from zsl_jax.data.formats.stream import FeatureStream, of_matrix
@@ -18,7 +20,6 @@ from zsl_jax.errors import ZslError, argument, warn
 
 SPLITS_FILE = "att_splits.mat"
 FEATURES_FILE = "res101.mat"
-_SPLITS = ("trainval_loc", "test_seen_loc", "test_unseen_loc")
 _MAX_MAT_BYTES = 2**31
 
 
@@ -36,22 +37,29 @@ def read_benchmark(folder: Path, request: Request) -> Contents:
     classes = request.classes
     splits = classes if classes and _holds_splits(classes) else folder / SPLITS_FILE
     features = request.features or _find_features(folder)
-    described = read_variables(splits, ("att", *_SPLITS), ("allclasses_names", "val_loc", "traits"))
-    names, descriptions = _class_descriptions(splits, described)
+    optional = ("test_seen_loc", "val_loc", "allclasses_names", "traits")
+    described = read_variables(splits, ("att", "trainval_loc", "test_unseen_loc"), optional)
+    is_named = "allclasses_names" in described
+    names = (
+        as_names(described["allclasses_names"], f"{splits}: allclasses_names")
+        if is_named
+        else numbered(max(described["att"].shape))
+    )
     matrix, numbers, ids, encoder, feature_names = read_samples(features, labelled=True)
     labels = as_indices(np.asarray(numbers), f"{features}: labels", 1, len(names)) - 1
-    rows = {
+    rows = {"test_seen_loc": np.zeros(0, np.int64)} | {
         key: as_indices(value, f"{splits}: {key}", 1, len(labels)) - 1
         for key, value in described.items()
         if key.endswith("_loc")
     }
     split = _split(splits, rows, len(labels))
     _warn_of_shared_classes(splits, rows, labels, split, names)
-    return Contents(
+    if "test_seen_loc" not in described and (unused := (split == UNUSED).sum()):
+        warn(f"{splits} has no test_seen_loc, and {unused:,} samples are in no split: left out.")
+    samples = Contents(
         features=one_row_each(matrix, len(labels), f"{features}: features"),
         labels=labels,
         class_names=names,
-        descriptions=descriptions,
         split=split,
         # The first release's val_loc holds seen test images too, so only its classes are used.
         validation_classes=tuple(names[i] for i in np.unique(labels[rows.get("val_loc", [])])),
@@ -59,8 +67,11 @@ def read_benchmark(folder: Path, request: Request) -> Contents:
         encoder=encoder,
         feature_names=feature_names,
         packed_table=str(described["traits"][0]) if "traits" in described else None,
+        first_number=None if is_named else 1,
         has_read_classes=splits is classes,
     )
+    names, descriptions = read_attributes(splits, samples)
+    return dataclasses.replace(samples, class_names=names, descriptions=descriptions)
 
 
 def read_samples(path: Path, *, labelled: bool) -> MatSamples:
@@ -73,11 +84,7 @@ def read_samples(path: Path, *, labelled: bool) -> MatSamples:
 
 
 def _holds_splits(path: Path) -> bool:
-    return path.suffix.lower() == ".mat" and _SPLITS[0] in variable_shapes(path)
-
-
-def read_mat_classes(path: Path) -> tuple[tuple[str, ...], Num[np.ndarray, "classes attributes"]]:
-    return _class_descriptions(path, read_variables(path, ("att",), ("allclasses_names",)))
+    return path.suffix.lower() == ".mat" and "trainval_loc" in variable_shapes(path)
 
 
 def _find_features(folder: Path) -> Path:
@@ -103,24 +110,12 @@ def _find_features(folder: Path) -> Path:
     return found[0]
 
 
-def _class_descriptions(
-    path: Path, variables: dict[str, np.ndarray]
-) -> tuple[tuple[str, ...], Num[np.ndarray, "classes attributes"]]:
-    """Where the file has no names, a class is named by its label: "1", "2" and so on."""
-    attributes = variables["att"]
-    if "allclasses_names" not in variables:
-        descriptions = as_matrix(attributes.T, f"{path}: the descriptions in 'att'")
-        return tuple(str(label + 1) for label in range(len(descriptions))), descriptions
-    names = as_names(variables["allclasses_names"], f"{path}: allclasses_names")
-    return names, one_row_each(attributes, len(names), f"{path}: the descriptions in 'att'")
-
-
 def one_row_each(matrix: np.ndarray, count: int, what: str) -> Num[np.ndarray, "rows columns"]:
     """The layout has a column per item, but copies with a row per item are in circulation."""
     if matrix.ndim == 2 and count not in matrix.shape:
         raise ZslError(
-            f"{what} are {matrix.shape[0]:,} x {matrix.shape[1]:,}, but the file labels or names "
-            f"{count:,} items. The sizes must agree: save a column for each."
+            f"{what} are {matrix.shape[0]:,} x {matrix.shape[1]:,}, but the file labels "
+            f"{count:,} samples. The sizes must agree: save a column for each."
         )
     return as_matrix(matrix.T if matrix.shape[-1] == count else matrix, what)
 
@@ -130,7 +125,7 @@ def _split(
 ) -> Int[np.ndarray, " samples"]:
     split = np.full(samples, UNUSED)
     split[rows["trainval_loc"]] = TRAIN
-    for key in _SPLITS[1:]:
+    for key in ("test_seen_loc", "test_unseen_loc"):
         if shared := len(np.intersect1d(rows["trainval_loc"], rows[key])):
             warn(
                 f"{path}: trainval_loc and {key} overlap in {shared:,} samples. "
@@ -196,6 +191,7 @@ def write_benchmark(dataset: Dataset, path: Path) -> None:
         rows |= {"train": train[~validates], "val": train[validates]}
     splits = {f"{name}_loc": part + 1 for name, part in rows.items()} | {
         "att": dataset.descriptions.T,
+        BY_COLUMN: 1,
         "allclasses_names": _cell_array(dataset.class_names),
         "traits": packed_table(dataset),
     }

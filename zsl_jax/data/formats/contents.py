@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Int, Num
+from jaxtyping import Float32, Int, Num
 
 from zsl_jax.data.columns import Names
 from zsl_jax.data.dataset import Dataset
 from zsl_jax.data.labels import SPLIT_WORDS, TEST, TRAIN, UNUSED
 from zsl_jax.data.tables.trait_coding import pack_table
+
+Described = tuple[tuple[str, ...], Float32[np.ndarray, "classes attributes"]]
 
 
 class Request(NamedTuple):
@@ -38,12 +40,15 @@ class Contents:
     encoder: str | None = None
     feature_names: tuple[str, ...] | None = None
     has_numeric_labels: bool = False
+    # Where the file has no names and only numbers its classes, the first class's number.
+    first_number: int | None = None
     # The classes whose order the file fixes, where those aren't `class_names`.
     class_order: tuple[str, ...] | None = None
     # The table that `descriptions` were made from, as `zsl data convert` packs it.
     packed_table: str | None = None
     class_table: Path | None = None
     has_read_classes: bool = False
+    describer: str | None = None
     # Where each name first stands in a table of samples, for messages.
     places: Mapping[str, str] = dataclasses.field(default_factory=dict)
 

@@ -19,6 +19,7 @@ from zsl_jax.data.formats.stream import FeatureStream, Parts, of_matrix
 from zsl_jax.data.labels import BLANK, UNLABELLED, distinct_names, split_code
 from zsl_jax.data.names import name_key, some_of, tidy
 from zsl_jax.data.tables.cells import TABLE_SUFFIXES, cell_text, write_csv
+from zsl_jax.data.tables.class_table import marked
 from zsl_jax.data.tables.samples import SampleTable, open_samples
 from zsl_jax.data.tables.sheet import Row
 from zsl_jax.data.tables.trait_coding import plain_cells
@@ -223,7 +224,8 @@ def write_folder(dataset: Dataset, path: Path) -> None:
     _write_columns(path / "samples.csv", given(samples))
     table, encoding = dataset.table, dataset.encoding
     if table and encoding:
-        columns = plain_cells(table, encoding, dataset.class_names)
+        cells = plain_cells(table, encoding, dataset.class_names)
+        columns = {marked(header, table.encoder): column for header, column in cells.items()}
     else:
         columns = {f"a{n}": list(column) for n, column in enumerate(dataset.descriptions.T, 1)}
     # A trait may be headed 'class' too, as the taxonomic rank is.

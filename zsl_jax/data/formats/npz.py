@@ -47,6 +47,7 @@ def read_npz(path: Path, request: Request) -> Contents:
         descriptions = None if descriptions is None else as_matrix(descriptions, "descriptions")
         check_length(as_vector(labels, "labels"), "labels", len(features), "features")
         are_rows = are_numbers(labels) and not (class_names is None and descriptions is None)
+        first_number = 0 if are_numbers(labels) and class_names is None else None
         labels, names = _labels(labels, class_names, descriptions)
         return Contents(
             features=features,
@@ -59,6 +60,7 @@ def read_npz(path: Path, request: Request) -> Contents:
             encoder=encoder,
             feature_names=headers,
             has_numeric_labels=are_rows,
+            first_number=first_number,
             class_order=() if class_names is None and descriptions is None else None,
             packed_table=traits,
         )

@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import functools
 import itertools
+import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 
@@ -16,10 +17,17 @@ from zsl_jax.data.tables.numerals import decimal_marks, read_numbers, readings
 from zsl_jax.data.tables.sheet import Row, Sheet, open_table
 from zsl_jax.errors import ZslError, argument, did_you_mean
 
+_VECTOR_COLUMN = re.compile(r"text(\d+)", re.IGNORECASE)
+# In a header, the encoder's name survives a spreadsheet, and the cells stay numbers alone.
+_MARKED_HEADER = re.compile(r"(text1) \[(.+@sha256:\w+)\]", re.IGNORECASE)
+
 
 @dataclasses.dataclass(frozen=True)
 class ClassTable:
-    """`columns` holds, by header, each class's cell. `scaled` and `fill_blanks` say how to read."""
+    """`columns` holds, by header, each class's cell. `scaled` and `fill_blanks` say how to read.
+
+    `encoder` names the sentence encoder that made the columns text1, text2 and so on.
+    """
 
     path: Path
     names: tuple[str, ...]
@@ -30,6 +38,7 @@ class ClassTable:
     ignored: tuple[str, ...] = ()
     scaled: bool = True
     fill_blanks: bool = False
+    encoder: str | None = None
 
     def header(self, name: str) -> str:
         """A column's header as this table spells it."""
@@ -89,15 +98,29 @@ def read_class_table(
     columns = _columns(table, rows, skipped)
     if not columns:
         raise ZslError(f"{path} has only class names. Add columns that describe the classes.")
+    marks = {header: mark for header in columns if (mark := _MARKED_HEADER.fullmatch(header))}
+    if len(marks) > 1:
+        raise ZslError(f"{path} has vectors of several encoders: {some_of(list(marks))}. Keep one.")
     return ClassTable(
         path=table.path,
         names=_names(table, rows, key, known),
         row_numbers=[row.number for row in rows],
-        columns=columns,
+        columns={marks[h][1] if h in marks else h: cells for h, cells in columns.items()},
+        encoder=next((mark[2] for mark in marks.values()), None),
         delimiter=table.delimiter,
         class_column="class" if key == table.row_labels() else table.header[key],
         ignored=tuple(table.header[place] for place in ignored),
     )
+
+
+def vector_place(header: str) -> int:
+    """Which number of a text's vector a column holds, from 1; or 0."""
+    return int(match[1]) if (match := _VECTOR_COLUMN.fullmatch(header)) else 0
+
+
+def marked(header: str, encoder: str | None) -> str:
+    """A header as it is written: that of a vector's first number records the encoder."""
+    return f"{header} [{encoder}]" if encoder and vector_place(header) == 1 else header
 
 
 def names_column(table: Sheet, class_column: str | None, known: Collection[str]) -> int:

@@ -13,7 +13,7 @@ from jaxtyping import Float32, Int
 from zsl_jax.data.arrays import as_float32, check_finite
 from zsl_jax.data.limits import check_description_size
 from zsl_jax.data.names import name_key, some_of
-from zsl_jax.data.tables.class_table import ClassTable
+from zsl_jax.data.tables.class_table import ClassTable, vector_place
 from zsl_jax.data.tables.traits import encode_trait, fit_trait, trait_numbers
 from zsl_jax.errors import ZslError, ZslWarning, argument, warn
 
@@ -24,7 +24,21 @@ def fit_coding(table: ClassTable, seen: Int[np.ndarray, " seen"]) -> TraitCoding
     """`seen` are rows of the table. Only they count, so that the others can't move any weight."""
     # By name, so that moving a column changes nothing. Unscaled columns are an array's.
     headers = sorted(table.columns, key=name_key) if table.scaled else table.columns
-    traits = [fit_trait(table, header, seen) for header in headers]
+    # An encoder's numbers share one unit, and scaling each would bend the space that they span.
+    vector = sorted(filter(vector_place, headers), key=vector_place)
+    if table.encoder:
+        unscaled = dataclasses.replace(
+            table, scaled=False, columns={h: table.columns[h] for h in vector}
+        )
+        traits = [fit_trait(unscaled, header, seen) for header in vector]
+        traits += [fit_trait(table, header, seen) for header in headers if not vector_place(header)]
+    else:
+        traits = [fit_trait(table, header, seen) for header in headers]
+        if table.scaled and len(vector) == len(headers) > 1:
+            warn(
+                f"{table.path} seems to come from `zsl embed text` but records no encoder, so each "
+                "column is scaled as a trait is. To use the vectors as they are, embed them again."
+            )
     width = sum(len(trait.get("categories", [None])) for trait in traits)
     check_description_size(table.path, len(table.names), width)
     return {
@@ -33,6 +47,7 @@ def fit_coding(table: ClassTable, seen: Int[np.ndarray, " seen"]) -> TraitCoding
         "scaled": table.scaled,
         "fill_blanks": table.fill_blanks,
         "columns": traits,
+        **({"encoder": table.encoder} if table.encoder else {}),
     }
 
 
@@ -50,6 +65,7 @@ def plain_coding(table: ClassTable) -> TraitCoding:
 def encode(table: ClassTable, encoding: TraitCoding) -> Float32[np.ndarray, "classes attributes"]:
     """Columns are matched by name, so their order doesn't matter."""
     table = dataclasses.replace(table, fill_blanks=table.fill_blanks or encoding["fill_blanks"])
+    _require_encoder(table, encoding.get("encoder"))
     traits = encoding["columns"]
     descriptions = as_float32(np.hstack([encode_trait(table, trait) for trait in traits]))
     check_finite(descriptions, f"{table.path}: the descriptions")
@@ -59,6 +75,21 @@ def encode(table: ClassTable, encoding: TraitCoding) -> Float32[np.ndarray, "cla
     if extra := [header for header in table.columns if name_key(header) not in known]:
         warn(f"{table.path}: the model was trained without {some_of(extra)}: left out.")
     return descriptions
+
+
+def _require_encoder(table: ClassTable, encoder: str | None) -> None:
+    if encoder and not table.encoder and any(map(vector_place, table.columns)):
+        warn(f"{table.path} records no encoder. Its vectors must be those of {encoder}.")
+    elif encoder and table.encoder and _digest(encoder) != _digest(table.encoder):
+        raise ZslError(
+            f"{table.path} holds vectors of {table.encoder}, but the model's classes were "
+            f"described by {encoder}. Run `zsl embed text` again with that encoder."
+        )
+
+
+def _digest(encoder: str) -> str:
+    """The same weights have one digest, whether they came from the hub or from a folder."""
+    return encoder.lower().rpartition("@sha256:")[2]
 
 
 def plain_cells(
@@ -97,6 +128,7 @@ def unpack_table(
             {header: list(map(str, cells)) for header, cells in parts["columns"].items()},
             **{key: encoding[key] for key in ("class_column", "scaled", "fill_blanks")},
             ignored=tuple(encoding["ignored"]),
+            encoder=encoding.get("encoder"),
         )
         with warnings.catch_warnings(action="ignore", category=ZslWarning):
             encoded = encode(table, encoding)

@@ -1,0 +1,100 @@
+import dataclasses
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import zsl_jax
+from zsl_jax.data.arrays import row_digests
+from zsl_jax.data.tables.cells import write_csv
+from zsl_jax.errors import ZslError, ZslWarning
+
+
+@pytest.fixture
+def fresh(world, tmp_path):
+    """New samples of all nine classes, with no descriptions."""
+    labels = np.array(world.names)[world.labels]
+    np.savez(tmp_path / "fresh.npz", features=world.features + 0.001, labels=labels)
+    return tmp_path / "fresh.npz"
+
+
+@pytest.fixture(params=["with digests", "as released"])
+def opened(request, run, tables):
+    loaded, data = zsl_jax.load_run(run), zsl_jax.load(tables)
+    loaded.predictions.pop("training_digests", None)
+    if request.param == "with digests":
+        loaded.predictions["training_digests"] = row_digests(data.features, data.train_rows)
+    return loaded
+
+
+def test_classes_that_were_trained_on_are_no_test(zsl, opened, run, tables, tmp_path):
+    copy = shutil.copytree(tables, tmp_path / "renamed")
+    with pytest.raises(ZslError, match="trained on these samples of 'wolf'"):
+        zsl_jax.evaluate(opened, zsl_jax.load(copy, unseen="wolf"))
+    assert "'wolf'" in zsl("evaluate", run, copy, "--unseen", "wolf", status=2).err
+    assert "DATA is missing" in zsl("evaluate", run, "--unseen", "wolf", status=2).err
+    assert "Warning" not in zsl("evaluate", run, copy, "--unseen", "gull").err
+
+
+def test_another_split_of_the_training_data_is_reported(opened, tables):
+    data = zsl_jax.load(tables)
+    moved = {"train_rows": data.train_rows[3:], "test_rows": np.r_[data.test_rows, 0, 1, 2]}
+    with pytest.warns(ZslWarning, match="3 of the 35 scored samples"):
+        zsl_jax.evaluate(opened, dataclasses.replace(data, **moved))
+    with pytest.warns(ZslWarning, match="48 of the 80 scored samples"):
+        zsl_jax.evaluate(opened, dataclasses.replace(data, test_rows=data.test_rows[:0]))
+
+
+@pytest.mark.parametrize("opened", ["with digests"], indirect=True)
+def test_training_samples_are_known_in_a_shuffled_part(opened, world):
+    rows = [73, 4, 6, 0]
+    data = zsl_jax.load_model(opened.folder)
+    names = np.array(world.names)[world.labels[rows]]
+    part = zsl_jax.Dataset.from_arrays(
+        world.features[rows], names, data.descriptions, data.class_names
+    )
+    with pytest.warns(ZslWarning, match="2 of the 4 scored samples"):
+        zsl_jax.evaluate(opened, part)
+
+
+def test_new_classes_are_scored(zsl, run, fresh, world, tmp_path):
+    rows = [[name, *row] for name, row in zip(world.names, world.traits, strict=True)]
+    write_csv(only_new := tmp_path / "new.csv", [["class", *"abc"], rows[8]])
+    write_csv(whole := tmp_path / "all.csv", [["class", *"abc"], *rows])
+    figures = json.loads(zsl("evaluate", run, fresh, "--classes", only_new, "--json").out)
+    assert figures == zsl_jax.evaluate(run, zsl_jax.load(fresh, classes=whole))
+    predicted = zsl_jax.predict(run, fresh, classes=only_new, only="unseen")
+    hits = np.array([row["class"] for row in predicted]) == np.array(world.names)[world.labels]
+    assert figures["zsl"][0] == pytest.approx(100 * hits[world.labels >= 6].mean())
+    assert "they count as seen" in (
+        zsl("evaluate", run, fresh, "--classes", whole, "--unseen", "wolf").err
+    )
+
+
+def test_other_descriptions_are_not_passed_over(zsl, run, tables, tmp_path):
+    copy = shutil.copytree(tables, tmp_path / "copy")
+    lines = (copy / "classes.csv").read_bytes().splitlines()
+    (copy / "classes.csv").write_bytes(b"\n".join([*lines[:-1], b"gull,0,0,1"]))
+    message = "describes 'gull' otherwise"
+    assert message in zsl("evaluate", run, tables, "--classes", copy / "classes.csv", status=2).err
+    assert message in zsl("evaluate", run, copy).err
+    with pytest.raises(ZslError, match=message):
+        zsl_jax.evaluate(run, zsl_jax.load(tables, classes=copy / "classes.csv"))
+
+
+@pytest.mark.filterwarnings("error::zsl_jax.errors.ZslWarning")
+def test_a_model_of_arrays_gains_classes_from_a_matrix_or_from_words(run, fresh, world, tmp_path):
+    model = dataclasses.replace(zsl_jax.load_model(run), encoding=None)
+    wolf, lynx = model.descriptions[model.class_names.index("wolf")], world.traits[8]
+    expected = zsl_jax.predict(model.add_classes(["lynx"], [lynx]), fresh)
+    (names := tmp_path / "names.txt").write_text("lynx\n")
+    np.savetxt(matrix := tmp_path / "m.txt", [lynx])
+    assert zsl_jax.predict(model, fresh, classes=matrix, class_names=names) == expected
+    words = tmp_path / "words.txt"
+    words.write_text("wolf {} {} {}\nlynx {} {} {}\n".format(*wolf, *lynx))
+    assert zsl_jax.predict(model, fresh, class_names=names, word_vectors=words) == expected
+    assert zsl_jax.predict(model, fresh, classes=names, word_vectors=words) == expected
+    words.write_text("wolf 1 2 3\nlynx 3 2 1\n")
+    with pytest.raises(ZslError, match="other descriptions than it was trained on"):
+        zsl_jax.predict(model, fresh, class_names=names, word_vectors=words)
