@@ -60,6 +60,10 @@ WordVectors = Annotated[
     Path | None,
     _data("--word-vectors", "FILE", "Describe classes by their names: GloVe or word2vec text."),
 ]
+NameVectors = Annotated[
+    Path | None,
+    _data("--name-vectors", "FILE", "A class table of the names' vectors, in the features' space."),
+]
 Unseen = Annotated[
     str | None, _data("--unseen", "A,B|@FILE", "Classes to hold out of training, and to test on.")
 ]
@@ -83,6 +87,7 @@ class DataFlags:
     classes: Classes = None
     class_names: ClassNames = None
     word_vectors: WordVectors = None
+    name_vectors: NameVectors = None
     unseen: Unseen = None
     class_column: ClassColumn = None
     ignore_columns: IgnoreColumns = None

@@ -1,4 +1,4 @@
-"""Files about classes alone: descriptions for a trained model, and lists of names."""
+"""Files about classes alone: descriptions for data or for a trained model, and lists of names."""
 
 import dataclasses
 from collections.abc import Iterable, Sequence
@@ -12,6 +12,7 @@ from zsl_jax.data.formats.attributes import read_attributes
 from zsl_jax.data.formats.contents import Contents, Described
 from zsl_jax.data.formats.matrix import read_matrix, read_names
 from zsl_jax.data.formats.word_vectors import describe_by_words
+from zsl_jax.data.labels import renumber
 from zsl_jax.data.names import name_finder, only_place, read_list, some_of
 from zsl_jax.data.tables.class_table import read_class_table, unnamed_rows
 from zsl_jax.data.tables.trait_coding import TraitCoding, encode, plain_coding
@@ -105,6 +106,49 @@ def read_arrays(
     if files.class_names:
         return names, read_matrix(files.classes, files.class_names, len(names))
     return read_attributes(files.classes, samples, known[1].shape[1] if known else None)
+
+
+def with_listed_names(
+    path: Path | None, contents: Contents, files: ClassFiles, class_column: str | None
+) -> tuple[Contents, tuple[str, ...]]:
+    """The names that a bare matrix or word vectors describe, and contents that use them."""
+    names = files.listed(class_column)
+    find, first = name_finder(names), contents.first_number
+    if names and first is not None and not any(map(find, contents.class_names)):
+        contents = _named(f"{path}: labels", contents, names, first)
+    if files.word_vectors:
+        own = read_names(contents.class_table, class_column) if contents.class_table else ()
+        for more in (own, contents.class_names):
+            find = name_finder(names)
+            names += tuple(name for name in more if not find(name))
+    return contents, names
+
+
+def _named(what: str, contents: Contents, names: tuple[str, ...], first: int) -> Contents:
+    """Classes that the data only numbers take the list's names, in order."""
+    labels = renumber(contents.labels, np.array(contents.class_names, dtype=np.int64) - first)
+    if labels.max() >= len(names):
+        raise ZslError(
+            f"{what} go up to {labels.max() + first:,}, but here labels count from {first}, and "
+            f"the list has {len(names):,} names. Renumber the labels, or complete the list."
+        )
+    return dataclasses.replace(
+        contents,
+        labels=labels,
+        class_names=names,
+        class_order=None,
+        validation_classes=tuple(names[int(n) - first] for n in contents.validation_classes),
+        has_numeric_labels=first == 0,
+    )
+
+
+def with_known_classes(describer: str, given: Described | None, known: Described) -> Described:
+    """With the model's classes that the file lacks, so that it need hold only new ones."""
+    if given is None:
+        return known
+    compare_classes(describer, given, known)  # which refuses another width
+    (names, descriptions), _ = compare_classes("the model", known, given)
+    return (*given[0], *names), np.concatenate([given[1], descriptions])
 
 
 def new_classes(path: Path, given: Described, known: Described) -> Described:

@@ -36,6 +36,7 @@ class Dataset:
     `feature_names` are the features' headers, where a table gave them.
     `has_numeric_labels` says that the user gave the labels as rows of `descriptions`.
     `describer` is the file that the user gave to describe the classes, in place of the data's own.
+    `name_vectors` are the classes' names in the features' own space.
     """
 
     name: str
@@ -53,24 +54,32 @@ class Dataset:
     feature_names: tuple[str, ...] | None = None
     has_numeric_labels: bool = False
     describer: str | None = None
+    name_vectors: Float32[np.ndarray, "classes features"] | None = None
 
     @classmethod
     def from_arrays(
         cls,
         features: ArrayLike,
         labels: ArrayLike,
-        descriptions: ArrayLike,
+        descriptions: ArrayLike | None = None,
         class_names: ArrayLike | None = None,
         split: ArrayLike | None = None,
         unseen: str | Iterable[object] | None = None,
         name: str = "arrays",
+        name_vectors: ArrayLike | None = None,
     ) -> "Dataset":
         """A data set from arrays that follow the rules of an `.npz`.
 
         `labels` are class names or rows of `descriptions`, with "" or -1 for no class.
         `split` holds "train" or "test" for each sample. `unseen` names classes to hold out.
+        With no `descriptions`, the `name_vectors` serve as those.
         """
-        matrix = as_matrix(descriptions, "descriptions")
+        vectors = (
+            None if name_vectors is None else as_float32(as_matrix(name_vectors, "name_vectors"))
+        )
+        matrix = vectors if descriptions is None else as_matrix(descriptions, "descriptions")
+        if matrix is None:
+            raise ZslError("Nothing describes the classes. Give descriptions or name_vectors.")
         ids, names = label_ids(labels, class_names, len(matrix))
         codes = None if split is None else split_codes(split)
         rows = split_rows(ids, codes, unseen, names)
@@ -84,6 +93,7 @@ class Dataset:
             *rows,
             feature_names=column_names(features),
             has_numeric_labels=are_numbers(labels),
+            name_vectors=vectors,
         )
 
     def __post_init__(self) -> None:
@@ -105,6 +115,10 @@ class Dataset:
         if self.ids is not None:
             check_length(self.ids, "ids", len(self.features), "features")
         check_feature_names(self.feature_names, self.features.shape[1], "feature_names")
+        if self.name_vectors is not None:
+            put("name_vectors", as_float32(as_matrix(self.name_vectors, "name_vectors")))
+            check_length(self.name_vectors, "name_vectors", len(self.descriptions), "descriptions")
+            check_name_width(self.name_vectors, self.features.shape[1], "name_vectors")
 
     def _check_names(self) -> None:
         check_length(self.class_names, "class_names", len(self.descriptions), "descriptions")
@@ -141,6 +155,11 @@ class Dataset:
             )
 
     @functools.cached_property
+    def has_traits(self) -> bool:
+        """False where the name vectors serve as `descriptions`, for want of any other."""
+        return self.name_vectors is None or not np.array_equal(self.descriptions, self.name_vectors)
+
+    @functools.cached_property
     def seen(self) -> Int[np.ndarray, " seen"]:
         return np.unique(self.labels[self.train_rows])
 
@@ -170,9 +189,20 @@ class Dataset:
         for matrix in (self.descriptions, self.features):
             for _, batch in batches(matrix):
                 digest.update(batch.data)
+        if self.name_vectors is not None:
+            digest.update(self.name_vectors.data)
         return digest.hexdigest()
 
     def __repr__(self) -> str:
         samples, width = self.features.shape
         classes = f"{len(self.seen)} seen and {len(self.unseen)} unseen classes"
         return f"<Dataset {self.name}: {samples:,} samples of {width:,} features, {classes}>"
+
+
+def check_name_width(vectors: np.ndarray, width: int, where: str) -> None:
+    if vectors.shape[1] != width:
+        raise ZslError(
+            f"{where}: a name has {vectors.shape[1]:,} numbers, but a sample has {width:,} "
+            "features. Name vectors must come from the text side of the samples' own encoder; "
+            f"give other vectors as descriptions, with {argument('--classes')}."
+        )

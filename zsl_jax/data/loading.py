@@ -8,13 +8,17 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Int
 
-from zsl_jax.data.classes import ClassFiles, compare_classes, read_arrays
+from zsl_jax.data.classes import ClassFiles, read_arrays, with_known_classes, with_listed_names
 from zsl_jax.data.dataset import Dataset
 from zsl_jax.data.faults import blaming
 from zsl_jax.data.formats.contents import Contents, Described, Request
 from zsl_jax.data.formats.dispatch import GLYPHS, locate, read_contents
 from zsl_jax.data.formats.folder import read_settings
-from zsl_jax.data.formats.matrix import read_names
+from zsl_jax.data.formats.name_vectors import (
+    matched_name_vectors,
+    name_vector_source,
+    with_name_vectors,
+)
 from zsl_jax.data.labels import UNLABELLED, renumber, split_rows
 from zsl_jax.data.names import name_finder, name_key, only_place, some_of
 from zsl_jax.data.tables.class_table import ClassTable, read_class_table
@@ -38,6 +42,7 @@ def load(
     classes: PathLike | None = None,
     class_names: PathLike | None = None,
     word_vectors: PathLike | None = None,
+    name_vectors: PathLike | None = None,
     unseen: str | Iterable[str] | None = None,
     class_column: str | None = None,
     ignore_columns: str | Iterable[str] | None = None,
@@ -53,6 +58,7 @@ def load(
         classes: Other descriptions, a table, a `.mat` or a bare matrix. Matched by name.
         class_names: A list of the names of that matrix's rows, or of classes for `word_vectors`.
         word_vectors: A GloVe or word2vec text file, to describe each class by its name's words.
+        name_vectors: A class table of the names' vectors, in the features' own space.
         unseen: Classes to hold out of training, as a list or as `"A,B"`.
         class_column: The header of the class names in tables, where that isn't `class`.
         ignore_columns: Columns of the class table to leave out.
@@ -63,7 +69,7 @@ def load(
     path = locate(source)
     files = ClassFiles(*(_inside(path, file) for file in (classes, class_names, word_vectors)))
     class_column = class_column or (encoding["class_column"] if encoding else None)
-    with _missing_data(source, features, *files):
+    with _missing_data(source, features, *files, name_vectors):
         if features and not (path and path.is_dir()):
             raise ZslError(
                 f"{argument('--features')} is for folders: {path or GLYPHS} holds its own. Leave "
@@ -72,6 +78,7 @@ def load(
         files.check()
         request = Request(_inside(path, features), files.classes, class_column)
         contents = read_contents(path, request)
+        contents = with_name_vectors(contents, _inside(path, name_vectors), class_column)
         if files.describer:
             contents = dataclasses.replace(contents, describer=str(files.describer))
         files = ClassFiles() if contents.has_read_classes else files
@@ -86,10 +93,10 @@ def load(
             )
         described = (table.names, encode(table, encoding or plain_coding(table))) if table else None
         if files.describer and not table:
-            contents, names = _with_listed(path, contents, files, class_column)
+            contents, names = with_listed_names(path, contents, files, class_column)
             described = read_arrays(files, names, encoding, known_classes, contents)
         if known_classes and (described or contents.descriptions is None):
-            described = _completed(str(files.describer), described, known_classes)
+            described = with_known_classes(str(files.describer), described, known_classes)
         return _from_arrays(path, contents, described, unseen, encoding)
 
 
@@ -105,49 +112,6 @@ def _missing_data(source: PathLike | None, *files: PathLike | None) -> Iterator[
                 ".npz file or a benchmark folder."
             ) from error
         raise
-
-
-def _with_listed(
-    path: Path | None, contents: Contents, files: ClassFiles, class_column: str | None
-) -> tuple[Contents, tuple[str, ...]]:
-    """The names that a bare matrix or word vectors describe, and contents that use them."""
-    names = files.listed(class_column)
-    find, first = name_finder(names), contents.first_number
-    if names and first is not None and not any(map(find, contents.class_names)):
-        contents = _named(f"{path}: labels", contents, names, first)
-    if files.word_vectors:
-        own = read_names(contents.class_table, class_column) if contents.class_table else ()
-        for more in (own, contents.class_names):
-            find = name_finder(names)
-            names += tuple(name for name in more if not find(name))
-    return contents, names
-
-
-def _named(what: str, contents: Contents, names: tuple[str, ...], first: int) -> Contents:
-    """Classes that the data only numbers take the list's names, in order."""
-    labels = renumber(contents.labels, np.array(contents.class_names, dtype=np.int64) - first)
-    if labels.max() >= len(names):
-        raise ZslError(
-            f"{what} go up to {labels.max() + first:,}, but here labels count from {first}, and "
-            f"the list has {len(names):,} names. Renumber the labels, or complete the list."
-        )
-    return dataclasses.replace(
-        contents,
-        labels=labels,
-        class_names=names,
-        class_order=None,
-        validation_classes=tuple(names[int(n) - first] for n in contents.validation_classes),
-        has_numeric_labels=first == 0,
-    )
-
-
-def _completed(describer: str, given: Described | None, known: Described) -> Described:
-    """With the model's classes that the file lacks, so that it need hold only new ones."""
-    if given is None:
-        return known
-    compare_classes(describer, given, known)  # which refuses another width
-    (names, descriptions), _ = compare_classes("the model", known, given)
-    return (*given[0], *names), np.concatenate([given[1], descriptions])
 
 
 def _inside(folder: Path | None, file: PathLike | None) -> Path | None:
@@ -205,8 +169,11 @@ def _from_arrays(
     unseen: str | Iterable[str] | None,
     encoding: TraitCoding | None,
 ) -> Dataset:
+    source = contents.describer or "the model"
+    if described is None and contents.descriptions is None:
+        described, source, encoding = contents.name_vectors, name_vector_source(contents), None
     if described:
-        contents, rows = _matched(path, contents, described[0], contents.describer or "the model")
+        contents, rows = _matched(path, contents, described[0], source)
         contents = dataclasses.replace(contents, descriptions=described[1][rows])
     return _dataset(path, contents, _split(path, contents, unseen), encoding if described else None)
 
@@ -262,6 +229,7 @@ def _dataset(
         )
     find = name_finder(contents.class_names)
     validation = [place for name in contents.validation_classes for place in find(name)]
+    name_vectors = matched_name_vectors(contents)
     with blaming(path or GLYPHS):
         dataset = Dataset(
             GLYPHS if path is None else path.resolve().name.removesuffix(".npz"),
@@ -278,6 +246,7 @@ def _dataset(
             feature_names=contents.feature_names,
             has_numeric_labels=contents.has_numeric_labels,
             describer=contents.describer,
+            name_vectors=name_vectors,
         )
     _warn_of_shared_ids(path, dataset)
     return dataset

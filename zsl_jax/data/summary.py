@@ -21,6 +21,7 @@ def summarise(dataset: Dataset) -> dict[str, str]:
         "encoder": dataset.encoder or "",
         "classes": f"{len(dataset.class_names):,}, each described by "
         f"{dataset.descriptions.shape[1]:,} numbers",
+        "name vectors": _name_vector_line(dataset),
         "seen": _listed(dataset, dataset.seen),
         "unseen": _listed(dataset, dataset.unseen),
         "validation": "drawn from the seen classes"
@@ -33,6 +34,13 @@ def summarise(dataset: Dataset) -> dict[str, str]:
     for note in input_warnings(dataset):
         warn(note)
     return {topic: line for topic, line in lines.items() if line}
+
+
+def _name_vector_line(dataset: Dataset) -> str:
+    if dataset.name_vectors is None:
+        return ""
+    use = "beside the descriptions" if dataset.has_traits else "which serve as the descriptions"
+    return f"one for each class, {use}"
 
 
 def _listed(dataset: Dataset, ids: Iterable[int]) -> str:

@@ -37,7 +37,7 @@ def read_benchmark(folder: Path, request: Request) -> Contents:
     classes = request.classes
     splits = classes if classes and _holds_splits(classes) else folder / SPLITS_FILE
     features = request.features or _find_features(folder)
-    optional = ("test_seen_loc", "val_loc", "allclasses_names", "traits")
+    optional = ("test_seen_loc", "val_loc", "allclasses_names", "traits", "name_vectors")
     described = read_variables(splits, ("att", "trainval_loc", "test_unseen_loc"), optional)
     is_named = "allclasses_names" in described
     names = (
@@ -71,7 +71,13 @@ def read_benchmark(folder: Path, request: Request) -> Contents:
         has_read_classes=splits is classes,
     )
     names, descriptions = read_attributes(splits, samples)
-    return dataclasses.replace(samples, class_names=names, descriptions=descriptions)
+    samples = dataclasses.replace(samples, class_names=names, descriptions=descriptions)
+    if "name_vectors" not in described:
+        return samples
+    vectors = one_row_each(described["name_vectors"], len(names), f"{splits}: name_vectors")
+    # The layout needs an `att`, so where there are no traits it repeats the name vectors.
+    traits = None if np.array_equal(vectors, descriptions) else descriptions
+    return dataclasses.replace(samples, descriptions=traits, name_vectors=(names, vectors))
 
 
 def read_samples(path: Path, *, labelled: bool) -> MatSamples:
@@ -114,8 +120,8 @@ def one_row_each(matrix: np.ndarray, count: int, what: str) -> Num[np.ndarray, "
     """The layout has a column per item, but copies with a row per item are in circulation."""
     if matrix.ndim == 2 and count not in matrix.shape:
         raise ZslError(
-            f"{what} are {matrix.shape[0]:,} x {matrix.shape[1]:,}, but the file labels "
-            f"{count:,} samples. The sizes must agree: save a column for each."
+            f"{what} are {matrix.shape[0]:,} x {matrix.shape[1]:,}, but the file labels or names "
+            f"{count:,} items. The sizes must agree: save a column for each."
         )
     return as_matrix(matrix.T if matrix.shape[-1] == count else matrix, what)
 
@@ -192,6 +198,7 @@ def write_benchmark(dataset: Dataset, path: Path) -> None:
     splits = {f"{name}_loc": part + 1 for name, part in rows.items()} | {
         "att": dataset.descriptions.T,
         BY_COLUMN: 1,
+        "name_vectors": None if dataset.name_vectors is None else dataset.name_vectors.T,
         "allclasses_names": _cell_array(dataset.class_names),
         "traits": packed_table(dataset),
     }

@@ -49,6 +49,8 @@ class Contents:
     class_table: Path | None = None
     has_read_classes: bool = False
     describer: str | None = None
+    name_vectors: Described | None = None
+    name_vector_table: Path | None = None
     # Where each name first stands in a table of samples, for messages.
     places: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
@@ -70,6 +72,10 @@ def split_words(dataset: Dataset) -> Sequence[str] | None:
 def validation_names(dataset: Dataset) -> tuple[str, ...]:
     ids = dataset.validation_classes
     return () if ids is None else tuple(dataset.class_names[label] for label in ids)
+
+
+def own_descriptions(dataset: Dataset) -> np.ndarray | None:
+    return dataset.descriptions if dataset.has_traits else None
 
 
 def packed_table(dataset: Dataset) -> str | None:

@@ -27,6 +27,7 @@ from zsl_jax.errors import ZslError, warn
 
 FEATURES_FILE = "features.npy"
 SETTINGS_FILE = "zsl.json"
+NAME_VECTORS = "name_vectors"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,6 +96,7 @@ def read_folder(folder: Path, request: Request) -> Contents:
         feature_names=headers or None,
         class_order=settings.class_order,
         class_table=None if request.classes else find_table(folder, "classes"),
+        name_vector_table=find_table(folder, NAME_VECTORS),
         places=columns.first_places(labels, names),
     )
 
@@ -227,10 +229,14 @@ def write_folder(dataset: Dataset, path: Path) -> None:
         cells = plain_cells(table, encoding, dataset.class_names)
         columns = {marked(header, table.encoder): column for header, column in cells.items()}
     else:
-        columns = {f"a{n}": list(column) for n, column in enumerate(dataset.descriptions.T, 1)}
+        columns = _numbered("a", dataset.descriptions)
     # A trait may be headed 'class' too, as the taxonomic rank is.
     key = table.class_column if table and "class" in map(name_key, columns) else None
-    _write_columns(path / "classes.csv", {key or "class": dataset.class_names, **columns})
+    if dataset.has_traits:
+        _write_columns(path / "classes.csv", {key or "class": dataset.class_names, **columns})
+    if dataset.name_vectors is not None:
+        vectors = _numbered("v", dataset.name_vectors)
+        _write_columns(path / f"{NAME_VECTORS}.csv", {"class": dataset.class_names, **vectors})
     settings = Settings(
         class_order=dataset.class_names,
         validation_classes=validation_names(dataset),
@@ -242,6 +248,10 @@ def write_folder(dataset: Dataset, path: Path) -> None:
     )
     text = json.dumps(dataclasses.asdict(settings), indent=1, ensure_ascii=False)
     (path / SETTINGS_FILE).write_text(text + "\n", encoding="utf-8")
+
+
+def _numbered(prefix: str, matrix: Num[np.ndarray, "rows columns"]) -> dict[str, list[object]]:
+    return {f"{prefix}{n}": list(column) for n, column in enumerate(matrix.T, 1)}
 
 
 def _write_columns(path: Path, columns: dict[str, Iterable[object]]) -> None:

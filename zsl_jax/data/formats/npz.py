@@ -13,6 +13,7 @@ from zsl_jax.data.formats.contents import (
     Contents,
     Request,
     given,
+    own_descriptions,
     packed_table,
     split_words,
     validation_names,
@@ -29,14 +30,23 @@ from zsl_jax.data.labels import (
 )
 from zsl_jax.errors import did_you_mean, warn
 
-_OPTIONAL_KEYS = ("descriptions", "class_names", "split", "ids", "validation_classes")
+_OPTIONAL_KEYS = (
+    "descriptions",
+    "class_names",
+    "split",
+    "ids",
+    "validation_classes",
+    "name_vectors",
+)
 
 
 def read_npz(path: Path, request: Request) -> Contents:
     archive = Archive(path)
     _warn_of_misspelt_keys(archive)
     labels, features = archive.read("labels"), archive.read("features")
-    descriptions, class_names, split, ids, validation = map(archive.optional, _OPTIONAL_KEYS)
+    descriptions, class_names, split, ids, validation, vectors = map(
+        archive.optional, _OPTIONAL_KEYS
+    )
     encoder, headers, traits = (
         archive.text("encoder"),
         feature_names(archive),
@@ -46,9 +56,14 @@ def read_npz(path: Path, request: Request) -> Contents:
         features = as_matrix(features, "features")
         descriptions = None if descriptions is None else as_matrix(descriptions, "descriptions")
         check_length(as_vector(labels, "labels"), "labels", len(features), "features")
-        are_rows = are_numbers(labels) and not (class_names is None and descriptions is None)
+        vectors = None if vectors is None else as_matrix(vectors, "name_vectors")
+        class_rows = vectors if descriptions is None else descriptions
+        is_listed = class_names is not None or class_rows is not None
+        are_rows = is_listed and are_numbers(labels)
         first_number = 0 if are_numbers(labels) and class_names is None else None
-        labels, names = _labels(labels, class_names, descriptions)
+        labels, names = _labels(labels, class_names, class_rows)
+        if vectors is not None:
+            check_length(vectors, "name_vectors", len(names), "descriptions")
         return Contents(
             features=features,
             labels=labels,
@@ -61,7 +76,8 @@ def read_npz(path: Path, request: Request) -> Contents:
             feature_names=headers,
             has_numeric_labels=are_rows,
             first_number=first_number,
-            class_order=() if class_names is None and descriptions is None else None,
+            class_order=None if is_listed else (),
+            name_vectors=None if vectors is None else (names, vectors),
             packed_table=traits,
         )
 
@@ -117,7 +133,8 @@ def write_npz(dataset: Dataset, path: Path) -> None:
     arrays = {
         "features": dataset.features,
         "labels": dataset.labels,
-        "descriptions": dataset.descriptions,
+        "descriptions": own_descriptions(dataset),
+        "name_vectors": dataset.name_vectors,
         "class_names": dataset.class_names,
         "split": split_words(dataset),
         "validation_classes": validation_names(dataset) or None,
