@@ -35,6 +35,7 @@ def described(data):
         ("# traits\n0.5,-1,\r\n\r\n2e1, 0.25,\r\n3,4,", 'grey+wolf\r\n\r\n"émeu"\r\n7 up'),
         ("0,5;-1\n20;0,25\n3;4\n", "2. émeu\n3. 7 up\n1. grey+wolf\n"),
         ("0,5\t-1\n20\t0,25\n3\t4\n", "id,class\n1,grey+wolf\n2,émeu\n3,7 up\n"),
+        (None, '"1","grey+wolf"\n"2","émeu"\n"3","7 up"\n'),
         (None, "0 grey+wolf\n1 émeu\n2 7 up\n"),
     ],
 )

@@ -10,7 +10,7 @@ from jaxtyping import Float32, Float64
 from zsl_jax.data.arrays import as_float32, as_matrix
 from zsl_jax.data.formats.npy import map_npy
 from zsl_jax.data.limits import check_description_size
-from zsl_jax.data.names import bare_name, name_key, read_lines, tidy
+from zsl_jax.data.names import bare_name, read_lines, tidy
 from zsl_jax.data.tables.cells import cell_text
 from zsl_jax.data.tables.class_table import names_column
 from zsl_jax.data.tables.numerals import decimal_marks, read_numbers
@@ -18,7 +18,7 @@ from zsl_jax.data.tables.sheet import open_table
 from zsl_jax.data.tables.workbook import WORKBOOK_SUFFIXES
 from zsl_jax.errors import ZslError, argument
 
-_NUMBERED = re.compile(r"(?P<number>\d+)(?P<gap>[.):]?\s+|[,;]\s*)(?P<name>\S.*)")
+_NUMBERED = re.compile(r'"?(?P<number>\d+)"?(?P<gap>[.):]?\s+|[,;]\s*)(?P<name>\S.*)')
 
 
 def read_names(path: Path, class_column: str | None = None) -> tuple[str, ...]:
@@ -70,7 +70,7 @@ def read_matrix(path: Path, list_path: Path, count: int) -> Float32[np.ndarray, 
 
 
 def _read_text(path: Path) -> Float64[np.ndarray, "classes values"]:
-    lines = [(n, line) for n, line in read_lines(path, "a matrix") if not line.startswith("#")]
+    lines = [(n, line) for n, line in read_lines(path, "a matrix") if not line.startswith("# ")]
     if not lines:
         raise ZslError(f"{path} is empty. It needs a row of numbers for each class.")
     delimiter = _delimiter(lines[0][1])
@@ -104,7 +104,7 @@ def _delimiter(line: str) -> str | None:
     for mark in ";|":
         if mark in line:
             return mark
-    words = name_key(line).split()
+    words = line.split()
     return "," if len(words) == 1 or words[0].endswith(",") or "," in words else None
 
 

@@ -127,7 +127,8 @@ def names_column(table: Sheet, class_column: str | None, known: Collection[str])
     """With no column `class`, the rows' labels are the names, unless they only count the rows."""
     if class_column in (None, "class") and table.find("class") is None:
         if table.row_labels() == 0:
-            are_numbers = all(readings(row.cells[0]) for row in table.rows())
+            labels = [row.cells[0] for row in table.rows(unread=range(1, len(table.header)))]
+            are_numbers = all(readings(label) for label in labels if label.strip())
             if not are_numbers or (known and all(map(readings, known))):
                 return 0
         elif all(map(readings, " ".join(table.header).split())):
