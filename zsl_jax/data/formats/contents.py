@@ -13,7 +13,7 @@ from zsl_jax.data.dataset import Dataset
 from zsl_jax.data.labels import SPLIT_WORDS, TEST, TRAIN, UNUSED
 from zsl_jax.data.tables.trait_coding import pack_table
 
-Described = tuple[tuple[str, ...], Float32[np.ndarray, "classes attributes"]]
+Described = tuple[tuple[str, ...], Float32[np.ndarray, "_classes _attributes"]]
 
 
 class Request(NamedTuple):
