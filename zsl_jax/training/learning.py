@@ -38,9 +38,19 @@ class Training(NamedTuple):
 
 def adam(learning_rate: Any, momentum: float = 0.9, weight_decay: Any = None) -> Optimiser:
     """`weight_decay` weighs the matrices' squared sum. Only its gradient is computed."""
-    matrices = functools.partial(jax.tree.map, lambda leaf: leaf.ndim == 2)
-    decay = optax.add_decayed_weights(0 if weight_decay is None else 2 * weight_decay, matrices)
-    return optax.chain(decay, optax.adam(learning_rate, momentum))
+
+    def at_rate(updates: Any, params: Any) -> Any:
+        # Adding nothing makes each update wait for the whole backward pass, so that XLA writes a
+        # matrix in place. Otherwise, and under `optimization_barrier` too, it copies it each step.
+        zero = 0 * sum(leaf.sum() for leaf in jax.tree.leaves(updates) if leaf.ndim == 1)
+        return optax.tree.scale(-(learning_rate + zero), updates)
+
+    def decayed(grad: Any, value: Any) -> Any:
+        is_decayed = weight_decay is not None and value.ndim == 2
+        return grad + 2 * weight_decay * value if is_decayed else grad
+
+    decay = optax.stateless_with_tree_map(decayed)
+    return optax.chain(decay, optax.scale_by_adam(momentum), optax.stateless(at_rate))
 
 
 def new_learner(params: Weights, optimiser: Optimiser | None = None) -> Learner:
@@ -51,10 +61,6 @@ def new_learner(params: Weights, optimiser: Optimiser | None = None) -> Learner:
 def gradient_step(learner: Learner, loss: Loss, optimiser: Optimiser) -> tuple[Learner, Metrics]:
     """The metrics are the loss's own, and its value as `loss`."""
     (value, metrics), grads = jax.value_and_grad(loss, has_aux=True)(learner.params)
-    # Adding nothing makes each update wait for the whole backward pass, so that XLA writes a matrix
-    # in place. Otherwise, and under `optimization_barrier` too, it copies it at every step.
-    zero = 0 * sum(grad.sum() for grad in jax.tree.leaves(grads) if grad.ndim == 1)
-    grads = jax.tree.map(lambda grad: grad + zero, grads)
     optimiser = optax.with_extra_args_support(optimiser)
     updates, moments = optimiser.update(grads, learner.moments, learner.params, value=value)
     params = optax.apply_updates(learner.params, updates)
