@@ -19,6 +19,7 @@ ImageLike = str | os.PathLike | bytes | bytearray | memoryview | Image.Image | n
 
 MAX_PIXELS = 120_000_000
 MAX_SIDE = 65_535
+THUMBNAIL_SIDE = 192
 _TOO_LARGE = f"it is over the limit of {MAX_PIXELS:,} pixels, or {MAX_SIDE:,} on a side"
 # Left to itself, Pillow would hand a PostScript file named .jpg to Ghostscript.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "JPEG2000", "PPM", "HEIF")
@@ -28,8 +29,11 @@ class UnreadableError(ZslError):
     """One sample is bad, and the others may go on. The message is the cause, without the place."""
 
 
-def open_image(sample: ImageLike) -> Image.Image:
-    """Upright and in RGB, from a path, a file's bytes, a PIL image or a uint8 array."""
+def open_image(sample: ImageLike, *, least_side: int | None = None) -> Image.Image:
+    """Upright and in RGB, from a path, a file's bytes, a PIL image or a uint8 array.
+
+    With `least_side`, a JPEG is decoded no larger than it must be to keep sides of that length.
+    """
     _register_heic()
     with _explained():
         if isinstance(sample, np.ndarray):
@@ -38,7 +42,19 @@ def open_image(sample: ImageLike) -> Image.Image:
             return _upright_rgb(sample)
         file = Path(sample) if isinstance(sample, str | os.PathLike) else io.BytesIO(sample)
         with Image.open(file, formats=_FORMATS) as image:
+            if least_side:
+                image.draft(None, (least_side, least_side))
             return _upright_rgb(image)
+
+
+def thumbnail(sample: ImageLike) -> bytes:
+    """The whole frame as a JPEG of a few kilobytes. A bad image is an `UnreadableError`."""
+    image = open_image(sample, least_side=THUMBNAIL_SIDE)
+    image.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
+    image.info.clear()  # Pillow would copy the file's comment, however long or private.
+    file = io.BytesIO()
+    image.save(file, "JPEG", quality=60, optimize=True)
+    return file.getvalue()
 
 
 def image_digest(sample: ImageLike) -> bytes:
