@@ -41,5 +41,5 @@ $(DEMO)/installed: pyproject.toml requirements.txt
 
 $(DEV)/installed: pyproject.toml requirements.txt
 	$(PYTHON) -m venv $(DEV)
-	$(DEV)/bin/pip install --quiet --editable ".[dev,embed,sklearn]"
+	$(DEV)/bin/pip install --quiet --editable ".[dev,embed,sklearn,transformers]"
 	touch $@

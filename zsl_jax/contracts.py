@@ -30,7 +30,7 @@ State = Any
 Weights = dict[str, Any]
 """Plain nested dicts of arrays, so that they are saved and opened without any code."""
 Metrics = dict[str, Scalar]
-History = dict[str, list[float]]
+History = dict[str, Any]
 """One value of each metric for each epoch."""
 Progress = Callable[[str, int, int], None]
 """Called between compiled chunks with a label, the work done and the work in all."""

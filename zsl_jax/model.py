@@ -16,7 +16,8 @@ from numpy.typing import ArrayLike
 
 from zsl_jax.contracts import Classes, Method, Weights, as_host
 from zsl_jax.core.calibration import Calibration
-from zsl_jax.core.shapes import Embeddings, Prototypes
+from zsl_jax.core.scaling import Scaling
+from zsl_jax.core.shapes import Embeddings, Features, Prototypes
 from zsl_jax.data.columns import column_names, match_columns
 from zsl_jax.data.names import match_classes, name_key, split_list, tidy
 from zsl_jax.errors import ZslError, argument
@@ -50,6 +51,8 @@ class Model:
     encoder: str | None = None
     encoding: Mapping[str, Any] | None = None
     feature_names: tuple[str, ...] | None = None
+    scaling: Scaling | None = None
+    own_share: float = 0.0
 
     def __repr__(self) -> str:
         counts = f"{self.seen.sum()} seen and {(~self.seen).sum()} unseen classes"
@@ -115,7 +118,8 @@ class Model:
             raise ZslError(f"n is {n}, but must be at least 1.")
         wanted = _matrix(descriptions, self.descriptions.shape[1], "descriptions").repeat(n, axis=0)
         key = jax.random.key(seed)
-        return np.array(self.method.generate(self.scorer.weights, key, jnp.asarray(wanted)))
+        made = np.array(self.method.generate(self.scorer.weights, key, jnp.asarray(wanted)))
+        return self.scaling.undo(made) if self.scaling else made
 
     def embed(self, features: ArrayLike) -> Float[np.ndarray, "samples size"]:
         """The samples in the space where the method compares them with `prototypes()`."""
@@ -127,7 +131,7 @@ class Model:
     def describe(self, features: ArrayLike) -> Float[np.ndarray, "samples attributes"]:
         """A description of each sample, in the units of the class descriptions."""
         return self._in_batches(
-            functools.partial(self.method.describe, self.scorer.weights), features
+            lambda batch: self.method.describe(self.scorer.weights, self._scaled(batch)), features
         )
 
     def require_encoder(self, encoder: str | None, source: str) -> None:
@@ -151,10 +155,22 @@ class Model:
         classes = Classes(self.descriptions[self.seen], self.descriptions[~self.seen])
         columns = np.argsort(np.argsort(~self.seen, kind="stable"))
         weights, classes, columns = jax.device_put((self.weights, classes, columns))
-        return Scorer(self.method, weights, classes, columns, self.spread, self.calibration)
+        return Scorer(
+            self.method,
+            weights,
+            classes,
+            columns,
+            self.spread,
+            self.calibration,
+            self.scaling,
+            self.own_share,
+        )
+
+    def _scaled(self, batch: Float[np.ndarray, "samples features"]) -> Features:
+        return jnp.asarray(self.scaling.apply(batch) if self.scaling else batch)
 
     def _embed(self, batch: Float[np.ndarray, "samples features"]) -> tuple[Embeddings, Prototypes]:
-        return self.method.embed(self.scorer.weights, jnp.asarray(batch), self.scorer.classes)
+        return self.method.embed(self.scorer.weights, self._scaled(batch), self.scorer.classes)
 
     def _in_batches(self, work: Callable[[np.ndarray], Any], features: ArrayLike) -> Any:
         order = match_columns(column_names(features), self.feature_names, "The table")

@@ -51,7 +51,7 @@ class Workload:
 
     def ours(self, runs: int) -> Contender:
         """The waves that the engine forms for so many seeds, advanced by an epoch."""
-        engine = Engine(self.splitter.data.features, MemoryStore(), lambda *progress: None)
+        engine = Engine(MemoryStore(), lambda *progress: None)
         jobs = [self.job(seed) for seed in range(runs)]
         waves = [engine.start(wave) for wave in engine.waves(jobs)]
 

@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 
 import pytest
 
@@ -100,3 +101,22 @@ def test_a_mistake_exits_2_before_anything_is_written(command, small_npz, tmp_pa
     assert (status, out) == (2, "")
     assert message in err
     assert not (tmp_path / "run").exists()
+
+
+def test_output_in_a_legacy_code_page_loses_no_line():
+    listed = finish(start_zsl("methods", "eszsl", env=os.environ | {"PYTHONIOENCODING": "cp1252"}))
+    assert (listed.status, listed.err) == (0, "")
+    assert r"\u03b3" in listed.out
+    assert "Presets" in listed.out
+
+
+def test_a_compiled_program_that_was_cut_short_is_replaced(small_npz, tmp_path):
+    def train():
+        env = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(tmp_path)}
+        done = finish(start_zsl("train", small_npz, *quick_flags("eszsl"), env=env))
+        assert (done.status, "cache" in done.err) == (0, False)
+        return {path: path.stat().st_size for path in tmp_path.iterdir()}
+
+    for path in train():
+        path.write_bytes(path.read_bytes()[:20])
+    assert min(train().values()) > 20

@@ -1,8 +1,9 @@
-"""Records what users store, in a new format: `python -m tests.formats.record`.
+"""Records what users store, in a new format: `python -m tests.formats.record METHOD...`.
 
 A folder that is already there stands for users' saved work, and is never written again.
 """
 
+import sys
 import warnings
 from pathlib import Path
 
@@ -30,7 +31,7 @@ def behaviour(model, folder):
     }
 
 
-def record(folder):
+def record(folder, methods):
     folder.mkdir()
     source = small_data(seen=7, unseen=3, per_class=6, width=5)
     save(source, folder / "source.npz")
@@ -44,12 +45,12 @@ def record(folder):
     (folder / "source.npz").unlink()
     save(data, folder / "data.npz")
     save(data, folder / "tables")
-    for name, options in QUICK.items():
-        tiny = options | {size: 8 for size in _SIZES if size in method_options(name)}
+    for name in methods:
+        tiny = QUICK[name] | {size: 8 for size in _SIZES if size in method_options(name)}
         run = zsl_jax.train(data, name, tiny, folds=1, out=folder / "runs" / name)
         np.savez(folder / "runs" / f"{name}.npz", **behaviour(run.model(), folder))
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", zsl_jax.ZslWarning)
-    record(HERE / f"format-{FORMAT}")
+    record(HERE / f"format-{FORMAT}", sys.argv[1:] or QUICK)

@@ -75,8 +75,9 @@ def test_outside_scores_get_the_figures_of_the_same_method_inside(tmp_path):
         folds, validation, test, method="rival", setting="inductive", out=tmp_path
     )
     outside = zsl_jax.load_run(tmp_path)
-    for part, name, slack in (("validation", "h", 0.5), ("test", "raw_h", 1e-3), ("test", "h", 4)):
-        assert outside.results[part][name] == pytest.approx(inside[part][name], abs=slack)
+    for part in ("validation", "test"):
+        for name, values in inside[part].items():
+            assert outside.results[part][name] == pytest.approx(values, abs=1e-2), name
     with pytest.raises(zsl_jax.ZslError, match="has no model"):
         outside.model()
     with pytest.raises(zsl_jax.ZslError, match="a column for each of the 23 classes"):

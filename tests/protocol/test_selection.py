@@ -9,23 +9,17 @@ from zsl_jax.methods.registry import make_method
 from zsl_jax.options import declared_options, option_values
 from zsl_jax.protocol.configurations import search_configurations
 from zsl_jax.protocol.halving import promise, rung_divisors, survivors
-from zsl_jax.protocol.selection import find_peak
-from zsl_jax.protocol.validation import FIGURES, failure
+from zsl_jax.protocol.selection import best_epoch
+from zsl_jax.protocol.validation import failure
 
 DATA, OPTIONS = small_data(), QUICK["prototypical"]
 FIXED = {name: OPTIONS[name] for name in ("hidden", "batch_size", "epochs")}
 
 
-def history(h, **others):
-    flat = [1.0] * len(h)
-    return dict.fromkeys((*FIGURES, "scale", "bias", "temperature"), flat) | {"h": h, **others}
-
-
-def test_a_plateau_beats_a_lucky_spike_and_folds_are_averaged():
-    spiky = [10, 10, 60, 10, 10, 10, 40, 41, 42, 41, 40]
-    peak = find_peak([history(spiky, bias=[-1] * 11), history(spiky)], "h", by_epoch=True)
-    assert (peak.epochs, peak.figures["h"], peak.calibration.bias) == (9, 42, 0)
-    assert find_peak([history(spiky, zsl=range(11))], "zsl", by_epoch=True).epochs == 11
+def test_a_plateau_beats_a_lucky_spike_and_a_level_curve_stops_early():
+    assert best_epoch(np.array([10.0, 10, 60, 10, 10, 10, 40, 41, 42, 41, 40])) == 8
+    assert best_epoch(np.array([10, 50, 50, 50, 50, 50.01, 50.02, 50.03])) == 3
+    assert best_epoch(np.arange(11.0)) == 10
 
 
 @pytest.mark.parametrize(
@@ -34,13 +28,23 @@ def test_a_plateau_beats_a_lucky_spike_and_folds_are_averaged():
         ([2, math.inf], 1, 50, "finite number in epoch 2"),
         ([2, 1], math.nan, 50, "scores are not finite"),
         ([2, 2], 0, 10, "same score"),
-        ([9], 1, 50, "rose from 2 to 9"),
+        ([9], 1, 30, "rose from 2 to 9, and it has lost half"),
         ([4, 2], 1, 10, "no better than chance"),
     ],
 )
 def test_failed_fits_are_named(losses, spread, accuracy, reason):
-    fit = {"loss": losses, "first_loss": [2], "spread": [spread], "training_accuracy": [accuracy]}
+    fit = {
+        "loss": losses,
+        "first_loss": [2],
+        "spread": [spread],
+        "training_accuracy": [70, accuracy],
+    }
     assert reason in failure(fit, 10)
+
+
+def test_a_generators_rising_loss_is_no_failure_while_the_fit_learns():
+    fit = {"loss": [0.5, 4, 9], "first_loss": [0.01], "spread": [1], "training_accuracy": [30, 60]}
+    assert failure(fit, 10) is None
 
 
 def test_a_fit_that_never_left_chance_is_flagged():

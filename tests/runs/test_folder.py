@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import zsl_jax
-from tests.helpers import QUICK, small_data
+from tests.formats.record import HERE
+from tests.helpers import QUICK, assert_same_tree, figures, small_data
 
 DATA, OPTIONS = small_data(), QUICK["prototypical"]
 
@@ -40,7 +41,7 @@ def test_results_have_the_promised_keys(folder):
     }
     assert all(set(keys.split()) <= results[part].keys() for part, keys in promised.items())
     facts = [results[key] for key in ("format", "method", "setting", "seeds", "devices")]
-    assert facts == [1, "prototypical", "class-transductive", [0], 1]
+    assert facts == [2, "prototypical", "class-transductive", [0], 1]
     assert not any(str(folder.parent.parent).encode() in text for text in contents(folder).values())
 
 
@@ -87,7 +88,9 @@ def test_a_foreign_or_unwritable_folder_fails_before_training(tmp_path):
         train(tmp_path / "models" / "run", **untouched)
 
 
-@pytest.mark.parametrize("pattern", ["results.json", "predictions.npz", "**/model.json", "**/d/*"])
+@pytest.mark.parametrize(
+    "pattern", ["results.json", "predictions.npz", "**/model.json", "**/arrays.npz"]
+)
 def test_a_damaged_folder_is_named(folder, pattern):
     for path in folder.glob(pattern):
         path.write_bytes(path.read_bytes()[:40])
@@ -96,7 +99,7 @@ def test_a_damaged_folder_is_named(folder, pattern):
 
 
 def test_a_later_format_asks_for_an_upgrade(folder):
-    (folder / "results.json").write_text('{"format": 2}')
+    (folder / "results.json").write_text('{"format": 3}')
     with pytest.raises(zsl_jax.ZslError, match="Upgrade"):
         zsl_jax.load_run(folder)
 
@@ -110,3 +113,25 @@ def test_evaluate_matches_classes_by_name(folder):
         class_names=tuple(DATA.class_names[i] for i in order),
     )
     assert zsl_jax.evaluate(folder, shuffled) == zsl_jax.load_run(folder).results["test"]
+
+
+@pytest.mark.parametrize("name", ["run [1]", "back\\slash", "link/../beside"])
+def test_any_path_holds_a_run_of_either_format(name, tmp_path):
+    (tmp_path / "far" / "away").mkdir(parents=True)
+    (tmp_path / "link").symlink_to(tmp_path / "far" / "away")
+    run = train(tmp_path / name / "new")
+    assert_same_tree(zsl_jax.load_model(tmp_path / name / "new").weights, run.model().weights)
+    old = HERE / "format-1" / "runs" / "gaussian"
+    shutil.copytree(old, (tmp_path / name).resolve() / "old")
+    moved = zsl_jax.load_model(tmp_path / name / "old")
+    assert_same_tree(moved.weights, zsl_jax.load_model(old).weights)
+    assert all((tmp_path / name).resolve() in path.parents for path in contents(tmp_path))
+
+
+def test_an_earlier_releases_unfinished_run_starts_again(folder, original):
+    request = json.loads((folder / "request.json").read_text())
+    (folder / "request.json").write_text(json.dumps(request | {"format": 1}))
+    (folder / "results.json").unlink()
+    (folder / "checkpoints" / "finished").mkdir(parents=True)
+    (folder / "checkpoints" / "finished" / "job.npz").write_text("another layout")
+    assert figures(train(folder, resume=True)) == figures(zsl_jax.load_run(original))

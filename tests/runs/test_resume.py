@@ -6,6 +6,7 @@ import resource
 import signal
 import time
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -90,23 +91,28 @@ def test_kills_change_nothing_and_repeat_no_saved_work(
 
 
 def test_a_kill_inside_a_save_keeps_the_checkpoint_before_it(tmp_path):
-    save_tree(tmp_path, {"state": np.arange(3)})
+    path = tmp_path / "tree.npz"
+    save_tree(path, {"state": np.arange(3)})
     die_before_the_commit = (
         "import os, pathlib, numpy as np\n"
         "from zsl_jax.runs.checkpoints import save_tree\n"
         "def dying(rename):\n"
         "    def wrapped(source, target, *more, **named):\n"
-        "        if os.path.basename(target) == '2': os.kill(os.getpid(), 9)\n"
+        "        if os.path.basename(target) == 'tree.npz': os.kill(os.getpid(), 9)\n"
         "        return rename(source, target, *more, **named)\n"
         "    return wrapped\n"
         "os.rename, os.replace = dying(os.rename), dying(os.replace)\n"
-        f"save_tree(pathlib.Path({str(tmp_path)!r}), {{'state': np.arange(5)}})"
+        f"save_tree(pathlib.Path({str(path)!r}), {{'state': np.arange(5)}})"
     )
     assert finish(start_zsl(prelude=die_before_the_commit)).status == -9
-    assert load_tree(tmp_path)["state"].tolist() == [0, 1, 2]
-    tree = {"state": [np.ones((0, 2)), np.array(True)], "keys": ["a"], "nothing": {}}
-    save_tree(tmp_path, tree)
-    assert_same_tree(load_tree(tmp_path), tree)
+    assert load_tree(path)["state"].tolist() == [0, 1, 2]
+    tree = {
+        "state": [np.ones((0, 2)), np.array(True), np.ones(2, jnp.bfloat16)],
+        "keys": ["a"],
+        "nothing": {},
+    }
+    save_tree(path, tree)
+    assert_same_tree(load_tree(path), tree)
 
 
 @pytest.fixture(scope="module")
@@ -135,7 +141,7 @@ def test_a_signal_stops_a_live_run_which_no_second_process_may_join(
     assert finish(process).status == status
     assert second.status == 2
     assert "Another process" in second.err
-    assert (load_tree(tmp_path / "checkpoints" / "wave") is None) == (number == signal.SIGKILL)
+    assert (tmp_path / "checkpoints" / "wave.npz").exists() == (number != signal.SIGKILL)
     assert command(*flags).status == 0
     assert figures(zsl_jax.load_run(tmp_path)) == figures(long_run)
 

@@ -1,5 +1,6 @@
 """A scikit-learn estimator over `train` and `Model`."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -31,7 +32,7 @@ class ZeroShotClassifier(ClassifierMixin, BaseEstimator):
     Args:
         descriptions: A mapping from class to vector, a DataFrame whose index holds the classes,
             or an array whose rows are the classes 0, 1, 2...
-        method, options, preset, folds, select: As in `zsl_jax.train`.
+        method, options, preset, folds, select, scaling: As in `zsl_jax.train`.
         only: Choose among "seen", "unseen" or a list of classes, and not among all.
         seed: Of all that is random in training.
 
@@ -49,6 +50,7 @@ class ZeroShotClassifier(ClassifierMixin, BaseEstimator):
         select: str = "h",
         only: str | Sequence[Any] | None = None,
         seed: int = 0,
+        scaling: str = "auto",
     ) -> None:
         self.descriptions = descriptions
         self.method = method
@@ -58,20 +60,24 @@ class ZeroShotClassifier(ClassifierMixin, BaseEstimator):
         self.select = select
         self.only = only
         self.seed = seed
+        self.scaling = scaling
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """A label of -1, "", None or NaN marks an unlabelled row, for the transductive methods."""
         features = validate_data(self, X, dtype=np.float32)
         classes, descriptions = _described(self.descriptions)
         labels = _label_ids(y, classes)
+        data = Dataset.from_arrays(features, labels, descriptions, classes, name="The data")
+        is_numbered = np.array_equal(classes, np.arange(len(classes)))
         self.model_ = train(
-            Dataset.from_arrays(features, labels, descriptions, classes, name="The data"),
+            dataclasses.replace(data, has_numeric_labels=is_numbered),
             self.method,
             self.options,
             preset=self.preset,
             folds=self.folds,
             select=self.select,
             first_seed=self.seed,
+            scaling=self.scaling,
         ).model()
         self.classes_ = classes
         return self

@@ -57,7 +57,6 @@ def execute(
     def work(folder: Path | None) -> Run:
         started = time.perf_counter()
         engine = Engine(
-            plan.splitter.data.features,
             LeaderStore(FolderStore(folder / WORK)) if folder else MemoryStore(),
             execution.progress or no_progress,
             wave_size=execution.wave_size,

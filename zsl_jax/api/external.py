@@ -6,24 +6,22 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
 from zsl_jax.api.execution import in_folder, plan_request
 from zsl_jax.api.training import DataLike, as_dataset
-from zsl_jax.contracts import SETTINGS, History
-from zsl_jax.core.calibration import score_spread, standard_scores
+from zsl_jax.contracts import SETTINGS
 from zsl_jax.data import Dataset
+from zsl_jax.engine.jobs import as_history
 from zsl_jax.errors import ZslError
 from zsl_jax.inference import from_scores
 from zsl_jax.protocol.plan import Plan, make_plan
 from zsl_jax.protocol.scoring import Scored, score_batches
 from zsl_jax.protocol.selection import Peak, find_peak
 from zsl_jax.protocol.splits import MIN_CLASSES_TO_VALIDATE
-from zsl_jax.protocol.validation import calibrated_figures
+from zsl_jax.protocol.validation import held_out_figures
 from zsl_jax.runs.files import FORMAT, strict_json
 from zsl_jax.runs.results import prediction_arrays, protocol_results
 from zsl_jax.runs.run import Run
@@ -86,7 +84,7 @@ class Folds:
             for seed, folds, final in zip(self.seeds, self.validation, self.final, strict=True)
         ]
         return {
-            "format": FORMAT,
+            "format": 1,
             "sha256": data.sha256,
             "classes": data.class_names,
             "seeds": seeds,
@@ -147,20 +145,17 @@ def _score_seed(
     test: ArrayLike,
 ) -> tuple[Peak, Scored]:
     data = plan.splitter.data
-    histories: list[History] = []
-    spreads = []
+    histories, truths = [], []
     for fold, given in zip(folds, validation, strict=True):
-        scores, labels, seen = map(jnp.asarray, _checked(data, fold, given, "validation"))
-        spreads.append(float(score_spread(scores, seen)))
-        figures = jax.jit(calibrated_figures)(
-            standard_scores(scores, seen, spreads[-1]), labels, seen
-        )
-        histories.append({name: [float(value)] for name, value in figures.items()})
-    peak = find_peak(histories, plan.select, by_epoch=False)
-    raw, test_labels, test_seen = _checked(data, final, test, "test")
-    # The test scores must not set their own units, so they take the validation fits'.
-    inference = from_scores(raw, test_seen, float(np.mean(spreads)), peak.calibration)
-    return peak, score_batches([inference], test_labels, test_seen)
+        scores, labels, seen = _checked(data, fold, given, "validation")
+        figures = held_out_figures(scores, labels, seen, np.ones(len(labels), bool))
+        histories.append(as_history({name: np.asarray(v)[None] for name, v in figures.items()}))
+        truths.append((labels, seen[labels]))
+    peak = find_peak(histories, truths, plan.select, by_epoch=False)
+    raw, labels, seen = _checked(data, final, test, "test")
+    return peak, score_batches(
+        [from_scores(raw, seen, peak.spread, peak.calibration)], labels, seen
+    )
 
 
 def _checked(

@@ -32,6 +32,7 @@ def train(
     val_classes: Sequence[Iterable[str]] = (),
     select: str = "h",
     label_fraction: float = 1.0,
+    scaling: str = "auto",
     out: str | os.PathLike[str] | None = None,
     resume: bool = False,
     overwrite: bool = False,
@@ -53,6 +54,7 @@ def train(
         val_classes,
         select,
         label_fraction,
+        scaling,
         base.default_folds,
     )
     execution = Execution(out, resume, overwrite, wave_size, checkpoint_seconds, progress)
@@ -74,6 +76,7 @@ def sweep(
     val_classes: Sequence[Iterable[str]] = (),
     select: str = "h",
     label_fraction: float = 1.0,
+    scaling: str = "auto",
     out: str | os.PathLike[str] | None = None,
     resume: bool = False,
     overwrite: bool = False,
@@ -90,7 +93,7 @@ def sweep(
     base = make_method(method, options, preset)
     configurations = _configurations(base, list(options or {}), grid, search)
     plan = make_plan(
-        as_dataset(data), seeds, first_seed, folds, val_classes, select, label_fraction
+        as_dataset(data), seeds, first_seed, folds, val_classes, select, label_fraction, scaling
     )
     if not plan.folds:
         raise ZslError(

@@ -1,8 +1,8 @@
 """The commands put together, and how their errors and warnings reach the user."""
 
+import io
 import logging
 import sys
-import traceback
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,6 +13,7 @@ import typer
 import zsl_jax
 from zsl_jax.cli import data, embed, evaluate, methods, predict, report, training
 from zsl_jax.cli.console import stderr
+from zsl_jax.cli.machine import drop_failed_cache_entry
 from zsl_jax.errors import ON_COMMAND_LINE, ZslError, ZslWarning
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -37,9 +38,12 @@ def _root(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exits with 2 after a user's mistake, and with 128 plus its number after a signal."""
-    # Orbax logs every save, and a traceback for each failure that we report in a line.
+    # Libraries log what we report in a line. A handler that the user has set up still hears them.
+    logging.lastResort = logging.NullHandler()
     logging.getLogger("absl").setLevel(logging.CRITICAL)
-    sys.unraisablehook = _ignore_late_callbacks
+    # Redirected output may be in a code page that lacks the maths' letters, or a class's.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     spelling = ON_COMMAND_LINE.set(True)
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
@@ -64,12 +68,11 @@ def _spread_lists(arguments: Sequence[str]) -> list[str]:
     return spread
 
 
-def _ignore_late_callbacks(unraisable: Any) -> None:
-    """After a failed save or load, orbax's other writes call back into a loop that has closed."""
-    frames = traceback.walk_tb(unraisable.exc_traceback)
-    if all(frame.f_globals["__name__"] != "asyncio.base_events" for frame, _ in frames):
-        sys.__unraisablehook__(unraisable)
-
-
-def _show_warning(message: Warning | str, *place: Any, **details: Any) -> None:
-    stderr.print(f"Warning: {message}")
+def _show_warning(
+    message: Warning | str, category: type, filename: str, *_: Any, **__: Any
+) -> None:
+    """Other libraries' warnings are not for our users, but those of a user's own method are."""
+    if issubclass(category, ZslWarning) or "site-packages" not in Path(filename).parts:
+        stderr.print(f"Warning: {message}")
+    else:
+        drop_failed_cache_entry(str(message))

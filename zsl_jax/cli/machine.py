@@ -1,9 +1,13 @@
 """Setting JAX up for a command: its compile cache, and the other hosts of a job."""
 
+import contextlib
 import dataclasses
 import functools
+import glob
 import os
+import re
 import warnings
+from pathlib import Path
 from typing import Annotated
 
 import platformdirs
@@ -21,8 +25,18 @@ def use_compile_cache() -> None:
         cache = platformdirs.user_cache_path("zsl_jax") / "compiled"
         jax.config.update("jax_compilation_cache_dir", str(cache))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    # A cache that cannot be used costs some seconds, and nothing else.
-    warnings.filterwarnings("ignore", module="jax._src.compiler")
+    warnings.filterwarnings("always", module="jax._src.compiler")
+
+
+def drop_failed_cache_entry(warning: str) -> None:
+    """JAX never replaces an entry that was cut short, and only a warning's text tells of one."""
+    if failed := re.match(r"Error \w+ persistent compilation cache entry for '(.+?)'", warning):
+        import jax
+
+        cache = Path(jax.config.values["jax_compilation_cache_dir"])
+        with contextlib.suppress(OSError):  # a cache that cannot be used costs only some seconds
+            for entry in cache.glob(f"{glob.escape(failed[1])}-*"):
+                entry.unlink()
 
 
 @dataclasses.dataclass

@@ -37,11 +37,20 @@ class MethodFlags:
     config: Annotated[
         Path | None, _method("--config", "FILE.toml", "Options, over --preset and under --set.")
     ] = None
+    scaling: Annotated[
+        str,
+        _method("--scaling", "auto|none|standard", "Of the features; auto lets validation choose."),
+    ] = "auto"
 
     def arguments(self) -> dict[str, Any]:
         options = _read_config(self.config) if self.config else {}
         options |= _pairs("--set", "KEY=VALUE", self.settings or ())
-        return {"method": self.method, "options": options, "preset": self.preset}
+        return {
+            "method": self.method,
+            "options": options,
+            "preset": self.preset,
+            "scaling": self.scaling,
+        }
 
 
 @dataclasses.dataclass

@@ -1,8 +1,8 @@
 """Balancing seen against unseen classes, and turning scores into probabilities.
 
 A refitted model scores on another scale than the one that was validated. So calibration works on
-standard scores: each sample's scores less their mean over the seen classes, divided by the spread
-that such scores have on the model's own training samples.
+standard scores: each sample's scores less their mean over the seen classes, divided by a spread.
+Half of that is the sample's own, which follows the fit's scale and needs nothing but its scores.
 """
 
 from typing import NamedTuple
@@ -13,9 +13,11 @@ from jax import Array
 from jaxtyping import Float
 
 from zsl_jax.core.metrics import Curve, finalists, harmonic_mean, seen_unseen_curve
-from zsl_jax.core.numerics import masked_mean, nonzero
+from zsl_jax.core.numerics import masked_mean, nonzero, safe_sqrt
 from zsl_jax.core.shapes import Labels, SampleMask, Scalar, Scores, SeenMask
 
+# All of a sample's own spread costs a point of h; none lets the probabilities drift with the scale.
+OWN_SHARE = 0.5
 SCALES = (0.5, 0.63, 0.8, 1.0, 1.25, 1.6, 2.0)
 # Candidates are averaged, with a weight that falls by e for each such share of the best figure
 # that they lack. The very peak of a noisy curve is mostly luck.
@@ -34,16 +36,22 @@ class Calibration(NamedTuple):
     temperature: Scalar | float = 1.0
 
 
-def score_spread(training_scores: Scores, seen: SeenMask) -> Scalar:
-    """The root mean square of training samples' centred scores over the seen classes."""
+def score_spread(training_scores: Scores, seen: SeenMask, mask: SampleMask | None = None) -> Scalar:
+    """The root mean square of samples' centred scores over the seen classes."""
     centred = standard_scores(training_scores, seen, 1.0)
-    return jnp.sqrt(jnp.mean(centred**2, where=seen[None]))
+    return jnp.sqrt(masked_mean(jnp.mean(centred**2, axis=1, where=seen[None]), mask))
 
 
-def standard_scores(scores: Scores, seen: SeenMask, spread: Scalar | float) -> Scores:
-    """Scores in units that carry over from one fit to another. No unseen class enters the units."""
-    centre = jnp.mean(scores, axis=1, where=seen[None], keepdims=True)
-    return (scores - centre) / nonzero(jnp.asarray(spread))
+def standard_scores(
+    scores: Scores, seen: SeenMask, spread: Scalar | float, own_share: Scalar | float = 0.0
+) -> Scores:
+    """Scores in units that carry over from one fit to another. No unseen class enters the units.
+
+    `own_share` of the divisor is the sample's own spread, and the rest is `spread`.
+    """
+    centred = scores - jnp.mean(scores, axis=1, where=seen[None], keepdims=True)
+    own = safe_sqrt(jnp.mean(centred**2, axis=1, where=seen[None], keepdims=True))
+    return centred / nonzero(spread + own_share * (own - spread))
 
 
 def calibrate(scores: Scores, seen: SeenMask, calibration: Calibration) -> Scores:

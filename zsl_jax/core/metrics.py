@@ -94,12 +94,13 @@ def finalist_metrics(
     seen_samples, unseen_samples = _sides(labels, seen, mask)
     unseen_accuracy = per_class_accuracy(best.winner, labels, len(seen), unseen_samples)
     seen_accuracy = per_class_accuracy(best.winner, labels, len(seen), seen_samples)
+    area = seen_unseen_curve(best, labels, seen, mask).area
     return {
         "zsl": per_class_accuracy(best.unseen_class, labels, len(seen), unseen_samples),
         "unseen": unseen_accuracy,
         "seen": seen_accuracy,
         "h": harmonic_mean(unseen_accuracy, seen_accuracy),
-        "ausuc": seen_unseen_curve(best, labels, seen, mask).area,
+        "ausuc": jnp.where(jnp.isnan(seen_accuracy + unseen_accuracy), jnp.nan, area),
     }
 
 

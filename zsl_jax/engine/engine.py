@@ -5,18 +5,19 @@ import functools
 import math
 import time
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import Any
 
 import jax
 import numpy as np
 from jax import Array
-from jaxtyping import Float, Num
+from jaxtyping import Float
 from more_itertools import map_reduce
 
 from zsl_jax.contracts import History, Progress, Store, Task, Weights, as_host
 from zsl_jax.engine.devices import place, run_mesh, runs_per_device
 from zsl_jax.engine.hosts import highest
 from zsl_jax.engine.interrupts import Interrupted, StopRequest
-from zsl_jax.engine.jobs import Job, Judge, random_key
+from zsl_jax.engine.jobs import Job, Judge, as_history, random_key
 from zsl_jax.engine.mappings import make_room_for_programs
 from zsl_jax.engine.programs import RunInputs
 from zsl_jax.engine.wave import Wave, bytes_per_run
@@ -28,7 +29,6 @@ _CHECKPOINT = "wave"
 class Engine:
     """`wave_size` caps the runs in a wave, in place of the estimate from the device's memory."""
 
-    features: Num[np.ndarray, "rows features"]
     store: Store
     progress: Progress
     stop: StopRequest = dataclasses.field(default_factory=StopRequest)
@@ -39,6 +39,7 @@ class Engine:
         self.histories = self.store.histories()
         self._checkpoint = self.store.load(_CHECKPOINT)
         self._mesh = run_mesh()
+        self._placed: tuple[Any, Any] = None, None
         # The jobs that share an earlier stage come together, so a few outputs at hand are enough.
         self._earlier_output = functools.lru_cache(maxsize=4)(self._load_or_solve)
 
@@ -64,9 +65,14 @@ class Engine:
         assert stored is not None, f"{job.stage.name} has not run"
         return stored
 
-    @functools.cached_property
-    def _device_features(self) -> Float[Array, "rows features"]:
-        return place(np.asarray(self.features, np.float32), self._mesh, by_run=False)
+    def _device_features(self, job: Job) -> Float[Array, "rows features"]:
+        """The jobs of one call share their features, which go to the devices once."""
+        if self._placed[0] is not (features := job.split.task.features):
+            self._placed = (
+                features,
+                place(np.asarray(features, np.float32), self._mesh, by_run=False),
+            )
+        return self._placed[1]
 
     def _task(self, job: Job) -> Task:
         outputs = {earlier.stage.name: self._earlier_output(earlier) for earlier in job.earlier}
@@ -89,7 +95,9 @@ class Engine:
                     self.store.save(job.key, as_host(weights))
                 else:
                     figures = judge(job.stage, weights, split.task, split.holdout)
-                histories[job.key] = {name: [float(value)] for name, value in figures.items()}
+                histories[job.key] = as_history(
+                    {name: np.asarray(value)[None] for name, value in figures.items()}
+                )
             self._finish(histories)
             self._report()
             if signal_number := highest(self.stop.signal_number)[0]:
@@ -107,7 +115,7 @@ class Engine:
         """
         if not self._unfinished(jobs):
             return
-        devices, features = self._mesh.size, self._device_features
+        devices, features = self._mesh.size, self._device_features(jobs[0])
         most = self.wave_size or devices * runs_per_device(
             bytes_per_run(self._run_of(jobs[0]), features), features.nbytes
         )
@@ -123,7 +131,7 @@ class Engine:
     def start(self, jobs: Sequence[Job], judge: Judge | None = None) -> Wave:
         """One of `waves` on the devices: at its checkpoint if it has one, and else at the start."""
         keys, runs = [job.key for job in jobs], [self._run_of(job) for job in jobs]
-        return Wave(keys, runs, self._device_features, self._mesh, judge, self._checkpoint)
+        return Wave(keys, runs, self._device_features(jobs[0]), self._mesh, judge, self._checkpoint)
 
     def _train(self, jobs: Sequence[Job], judge: Judge | None) -> None:
         make_room_for_programs()

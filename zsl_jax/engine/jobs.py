@@ -5,14 +5,14 @@ import functools
 import hashlib
 import json
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray, UInt32
 
-from zsl_jax.contracts import Metrics, Stage, Task, Weights
+from zsl_jax.contracts import History, Metrics, Stage, Task, Weights
 from zsl_jax.errors import ZslError
 from zsl_jax.options import option_values
 
@@ -78,3 +78,8 @@ def random_key(entropy: UInt32[Any, "3"], epoch: Any) -> PRNGKeyArray:
     for number in (*entropy, epoch):
         key = jax.random.fold_in(key, number)
     return key
+
+
+def as_history(by_epoch: Mapping[str, np.ndarray]) -> History:
+    """A judge may also give a value for each held-out sample. Those stay arrays."""
+    return {name: v.astype(float).tolist() if v.ndim == 1 else v for name, v in by_epoch.items()}

@@ -11,7 +11,7 @@ from jaxtyping import Float
 
 from zsl_jax.contracts import History, Tree, Weights
 from zsl_jax.engine.devices import fetch, place
-from zsl_jax.engine.jobs import Judge
+from zsl_jax.engine.jobs import Judge, as_history
 from zsl_jax.engine.programs import RunInputs, init_run, programs
 
 
@@ -31,7 +31,7 @@ class Wave:
         self._mesh, self._programs = mesh, programs(mesh, judge)
         self._inputs = features, place(jax.tree.map(_stack, *runs), mesh, by_run=True)
         self.epoch = 0
-        self._metrics: dict[str, Float[np.ndarray, "runs epochs"]] = {}
+        self._metrics: list[dict[str, np.ndarray]] = []
         if checkpoint is not None and set(keys) <= set(checkpoint["keys"]):
             self._restore(checkpoint)
         else:
@@ -42,17 +42,15 @@ class Wave:
         self.epoch += 1
         epochs = place(np.full(len(self.keys), self.epoch, np.int32), self._mesh, by_run=True)
         self._state, metrics = self._programs.epoch(*self._inputs, self._state, epochs)
-        for name, values in fetch(metrics).items():
-            before = self._metrics.get(name, np.empty((len(values), 0), values.dtype))
-            self._metrics[name] = np.column_stack([before, values])
+        self._metrics.append(fetch(metrics))
 
     def history(self, key: str) -> History:
-        position = self.keys.index(key)
-        return {name: values[position].tolist() for name, values in self._metrics.items()}
+        of_run = _take(self._metrics, self.keys.index(key))
+        return as_history(jax.tree.map(_stack, *of_run))
 
     def has_diverged(self, key: str) -> bool:
-        losses = self._metrics.get("loss")
-        return losses is not None and not np.isfinite(losses[self.keys.index(key), -1])
+        losses = self._metrics[-1].get("loss")
+        return losses is not None and not np.isfinite(losses[self.keys.index(key)])
 
     def outputs(self, keys: Sequence[str]) -> list[Weights]:
         stacked = fetch(self._programs.output(*self._inputs, self._state))
@@ -60,14 +58,18 @@ class Wave:
 
     def checkpoint(self) -> Tree:
         state = fetch(jax.tree.leaves(self._state))
-        return {"keys": self.keys, "epoch": self.epoch, "state": state, "metrics": self._metrics}
+        metrics = jax.tree.map(_stack, *self._metrics)
+        return {"keys": self.keys, "epoch": self.epoch, "state": state, "metrics": metrics}
 
     def _restore(self, checkpoint: Tree) -> None:
         positions = [checkpoint["keys"].index(key) for key in self.keys]
         structure = jax.tree.structure(jax.eval_shape(self._programs.init, *self._inputs))
         state = jax.tree.unflatten(structure, _take(checkpoint["state"], positions))
         self._state = place(state, self._mesh, by_run=True)
-        self._metrics, self.epoch = _take(checkpoint["metrics"], positions), checkpoint["epoch"]
+        self.epoch = checkpoint["epoch"]
+        self._metrics = [
+            _take(_take(checkpoint["metrics"], e), positions) for e in range(self.epoch)
+        ]
 
 
 def bytes_per_run(run: RunInputs, features: Float[Array, "rows features"]) -> int:

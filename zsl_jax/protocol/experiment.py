@@ -6,14 +6,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from zsl_jax.contracts import History, Method
+from zsl_jax.core.calibration import OWN_SHARE
+from zsl_jax.data.signs import input_warnings
 from zsl_jax.engine.engine import Engine
 from zsl_jax.engine.jobs import Job
 from zsl_jax.errors import DivergedError, warn
 from zsl_jax.model import Model
+from zsl_jax.protocol.cautions import validation_warnings
 from zsl_jax.protocol.plan import Plan
+from zsl_jax.protocol.scaling import settle_scaling
 from zsl_jax.protocol.scoring import Scored, score_model
 from zsl_jax.protocol.selection import Choice, Trial, run_trials, unvalidated
-from zsl_jax.protocol.splits import MIN_CLASSES_TO_VALIDATE, probe_positions
+from zsl_jax.protocol.splits import probe_positions
 from zsl_jax.protocol.validation import failure, is_at_chance, training_figures
 
 
@@ -35,11 +39,16 @@ class Outcome:
     refits: list[Refit]
     test: list[Scored]
     warnings: list[str]
+    scaling: str
 
 
 def run_experiment(
     configurations: Sequence[Method], plan: Plan, engine: Engine, *, halving: bool = False
 ) -> Outcome:
+    plan, notes = settle_scaling(plan, configurations[0], engine)
+    notes = input_warnings(plan.splitter.data) + notes
+    for note in notes:  # now, so that the user need not wait for a run that is wrong
+        warn(note)
     if plan.folds:
         trials = run_trials(configurations, plan, engine, halving=halving)
     else:
@@ -57,13 +66,13 @@ def run_experiment(
     refits = [
         _refit(job, choice, plan, engine) for job, choice in zip(jobs, winner.choices, strict=True)
     ]
-    notes = _fallbacks(winner, plan) + [note for refit in refits for note in refit.warnings]
-    for note in notes:
+    later = validation_warnings(winner, plan) + [n for refit in refits for n in refit.warnings]
+    for note in later:
         warn(note)
     data = plan.splitter.data
     rows, labels = data.test_rows, data.labels[data.test_rows]
     test = [score_model(refit.model, data.features, rows, labels) for refit in refits if len(rows)]
-    return Outcome(trials, winner, refits, test, notes)
+    return Outcome(trials, winner, refits, test, notes + later, plan.splitter.scaling_name)
 
 
 def _refit(job: Job, choice: Choice, plan: Plan, engine: Engine) -> Refit:
@@ -80,6 +89,8 @@ def _refit(job: Job, choice: Choice, plan: Plan, engine: Engine) -> Refit:
         encoder=data.encoder,
         encoding=data.encoding,
         feature_names=data.feature_names,
+        scaling=plan.splitter.scaling,
+        own_share=OWN_SHARE,
     )
     probe = task.rows[probe_positions(task)]
     scores = model.scores(data.features[probe], calibrated=False)
@@ -94,7 +105,7 @@ def _refit(job: Job, choice: Choice, plan: Plan, engine: Engine) -> Refit:
             "mean nothing. Train for more epochs, or check that the labels match the features."
         )
     return Refit(
-        dataclasses.replace(model, spread=float(health["spread"])),
+        dataclasses.replace(model, spread=choice.peak.spread or float(health["spread"])),
         _stage_histories(job, engine),
         [f"Seed {seed}: {note}" for note in notes],
     )
@@ -124,17 +135,3 @@ def _diverged(method: Method, seed: int, reason: str, context: str = "") -> Dive
         f"{method.name} diverged with seed {seed}: {reason}.{context} There is no result.\n"
         f"{remedy} that features and descriptions differ from class to class."
     )
-
-
-def _fallbacks(winner: Trial, plan: Plan) -> list[str]:
-    if not plan.folds:
-        return [
-            f"Validation needs {MIN_CLASSES_TO_VALIDATE} seen classes, so nothing was chosen: the "
-            "model has the default options, all its epochs and no calibration."
-        ]
-    if np.isnan(winner.choices[0].peak.figures["h"]):
-        return [
-            "No class has a second sample to hold out, so validation chose by zsl, and the bias is "
-            "the default: the one that gives up a quarter of the validation zsl."
-        ]
-    return []

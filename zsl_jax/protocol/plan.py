@@ -16,6 +16,7 @@ from zsl_jax.engine.jobs import Split
 from zsl_jax.errors import ZslError, argument, did_you_mean
 from zsl_jax.protocol.splits import REFIT, Splitter
 
+SCALINGS = ("auto", "none", "standard")
 CRITERIA = ("h", "zsl", "ausuc")
 MOST_SEEDS, MOST_FOLDS = 10_000, 100
 _VALIDATION_CLASSES_WANTED, _MOST_DEFAULT_FOLDS = 20, 5
@@ -27,6 +28,7 @@ class Plan:
     seeds: tuple[int, ...]
     folds: int
     select: str
+    scaling: str = "none"
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -37,6 +39,7 @@ class Plan:
         return {
             "folds": self.folds,
             "select": self.select,
+            "scaling": self.scaling,
             "label_fraction": fraction,
             "val_classes_sha256": listed,
         }
@@ -59,6 +62,7 @@ def make_plan(
     val_classes: Sequence[Iterable[str]],
     select: str,
     label_fraction: float,
+    scaling: str = "none",
     default_folds: int = 1,
 ) -> Plan:
     """Checks the user's numbers. A plan has no fold where the data is too small to validate."""
@@ -72,11 +76,7 @@ def make_plan(
             f"{argument('--label-fraction')} is {label_fraction:g}, but must be above 0 "
             "and at most 1. For a tenth of the labels, give 0.1."
         )
-    if select.lower() not in CRITERIA:
-        raise ZslError(
-            f"{argument('--select')} is {select!r}, but must be one of: {', '.join(CRITERIA)}."
-            + did_you_mean(select, CRITERIA)
-        )
+    select, scaling = _one_of("--select", select, CRITERIA), _one_of("--scaling", scaling, SCALINGS)
     if folds is not None:
         require_within("--folds", folds, 1, len(splitter.class_lists) or MOST_FOLDS)
     else:
@@ -84,7 +84,7 @@ def make_plan(
         needed = math.ceil(_VALIDATION_CLASSES_WANTED / splitter.validation_class_count)
         folds = len(splitter.class_lists) or max(default_folds, min(needed, _MOST_DEFAULT_FOLDS))
     all_seeds = tuple(range(first_seed, first_seed + seeds))
-    return Plan(splitter, all_seeds, folds if splitter.can_validate else 0, select.lower())
+    return Plan(splitter, all_seeds, folds if splitter.can_validate else 0, select, scaling)
 
 
 def pool_of(method: Method) -> str | None:
@@ -94,3 +94,12 @@ def pool_of(method: Method) -> str | None:
 def require_within(flag: str, value: float, low: int, high: int) -> None:
     if not low <= value <= high:
         raise ZslError(f"{argument(flag)} is {value}, but must be from {low} to {high:,}.")
+
+
+def _one_of(flag: str, value: str, choices: Sequence[str]) -> str:
+    if value.lower() not in choices:
+        raise ZslError(
+            f"{argument(flag)} is {value!r}, but must be one of: {', '.join(choices)}."
+            + did_you_mean(value, choices)
+        )
+    return value.lower()

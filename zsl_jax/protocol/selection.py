@@ -11,12 +11,16 @@ from zsl_jax.contracts import History, Method
 from zsl_jax.core.calibration import Calibration
 from zsl_jax.engine.engine import Engine
 from zsl_jax.engine.jobs import Job
+from zsl_jax.protocol.balance import HeldOut, choose_balance
 from zsl_jax.protocol.configurations import candidates
 from zsl_jax.protocol.halving import promise, rung_divisors, survivors
 from zsl_jax.protocol.plan import Plan
+from zsl_jax.protocol.splits import Truth
 from zsl_jax.protocol.validation import FIGURES, failure, judge
 
 _SMOOTHING = np.array([1, 2, 3, 2, 1])
+_LEVEL = 0.1
+_PER_SAMPLE = HeldOut._fields[:4]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +35,9 @@ class Peak:
     merit: float = -math.inf
     promise: float = -math.inf
     histories: Sequence[History] = ()
+    spread: float | None = None
+    fold_figures: Sequence[dict[str, float]] = ()
+    held_out: Sequence[HeldOut] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,7 +71,12 @@ class Trial:
 
 
 def run_trials(
-    configurations: Sequence[Method], plan: Plan, engine: Engine, *, halving: bool
+    configurations: Sequence[Method],
+    plan: Plan,
+    engine: Engine,
+    *,
+    halving: bool = False,
+    label: str = "validating",
 ) -> list[Trial]:
     """Each configuration's trial, at the last rung that it reached.
 
@@ -77,8 +89,8 @@ def run_trials(
     trials: dict[int, Trial] = {}
     alive = list(range(len(configurations)))
     for rung, divisor in enumerate(divisors, 1):
-        label = "validating" + (f", rung {rung} of {len(divisors)}" if len(divisors) > 1 else "")
-        reached = _validate([configurations[n] for n in alive], divisor, plan, engine, label)
+        step = label + (f", rung {rung} of {len(divisors)}" if len(divisors) > 1 else "")
+        reached = _validate([configurations[n] for n in alive], divisor, plan, engine, step)
         trials.update(zip(alive, reached, strict=True))
         alive = survivors({number: trials[number].promise for number in alive})
     return list(trials.values())
@@ -89,24 +101,47 @@ def unvalidated(method: Method) -> Choice:
     return Choice(candidates(method)[0], Peak(method.epochs if method.is_trained else 0))
 
 
-def find_peak(histories: Sequence[History], select: str, *, by_epoch: bool) -> Peak:
-    """The peak of the folds' mean curve, smoothed over epochs, and the calibration there."""
-    mean = {
-        name: np.mean([history[name] for history in histories], axis=0)
-        for name in (*FIGURES, *Calibration._fields)
-    }
+def best_epoch(curve: Float[np.ndarray, " epochs"]) -> int:
+    """From 0: the first on the smoothed curve's peak, so that a level curve does not run on."""
+    merits = _smoothed(curve)
+    return int(np.argmax(merits >= merits.max() - _LEVEL))
+
+
+def find_peak(
+    histories: Sequence[History], truths: Sequence[Truth], select: str, *, by_epoch: bool
+) -> Peak:
+    """The best epoch of the folds' mean curve, one calibration for all of them, and its figures."""
+
+    def mean(name: str) -> Float[np.ndarray, " epochs"]:
+        return np.mean([history[name] for history in histories], axis=0)
+
     # With one sample in each class none can be held out, and only zsl is known.
-    criterion = mean["zsl" if np.isnan(mean[select]).any() else select]
-    merits = _smoothed(criterion)
-    best = int(merits.argmax())
+    criterion = "zsl" if np.isnan(mean(select)).any() else select
+    curve = mean(criterion)
+    best = best_epoch(curve)
+    folds = [
+        HeldOut._make([*(history[name][best, : len(truth[0])] for name in _PER_SAMPLE), *truth])
+        for history, truth in zip(histories, truths, strict=True)
+    ]
+    scale, bias = choose_balance(folds)
+    of_folds = [fold.figures(scale, bias) for fold in folds]
+    figures = {name: float(np.mean([fold[name] for fold in of_folds])) for name in FIGURES}
     return Peak(
         epochs=best + 1 if by_epoch else 0,
-        calibration=Calibration(*(float(_smoothed(mean[n])[best]) for n in Calibration._fields)),
-        figures={name: float(mean[name][best]) for name in FIGURES},
-        merit=float(merits[best]),
-        promise=promise(criterion),
-        histories=histories,
+        calibration=Calibration(scale, bias, float(_smoothed(mean("temperature"))[best])),
+        figures=figures,
+        # The curve has each fold under its own calibration, so what sharing one costs comes off.
+        merit=float(_smoothed(curve)[best] + figures[criterion] - curve[best]),
+        promise=promise(curve),
+        histories=_curves(histories),
+        spread=float(mean("spread")[best]),
+        fold_figures=of_folds,
+        held_out=folds,
     )
+
+
+def _curves(histories: Sequence[History]) -> list[History]:
+    return [{n: values for n, values in h.items() if n not in _PER_SAMPLE} for h in histories]
 
 
 def _validate(
@@ -127,8 +162,9 @@ def _validate(
         histories = [engine.histories[job.key] for job in folds]
         for job, history in zip(folds, histories, strict=True):
             if reason := failure(history, len(job.split.task.classes.seen)):
-                return Choice(method, Peak(histories=histories), reason)
-        return Choice(method, find_peak(histories, plan.select, by_epoch=method.is_trained))
+                return Choice(method, Peak(histories=_curves(histories)), reason)
+        truths = [job.split.holdout.truth for job in folds]
+        return Choice(method, find_peak(histories, truths, plan.select, by_epoch=method.is_trained))
 
     def best_choice(configuration: Method, seed: int) -> Choice:
         choices = (choice(method, folds) for method, folds in jobs[configuration, seed].items())

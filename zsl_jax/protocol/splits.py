@@ -3,15 +3,18 @@
 import dataclasses
 import functools
 import math
+import tempfile
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from jax import Array
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Int, Num
 
 from zsl_jax.contracts import Classes, Task
+from zsl_jax.core.scaling import Scaling
 from zsl_jax.data import Dataset
+from zsl_jax.data.arrays import batches
 from zsl_jax.engine.jobs import Split
 from zsl_jax.errors import ZslError
 
@@ -21,6 +24,10 @@ MIN_CLASSES_TO_VALIDATE = 4
 _MOST_ROWS_SCORED, _FEWEST_ROWS_PER_CLASS = 5000, 10
 _PROBE_ROWS = 512
 _LABELS, _CLASSES, _HELD_OUT = range(3)
+
+
+Truth = tuple[Int[np.ndarray, " _samples"], Bool[np.ndarray, " _samples"]]
+"""The held-out samples' classes, and whether each is a seen one."""
 
 
 class Fold(NamedTuple):
@@ -43,6 +50,11 @@ class Holdout(NamedTuple):
     probe_rows: Int[Array, " probe"]
     probe_labels: Int[Array, " probe"]
 
+    @property
+    def truth(self) -> Truth:
+        labels = np.asarray(self.labels[self.mask])
+        return labels, labels < len(self.classes.seen)
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Splitter:
@@ -51,6 +63,8 @@ class Splitter:
     data: Dataset
     label_fraction: float = 1.0
     class_lists: Sequence[Int[np.ndarray, " classes"]] = ()
+    scaling: Scaling | None = None
+    scaling_name: str = "none"
     _splits: dict[str, Split] = dataclasses.field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
@@ -65,6 +79,20 @@ class Splitter:
                     f"Validation list {number} has {len(listed)} of the {len(self.data.seen)} "
                     "seen classes. It must name at least two, and leave at least two."
                 )
+
+    @functools.cached_property
+    def features(self) -> Num[np.ndarray, "rows features"]:
+        """As a method sees them. Those of a mapped file are scaled into another such file."""
+        given = self.data.features
+        if self.scaling is None:
+            return given
+        scaled = np.empty(given.shape, np.float32)
+        if isinstance(given, np.memmap):
+            with tempfile.TemporaryFile() as file:
+                scaled = np.memmap(file, np.float32, shape=given.shape)
+        for start, batch in batches(given):
+            scaled[start : start + len(batch)] = self.scaling.apply(batch)
+        return scaled
 
     @property
     def can_validate(self) -> bool:
@@ -94,7 +122,7 @@ class Splitter:
     def split(self, seed: int, fold: int, setting: str, pool: str | None) -> Split:
         """A fold, or the `REFIT`, as a method of that setting may see it."""
         place = "refit" if fold == REFIT else f"fold{fold}"
-        name = f"seed{seed}-{place}-{pool or setting}"
+        name = f"seed{seed}-{place}-{pool or setting}-{self.scaling_name}"
         if name not in self._splits:
             task, holdout = (
                 self._refit(seed, pool) if fold == REFIT else self._fold(seed, fold, pool)
@@ -145,9 +173,10 @@ class Splitter:
     ) -> Task:
         # A task is typed as a compiled stage meets it. Until then its arrays are NumPy's.
         data: Any = self.data
+        features: Any = self.features
         room, descriptions = self._class_sizes.sum(), data.descriptions
         return Task(
-            features=data.features,
+            features=features,
             rows=_padded(rows, room),
             labels=_padded(self._numbering(seen, unseen)[data.labels[rows]], room),
             count=_count(rows),

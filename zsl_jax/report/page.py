@@ -19,6 +19,7 @@ from zsl_jax.report.sweeps import effect_panels, effects_table
 from zsl_jax.report.tables import Table
 from zsl_jax.report.training_plots import training_panels
 from zsl_jax.runs.run import Run
+from zsl_jax.runs.table import mean_sd
 
 _MOST_CONFUSIONS = 10
 
@@ -105,6 +106,8 @@ def _chosen_table(entry: Entry) -> Table:
     for options in results["chosen"]["options"]:
         for name, value in options.items():
             chosen.setdefault(name, []).append(value)
+    if folds := results.get("validation_folds"):
+        chosen["h of each fold"] = [", ".join(mean_sd([h]) for h in seed) for seed in folds["h"]]
     rows = [
         [f"{value:.3g}" if isinstance(value, float) else value for value in row]
         for row in zip(results["seeds"], *chosen.values(), strict=True)

@@ -12,8 +12,8 @@ from zsl_jax.report.accuracy import identity_of_test
 from zsl_jax.runs.run import Run, read_run
 
 RunLike = Run | str | os.PathLike[str]
-_SAME_FOR_ALL_SEEDS = ("class_names", "seen", "rows", "labels")
-_RECIPE = ("method", "setting", "pool", "options", "protocol", "external", "sweep")
+_SAME_FOR_ALL_SEEDS = ("class_names", "seen", "rows", "labels", "training_digests")
+_RECIPE = ("format", "method", "setting", "pool", "options", "protocol", "external", "sweep")
 
 
 def as_run(run: RunLike) -> Run:
@@ -44,8 +44,8 @@ def _merged(group: Sequence[Run]) -> Run:
     first, seeds = group[0], sorted(places)
     kept = [places[seed] for seed in seeds]
     results = first.results | {"seeds": seeds, "warnings": _warnings(group, places)}
-    for part in ("chosen", "validation", "test"):
-        if first.results[part]:
+    for part in ("chosen", "validation", "validation_folds", "test"):
+        if first.results.get(part):
             results[part] = {
                 name: [run.results[part][name][index] for run, index in kept]
                 for name in first.results[part]

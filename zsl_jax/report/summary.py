@@ -10,7 +10,7 @@ import numpy as np
 from zsl_jax.report.comparison import Difference, has_figure, resample
 from zsl_jax.report.entries import Entry
 from zsl_jax.report.tables import Cell, Table
-from zsl_jax.runs.table import mean_sd
+from zsl_jax.runs.table import fold_spread, mean_sd
 
 VALIDATION = ("zsl", "unseen", "seen", "h", "ausuc")
 TEST = (*VALIDATION, "raw_unseen", "raw_seen", "raw_h", "ece")
@@ -43,12 +43,16 @@ class Standings:
             for e in self.entries
         ]
         caption = f"{part.capitalize()} figures on {self.data}, in percent: mean ± sd over seeds."
+        header = ["run", "setting", "seeds", *names]
         if not self.tested:
+            header.append("h, range of folds")
+            for row, entry in zip(rows, self.entries, strict=True):
+                row.append(fold_spread(entry.run.results, "h"))
             caption += (
                 " The data has no test labels. These figures are optimistic, since every choice "
                 "was made on them, and they are for other classes than the unseen ones."
             )
-        return Table(["run", "setting", "seeds", *names], rows, caption)
+        return Table(header, rows, caption)
 
     def comparisons(self) -> Table | None:
         if not self.ranked:

@@ -1,71 +1,65 @@
-"""Trees of arrays on disk. This is the only module that knows orbax."""
+"""Trees of arrays on disk: one `.npz` file each, which holds the tree's layout as JSON too."""
 
+import json
+import shutil
+import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
-import orbax.checkpoint as ocp
 
 from zsl_jax.contracts import Tree
-from zsl_jax.runs.files import reading, writing
+from zsl_jax.runs.files import reading, whole_file
 
 _ARRAY = "$array"
 
 
-def save_tree(directory: Path, tree: Tree) -> None:
-    """Adds a numbered step, and drops the one before only once the new one is whole."""
-    arrays: dict[str, np.ndarray] = {}
+def save_tree(path: Path, tree: Tree) -> None:
+    """The file before it stands until the new one is whole."""
+    arrays: dict[str, Any] = {}
 
     def describe(leaf: Any) -> Any:
         if not isinstance(leaf, np.ndarray):
             return leaf
-        name = str(len(arrays))
-        # Orbax refuses an empty array, so the layout keeps its shape and one zero stands in.
-        arrays[name] = leaf if leaf.size else np.zeros(1, leaf.dtype)
-        return {_ARRAY: name, "shape": leaf.shape}
+        arrays[name := str(len(arrays))] = leaf
+        return {_ARRAY: name, "dtype": leaf.dtype.name}
 
-    layout = ocp.args.JsonSave({"tree": jax.tree.map(describe, tree)})
-    items = ocp.args.Composite(layout=layout, arrays=ocp.args.StandardSave(arrays))
-    with writing(directory):
-        directory.mkdir(parents=True, exist_ok=True)
-        with _manager(directory, max_to_keep=1, cleanup_tmp_directories=True) as manager:
-            manager.save((manager.latest_step() or 0) + 1, args=items)
-        # Orbax has no option to keep the user's path out of these, and only asks if they exist.
-        for marker in directory.rglob("commit_success.txt"):
-            marker.write_bytes(b"")
+    layout = json.dumps(jax.tree.map(describe, tree)).encode()
+    with whole_file(path) as file:
+        np.savez(file, allow_pickle=False, layout=np.frombuffer(layout, np.uint8), **arrays)
 
 
-def load_tree(directory: Path) -> Tree | None:
-    """The last whole save, as NumPy arrays that belong to no device."""
-    if not directory.is_dir():
-        return None
-    items = ocp.args.Composite(layout=ocp.args.JsonRestore(), arrays=ocp.args.StandardRestore())
-    with reading(directory), _manager(directory) as manager:
-        if manager.latest_step() is None:
-            return None
-        saved = manager.restore(manager.latest_step(), args=items)
-
-        def fill(leaf: Any) -> Any:
-            if not _is_array(leaf):
-                return leaf
-            array = np.asarray(saved.arrays[leaf[_ARRAY]])
-            return np.zeros(leaf["shape"], array.dtype) if 0 in leaf["shape"] else array
-
-        return jax.tree.map(fill, saved.layout["tree"], is_leaf=_is_array)
+def load_tree(path: Path) -> Tree:
+    """As NumPy arrays, which belong to no device."""
+    with reading(path), np.load(path) as saved:
+        return _filled(json.loads(saved["layout"].tobytes()), saved)
 
 
-def _is_array(node: Any) -> bool:
-    return isinstance(node, dict) and _ARRAY in node
+def load_orbax_tree(directory: Path) -> Tree:
+    """The arrays of a model in format 1."""
+    import orbax.checkpoint as ocp  # slow to import
+
+    # Orbax takes [ ] and \ in a path for syntax, so it gets a copy under a plain name.
+    with reading(directory), tempfile.TemporaryDirectory() as scratch:
+        step = shutil.copytree(directory / "1", Path(scratch, "1"), copy_function=shutil.copyfile)
+        with ocp.StandardCheckpointer() as checkpointer:
+            arrays = checkpointer.restore(step / "arrays")
+        return _filled(json.loads((step / "layout" / "metadata").read_bytes())["tree"], arrays)
 
 
-def _manager(directory: Path, **options: Any) -> ocp.CheckpointManager:
-    # One host does all the saving, so orbax must not wait for the others.
-    this_host = jax.process_index()
-    alone = ocp.options.MultiprocessingOptions(primary_host=this_host, active_processes={this_host})
-    return ocp.CheckpointManager(
-        directory.absolute(),
-        options=ocp.CheckpointManagerOptions(
-            create=False, enable_async_checkpointing=False, multiprocessing_options=alone, **options
-        ),
-    )
+def _filled(layout: Tree, arrays: Mapping[str, Any]) -> Tree:
+    def is_array(node: Any) -> bool:
+        return isinstance(node, dict) and _ARRAY in node
+
+    def fill(leaf: Any) -> Any:
+        if not is_array(leaf):
+            return leaf
+        array = np.asarray(arrays[leaf[_ARRAY]])
+        if 0 in leaf.get("shape", ()):  # format 1 has one zero in place of an empty array
+            return np.zeros(leaf["shape"], array.dtype)
+        # NumPy saves bfloat16 as bare bytes.
+        return array.view(leaf["dtype"]) if array.dtype.kind == "V" else array
+
+    return jax.tree.map(fill, layout, is_leaf=is_array)

@@ -10,7 +10,7 @@ from typing import IO, Any
 from zsl_jax import files
 from zsl_jax.errors import ZslError
 
-FORMAT = 1
+FORMAT = 2
 _REMEDY = "Make room or choose another folder. What was saved so far is kept, to be resumed."
 
 
@@ -18,9 +18,7 @@ _REMEDY = "Make room or choose another folder. What was saved so far is kept, to
 def writing(path: Path) -> Iterator[None]:
     try:
         yield
-    except ZslError:
-        raise
-    except (OSError, ValueError) as error:  # orbax's storage layer raises ValueError
+    except OSError as error:
         raise ZslError(f"Cannot write {path}: {_first_line(error)}\n{_REMEDY}") from error
 
 

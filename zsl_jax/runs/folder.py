@@ -36,7 +36,10 @@ class RunFolder:
                 self._require_unused()
             elif resume:
                 self._require_same(request)
-                return (self.path / RESULTS).exists()
+                if (self.path / RESULTS).exists():
+                    return True
+                if read_versioned_json(self.path / REQUEST)["format"] < FORMAT:
+                    self._remove(WORK, MODELS)  # an earlier release's half-done work starts again
             elif overwrite:
                 self._remove(*_CONTENTS)
             else:

@@ -1,20 +1,27 @@
-"""A model on disk: its options and classes as JSON, and its arrays through orbax."""
+"""A model on disk: its options and classes as JSON, and its arrays as one tree."""
 
 from pathlib import Path
+from typing import Any
 
 from zsl_jax.contracts import as_host
 from zsl_jax.core.calibration import Calibration
+from zsl_jax.core.scaling import Scaling
 from zsl_jax.errors import ZslError
 from zsl_jax.methods import method_class, registered
 from zsl_jax.model import Model
 from zsl_jax.options import option_values, with_options
-from zsl_jax.runs.checkpoints import load_tree, save_tree
+from zsl_jax.runs.checkpoints import load_orbax_tree, load_tree, save_tree
 from zsl_jax.runs.files import FORMAT, read_versioned_json, reading, write_json
 
 
 def save_model(directory: Path, model: Model) -> None:
-    arrays = {"weights": model.weights, "descriptions": model.descriptions, "seen": model.seen}
-    save_tree(directory / "arrays", as_host(arrays))
+    arrays: dict[str, Any] = {
+        "weights": model.weights,
+        "descriptions": model.descriptions,
+        "seen": model.seen,
+    }
+    arrays["scaling"] = model.scaling and model.scaling._asdict()
+    save_tree(directory / "arrays.npz", as_host(arrays))
     facts = {
         "format": FORMAT,
         "method": model.method.name,
@@ -23,6 +30,7 @@ def save_model(directory: Path, model: Model) -> None:
         "feature_count": model.feature_count,
         "calibration": model.calibration._asdict(),
         "spread": model.spread,
+        "own_share": model.own_share,
         "encoder": model.encoder,
         "encoding": model.encoding,
         "feature_names": model.feature_names,
@@ -40,13 +48,19 @@ def read_model(directory: Path) -> Model:
                 f"{directory} was trained with {facts['method']!r}, which is not built in. Give "
                 "the command --method my_package.module:MyMethod or, in Python, register the class."
             )
-        arrays = load_tree(directory / "arrays")
-        if arrays is None:
-            raise FileNotFoundError("it has no arrays")
+        is_first = facts["format"] == 1
+        arrays = (
+            load_orbax_tree(directory / "arrays")
+            if is_first
+            else load_tree(directory / "arrays.npz")
+        )
+        if arrays.get("scaling"):
+            arrays["scaling"] = Scaling(**arrays["scaling"])
         return Model(
             method=with_options(method_class(facts["method"])(), facts["options"]),
             class_names=tuple(facts["class_names"]),
             feature_names=tuple(facts.get("feature_names") or ()) or None,
+            own_share=facts.get("own_share", 0.0),
             calibration=Calibration(**facts["calibration"]),
             **{
                 key: facts[key]

@@ -10,6 +10,7 @@ import numpy as np
 
 import zsl_jax
 from zsl_jax.data import Dataset
+from zsl_jax.data.arrays import row_digests
 from zsl_jax.model import Model
 from zsl_jax.options import Value, option_values
 from zsl_jax.protocol.configurations import varied_options
@@ -40,6 +41,7 @@ def record(outcome: Outcome, plan: Plan, cost: Mapping[str, Any], *, is_sweep: b
     results["chosen"]["options"] = [
         {name: _used_options(refit.model)[name] for name in settled} for refit in outcome.refits
     ]
+    results["chosen"]["scaling"] = [outcome.scaling] * len(choices)
     if is_sweep:
         winner = next(i for i, trial in enumerate(outcome.trials) if trial is outcome.winner)
         results["sweep"] = {"configurations": len(outcome.trials), "winner": winner}
@@ -67,6 +69,9 @@ def protocol_results(plan: Plan, peaks: Sequence[Peak], test: Sequence[Scored]) 
             [{"epochs": p.epochs, **p.calibration._asdict(), "options": {}} for p in peaks]
         ),
         "validation": by_seed([peak.figures for peak in peaks]),
+        "validation_folds": {
+            name: [[fold[name] for fold in peak.fold_figures] for peak in peaks] for name in FIGURES
+        },
         "test": by_seed([scored.figures for scored in test]) or None,
         "versions": {
             "zsl_jax": zsl_jax.__version__,
@@ -94,6 +99,7 @@ def prediction_arrays(data: Dataset, test: Sequence[Scored]) -> dict[str, np.nda
         "seen": np.isin(np.arange(len(data.class_names)), data.seen),
         "rows": data.test_rows,
         "labels": data.labels[data.test_rows],
+        "training_digests": row_digests(data.features, data.train_rows),
         **{name: np.stack(arrays) for name, arrays in per_seed.items()},
     }
 

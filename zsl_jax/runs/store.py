@@ -5,7 +5,6 @@ from pathlib import Path
 
 from zsl_jax.contracts import History, Tree
 from zsl_jax.runs.checkpoints import load_tree, save_tree
-from zsl_jax.runs.files import read_json, write_json
 
 
 class FolderStore:
@@ -13,16 +12,16 @@ class FolderStore:
         self._directory = directory
 
     def histories(self) -> dict[str, History]:
-        parts = map(read_json, sorted(self._directory.glob("finished/[!.]*.json")))
+        parts = map(load_tree, sorted((self._directory / "finished").glob("[!.]*.npz")))
         return {key: history for part in parts for key, history in part.items()}
 
     def add_histories(self, histories: Mapping[str, History]) -> None:
         # A job finishes once, so the first one's key is a name that no other file has.
-        path = self._directory / "finished" / f"{next(iter(histories))}.json"
-        write_json(path, histories, indent=None)
+        save_tree(self._directory / "finished" / f"{next(iter(histories))}.npz", histories)
 
     def load(self, key: str) -> Tree | None:
-        return load_tree(self._directory / key)
+        path = self._directory / f"{key}.npz"
+        return load_tree(path) if path.exists() else None
 
     def save(self, key: str, tree: Tree) -> None:
-        save_tree(self._directory / key, tree)
+        save_tree(self._directory / f"{key}.npz", tree)

@@ -19,10 +19,16 @@ def figures_table(results: Mapping[str, Any]) -> str:
     rows = [["", *_COLUMNS]]
     if validation:
         rows.append(["validation", *(mean_sd(validation.get(name)) for name in _COLUMNS)])
+        if fold_spread(results, "zsl"):
+            rows.append(["  range of folds", *(fold_spread(results, name) for name in _COLUMNS)])
     if test:
         rows.append(["test", *(mean_sd(test[name]) for name in _COLUMNS)])
         rows.append(["test, raw", *(mean_sd(test.get(f"raw_{name}")) for name in _COLUMNS)])
     lines = [f"{heading}, {over}", "", aligned(rows)]
+    if validation and results["protocol"]["folds"] == 1:
+        lines += ["", "Validation had one fold, so how far its figures vary is not known."]
+    if validation and "standard" in results["chosen"].get("scaling", ()):
+        lines += ["", "Each feature was standardised."]
     if sweep := results.get("sweep"):
         chosen = results["chosen"]["options"][0]
         values = ", ".join(f"{name}={value}" for name, value in chosen.items())
@@ -34,6 +40,13 @@ def figures_table(results: Mapping[str, Any]) -> str:
             "choice was made on them, and they are for other classes than your unseen ones.",
         ]
     return "\n".join(lines)
+
+
+def fold_spread(results: Mapping[str, Any], name: str) -> str:
+    """As `52-77`: the lowest and the highest fold of any seed; nothing where there was one fold."""
+    of_seeds = results.get("validation_folds", {}).get(name, ())
+    known = [value for folds in of_seeds if len(folds) > 1 for value in folds if value is not None]
+    return f"{min(known):.0f}-{max(known):.0f}" if known else ""
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:

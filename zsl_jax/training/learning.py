@@ -63,11 +63,8 @@ def gradient_step(learner: Learner, loss: Loss, optimiser: Optimiser) -> tuple[L
     (value, metrics), grads = jax.value_and_grad(loss, has_aux=True)(learner.params)
     optimiser = optax.with_extra_args_support(optimiser)
     updates, moments = optimiser.update(grads, learner.moments, learner.params, value=value)
-    params = optax.apply_updates(learner.params, updates)
-    return Learner(params, moments), {
-        "loss": value,
-        **metrics,
-    }
+    learner = Learner(optax.apply_updates(learner.params, updates), moments)
+    return learner, {"loss": value, **metrics}
 
 
 def train_step(

@@ -1,0 +1,50 @@
+"""One calibration for the folds together."""
+
+import numpy as np
+import pytest
+
+from zsl_jax import core
+from zsl_jax.protocol.balance import HeldOut, choose_balance
+from zsl_jax.protocol.selection import find_peak
+from zsl_jax.protocol.validation import held_out_figures
+
+SEEN, LABELS = np.arange(7) < 4, np.repeat(np.arange(7), [9, 14, 11, 20, 13, 17, 10])
+
+
+def fold_scores(seed, lean=0.0):
+    """`lean` favours the seen classes."""
+    scores = np.random.default_rng(seed).normal(size=(len(LABELS), 7)) + 3 * np.eye(7)[LABELS]
+    return (scores + lean * SEEN).astype(np.float32)
+
+
+def held_out(scores):
+    best = np.where(SEEN[LABELS], scores[:, :4].argmax(1), 4 + scores[:, 4:].argmax(1))
+    own = scores[np.arange(len(LABELS)), LABELS]
+    sides = scores[:, :4].max(1), scores[:, 4:].max(1)
+    return HeldOut(*sides, own, best == LABELS, LABELS, SEEN[LABELS])
+
+
+@pytest.mark.parametrize("rounded", [False, True])
+def test_the_figures_are_those_of_the_compiled_metrics(rounded):
+    scores = fold_scores(0).round() if rounded else fold_scores(0)
+    expected = core.gzsl_metrics(np.where(SEEN, 2 * scores - 1, scores), LABELS, SEEN)
+    expected = {name: float(value) for name, value in expected.items()}
+    assert held_out(scores).figures(2, -1) == pytest.approx(expected, abs=1e-3)
+
+
+def test_folds_that_disagree_get_a_bias_that_suits_most_and_not_their_mean():
+    folds = [held_out(fold_scores(seed, lean)) for seed, lean in enumerate([0, 0, 0, 60, 60])]
+    balance = choose_balance(folds)
+    assert [fold.figures(*balance)["h"] > 70 for fold in folds] == [True] * 3 + [False] * 2
+
+
+def test_the_reported_figure_is_that_of_the_shared_calibration():
+    histories, mask = [], np.ones(len(LABELS), bool)
+    for seed, lean in enumerate([-3, 5]):
+        figures = held_out_figures(fold_scores(seed, lean), LABELS, SEEN, mask)
+        histories.append({name: np.asarray(value)[None] for name, value in figures.items()})
+    assert min(history["h"][0] for history in histories) > 60
+    peak = find_peak(histories, [(LABELS, SEEN[LABELS])] * 2, "h", by_epoch=False)
+    assert sorted(fold["h"] > 60 for fold in peak.fold_figures) == [False, True]
+    assert peak.merit == pytest.approx(peak.figures["h"])
+    assert peak.figures["h"] < 60

@@ -1,0 +1,93 @@
+"""Choosing how the features are scaled, once for a run, before its method is validated."""
+
+import dataclasses
+import math
+
+import numpy as np
+from jaxtyping import Bool, Float32
+
+from zsl_jax.contracts import Method
+from zsl_jax.core.scaling import Scaling
+from zsl_jax.data import Dataset
+from zsl_jax.data.arrays import as_float32
+from zsl_jax.data.counters import counter_columns
+from zsl_jax.data.names import some_of
+from zsl_jax.engine.engine import Engine
+from zsl_jax.errors import ZslError, argument
+from zsl_jax.methods.gaussian import Gaussian
+from zsl_jax.protocol.plan import Plan
+from zsl_jax.protocol.selection import run_trials
+
+_MOST_VALUES_READ = 2**23
+_MOST_FEATURES_TRIED = 4096
+
+
+def settle_scaling(plan: Plan, method: Method, engine: Engine) -> tuple[Plan, list[str]]:
+    """The plan with scaled features, and warnings. Only seed 0's labelled rows are read."""
+    data, labelled = plan.splitter.data, np.sort(plan.splitter.labelled_rows(0))
+    if data.encoder and plan.scaling != "standard":  # its features have one unit, and no counter
+        return plan, []
+    most = max(_MOST_VALUES_READ // data.features.shape[1], 1000)
+    rows = as_float32(data.features[labelled[:: math.ceil(len(labelled) / most)]])
+    counters = counter_columns(rows, data.feature_names, len(data.seen))
+    notes = _counter_warnings(data, counters, is_kept=plan.scaling == "none")
+    if plan.scaling == "none":
+        return plan, notes
+    centre, spread = rows.mean(axis=0, dtype=float), rows.std(axis=0, dtype=float)
+    varies = ~counters & (np.ptp(rows, axis=0) > 0)
+    plain = plan
+    if counters.any():
+        plain = _scaled(plan, "none", np.where(counters, centre, 0), ~counters)
+    standard = _scaled(plan, "standard", centre, varies / np.where(varies, spread, 1))
+    if plan.scaling == "standard":
+        return standard, notes
+    if not _has_unlike_units(rows[:, varies]):
+        return plain, notes
+    if not plan.folds or rows.shape[1] > _MOST_FEATURES_TRIED:
+        return standard, notes
+    return max(standard, plain, key=lambda tried: _merit(tried, method, engine)), notes
+
+
+def _has_unlike_units(rows: Float32[np.ndarray, "rows features"]) -> bool:
+    """Whether the widest feature could drown the narrow ones. More of them take more to drown.
+
+    By ranges, since a pixel or a neuron that is seldom lit has a small spread in the same unit.
+    """
+    ranges = np.ptp(rows, axis=0)
+    bound = max(3, 0.6 * math.sqrt(len(ranges)))
+    return len(ranges) > 1 and ranges.max() > bound * np.quantile(ranges, 0.1, method="lower")
+
+
+def _merit(plan: Plan, method: Method, engine: Engine) -> float:
+    """`gaussian` stands in for the method. A network undoes less of the units than whitening."""
+    stand_in = Gaussian(shrinkage=0.9) if method.is_trained else Gaussian()
+    folds = len(plan.splitter.class_lists) or Gaussian.default_folds
+    trial = dataclasses.replace(plan, seeds=(0,), folds=folds)
+    return run_trials([stand_in], trial, engine, label="choosing the scaling")[0].merit
+
+
+def _scaled(plan: Plan, name: str, centre: np.ndarray, factor: np.ndarray) -> Plan:
+    scaling = Scaling(as_float32(centre), as_float32(factor))
+    splitter = dataclasses.replace(plan.splitter, scaling=scaling, scaling_name=name)
+    return dataclasses.replace(plan, splitter=splitter)
+
+
+def _counter_warnings(
+    data: Dataset, counters: Bool[np.ndarray, " features"], *, is_kept: bool
+) -> list[str]:
+    if not counters.any():
+        return []
+    columns = np.flatnonzero(counters)
+    names = some_of(
+        [data.feature_names[c] if data.feature_names else f"column {c}" for c in columns]
+    )
+    sign = (
+        f"Among the features, {names} looks like a row number or a time stamp, which gives away "
+        "the labels of a sorted file and says nothing of new samples."
+    )
+    if is_kept:
+        return [f"{sign} Remove it, or the figures may be false."]
+    remedy = f"If it is a real measurement, set {argument('--scaling')} to none."
+    if counters.all():
+        raise ZslError(f"{sign} There is no other feature. {remedy}")
+    return [f"{sign} It is left out. {remedy}"]
