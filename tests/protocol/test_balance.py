@@ -29,7 +29,7 @@ def test_the_figures_are_those_of_the_compiled_metrics(rounded):
     scores = fold_scores(0).round() if rounded else fold_scores(0)
     expected = core.gzsl_metrics(np.where(SEEN, 2 * scores - 1, scores), LABELS, SEEN)
     expected = {name: float(value) for name, value in expected.items()}
-    assert held_out(scores).figures(2, -1) == pytest.approx(expected, abs=1e-3)
+    assert held_out(scores).figures(2.0, -1.0) == pytest.approx(expected, abs=1e-3)
 
 
 def test_folds_that_disagree_get_a_bias_that_suits_most_and_not_their_mean():

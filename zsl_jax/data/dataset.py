@@ -36,7 +36,8 @@ class Dataset:
     `feature_names` are the features' headers, where a table gave them.
     `has_numeric_labels` says that the user gave the labels as rows of `descriptions`.
     `describer` is the file that the user gave to describe the classes, in place of the data's own.
-    `name_vectors` are the classes' names in the features' own space.
+    `name_vectors` are the classes' names in the features' own space, put in `prompt` if given.
+    `sources` are the images' paths or the texts, where the features were made from those.
     """
 
     name: str
@@ -55,6 +56,8 @@ class Dataset:
     has_numeric_labels: bool = False
     describer: str | None = None
     name_vectors: Float32[np.ndarray, "classes features"] | None = None
+    prompt: str | None = None
+    sources: tuple[str, ...] | None = None
 
     @classmethod
     def from_arrays(
@@ -143,15 +146,10 @@ class Dataset:
 
     def require_trainable(self) -> None:
         """Refuse data that can be scored, but that no zero-shot model can be trained on."""
-        if not self.train_rows.size:
+        if not self.train_rows.size and self.name_vectors is None:
             raise ZslError(
                 f"{self.name} has no training samples. Give some samples a class and the split "
                 f"'train', and leave their classes out of {argument('--unseen')}."
-            )
-        if not self.unseen.size:
-            raise ZslError(
-                f"{self.name} has no unseen class: every described class has training samples. "
-                f"Describe a class that has none, or hold some out with {argument('--unseen A,B')}."
             )
 
     @functools.cached_property
