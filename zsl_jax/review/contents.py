@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float, Int
 
 from zsl_jax.errors import ZslError
 
-MAX_SAMPLES = 50_000
+MAX_SAMPLES = 30_000
 
 Preview = bytes | str | None
 """A JPEG from `encoders.pixels.thumbnail`, a text, or nothing to show."""
