@@ -27,10 +27,11 @@ def make_run(
     closed_form=False,
     data="toy",
     label_fraction=1.0,
+    seen=None,
     **results,
 ):
-    """Every third class is unseen. A method has its own strong and weak classes."""
-    seen = np.arange(len(names)) % 3 > 0
+    """By default every third class is unseen. A method has its own strong and weak classes."""
+    seen = np.arange(len(names)) % 3 > 0 if seen is None else np.full(len(names), seen)
     sizes = 9 + np.arange(len(names)) if sizes is None else sizes
     labels = np.repeat(np.arange(len(names)), sizes)
     strength = skill * np.random.default_rng(list(method.encode())).uniform(0.3, 1.7, len(names))
@@ -40,7 +41,8 @@ def make_run(
         scores = random.normal(size=(len(labels), len(names))) + seen[None]
         scores[np.arange(len(labels)), labels] += strength[labels]
         calibration = Calibration(bias=-0.8, temperature=0.5)
-        return score_batches([from_scores(scores, seen, 1.0, calibration)], labels, seen)
+        units = seen if seen.any() else ~seen
+        return score_batches([from_scores(scores, units, 1.0, calibration)], labels, seen)
 
     scored = [score(seed) for seed in seeds if len(labels)]
     progress = 1 - 0.8 ** np.arange(1, max(epochs, 1) + 1)

@@ -64,7 +64,7 @@ def test_each_run_has_the_plots_that_it_can_give(page):
         [*tested, "Validation by epoch", "Training loss: network"],
         [*tested, "Effect of rate", "Effect of kind"],
         tested,
-        [],
+        ["Validation by seed"],
     ]
     assert "optimistic" in page.select("section")[1].caption.text
 

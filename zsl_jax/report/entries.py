@@ -46,6 +46,22 @@ def gather(runs: Iterable[RunLike]) -> list[list[Entry]]:
     ]
 
 
+def baselines(entries: Sequence[Entry]) -> list[Entry]:
+    """The figures that runs recorded for a method that has no run among them. They come once for
+    each method, from the run with the most seeds, and have no predictions to compare.
+    """
+    methods = {entry.run.results["method"] for entry in entries}
+    found = []
+    for entry in sorted(entries, key=lambda entry: -len(entry.run.results["seeds"])):
+        results = entry.run.results
+        if (baseline := results.get("baseline")) and baseline["method"] not in methods:
+            methods.add(baseline["method"])
+            shared = {"setting": "inductive", **{k: results[k] for k in ("protocol", "seeds")}}
+            run = Run(shared | baseline, history=[], predictions={}, trials=[])
+            found.append(Entry(f"{baseline['method']} (baseline)", entry.data, run))
+    return found
+
+
 def cautions(groups: Sequence[Sequence[Entry]]) -> list[str]:
     """How the runs differ in more than their method, and the warnings that they recorded."""
     notes = []

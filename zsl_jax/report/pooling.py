@@ -44,18 +44,28 @@ def _merged(group: Sequence[Run]) -> Run:
     first, seeds = group[0], sorted(places)
     kept = [places[seed] for seed in seeds]
     results = first.results | {"seeds": seeds, "warnings": _warnings(group, places)}
-    for part in ("chosen", "validation", "validation_folds", "test"):
-        if first.results.get(part):
-            results[part] = {
-                name: [run.results[part][name][index] for run, index in kept]
-                for name in first.results[part]
-            }
+    parts = ("chosen", "validation", "validation_folds", "test")
+    results |= _by_seed([(run.results, index) for run, index in kept], parts)
+    baselines = [(run.results.get("baseline") or {}, index) for run, index in kept]
+    results.pop("baseline", None)  # it counts only if every seed has one
+    if all(baseline for baseline, _ in baselines):
+        results["baseline"] = baselines[0][0] | _by_seed(baselines, parts)
     predictions = first.predictions | {
         name: np.stack([run.predictions[name][index] for run, index in kept])
         for name in first.predictions.keys() - _SAME_FOR_ALL_SEEDS
     }
     trials = [row for seed in seeds for row in places[seed][0].trials if row["seed"] == seed]
     return Run(results, [run.history[index] for run, index in kept], predictions, trials)
+
+
+def _by_seed(kept: Sequence[tuple[dict[str, Any], int]], parts: Iterable[str]) -> dict[str, Any]:
+    """The lists in `parts`, put together from each seed's record and its place there."""
+    first = kept[0][0]
+    return {
+        part: {name: [record[part][name][index] for record, index in kept] for name in first[part]}
+        for part in parts
+        if first.get(part)
+    }
 
 
 def _warnings(group: Sequence[Run], places: dict[int, tuple[Run, int]]) -> list[str]:

@@ -66,7 +66,9 @@ def differences_panel(differences: Mapping[str, tuple[Difference, str]], metric:
 
 def _draw_curves(axes: Axes, colours: Mapping[Run, str]) -> None:
     for run, colour in colours.items():
-        test = {name: np.mean(values) for name, values in run.results["test"].items()}
+        test = {
+            name: np.array(values, float).mean() for name, values in run.results["test"].items()
+        }
         axes.plot(*mean_curve(run), color=colour)
         marks: dict[str, Any] = {"color": colour, "clip_on": False, "zorder": 3}
         axes.plot(test["seen"], test["unseen"], "o", ms=8, mec="white", **marks)

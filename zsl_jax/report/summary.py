@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from zsl_jax.report.comparison import Difference, has_figure, resample
-from zsl_jax.report.entries import Entry
+from zsl_jax.report.entries import Entry, baselines
 from zsl_jax.report.tables import Cell, Table
 from zsl_jax.runs.table import fold_spread, mean_sd
 
@@ -23,6 +23,7 @@ class Standings:
 
     def __init__(self, entries: Sequence[Entry]) -> None:
         self.entries, self.data = entries, entries[0].data
+        self.rows = [*entries, *baselines(entries)]
         self.tested = bool(entries[0].run.results["test"])
         known = (m for m in ("h", "zsl", "seen") if all(has_figure(e.run, m) for e in entries))
         self.metric = next(known, None) if len(entries) > 1 else None
@@ -39,19 +40,26 @@ class Standings:
     def figures(self) -> Table:
         part, names = ("test", _SHOWN) if self.tested else ("validation", VALIDATION)
         rows: list[list[Cell]] = [
-            [e.name, e.setting, len(e.run.results["seeds"]), *_figures(e, part, names)]
-            for e in self.entries
+            [
+                e.name,
+                e.setting,
+                len(e.run.results["seeds"]),
+                *(mean_sd(_known(e, part, name)) for name in names),
+            ]
+            for e in self.rows
         ]
         caption = f"{part.capitalize()} figures on {self.data}, in percent: mean ± sd over seeds."
         header = ["run", "setting", "seeds", *names]
         if not self.tested:
             header.append("h, range of folds")
-            for row, entry in zip(rows, self.entries, strict=True):
+            for row, entry in zip(rows, self.rows, strict=True):
                 row.append(fold_spread(entry.run.results, "h"))
             caption += (
                 " The data has no test labels. These figures are optimistic, since every choice "
-                "was made on them, and they are for other classes than the unseen ones."
+                "was made on them."
             )
+            if self.entries[0].run.results["data"]["unseen_classes"]:
+                caption += " They are for other classes than the unseen ones."
         return Table(header, rows, caption)
 
     def comparisons(self) -> Table | None:
@@ -82,7 +90,7 @@ class Standings:
 
 def numbers(groups: Sequence[Standings]) -> Table:
     """Every run's figures as bare numbers, for a spreadsheet."""
-    records = [_record(entry, group) for group in groups for entry in group.entries]
+    records = [_record(entry, group) for group in groups for entry in group.rows]
     return Table(list(records[0]), [list(record.values()) for record in records])
 
 
@@ -94,8 +102,9 @@ def interval(difference: Difference) -> str:
     return f"{signed(difference.low)} to {signed(difference.high)}"
 
 
-def _figures(entry: Entry, part: str, names: Sequence[str]) -> list[str]:
-    return [mean_sd(entry.run.results[part][name]) for name in names]
+def _known(entry: Entry, part: str, name: str) -> list[float]:
+    values = (entry.run.results[part] or {}).get(name, ())
+    return [value for value in values if value is not None]
 
 
 def _record(entry: Entry, group: Standings) -> dict[str, Cell]:
@@ -111,7 +120,7 @@ def _record(entry: Entry, group: Standings) -> dict[str, Cell]:
         "figures": part,
     }
     for name in TEST:
-        known = [value for value in results[part].get(name, ()) if value is not None]
+        known = _known(entry, part, name)
         record[name] = round(statistics.fmean(known), 4) if known else None
         record[f"{name}_sd"] = round(statistics.stdev(known), 4) if len(known) > 1 else None
     comparison: list[Cell] = [None] * 6

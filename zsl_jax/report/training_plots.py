@@ -1,7 +1,7 @@
-"""Plots of the epochs: the validation fits', and the refit's. A closed form has none."""
+"""Plots of validation's folds, and of the epochs of its fits and of the refit."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -16,7 +16,7 @@ _FIGURE_COLOURS = {"zsl": COLOURS[2], "unseen": COLOURS[1], "seen": COLOURS[0], 
 
 
 def training_panels(run: Run, colour: str) -> list[Panel]:
-    panels = []
+    panels = [] if run.results["test"] else _fold_panels(run)
     folds = [fold for seed in run.history for fold in seed["folds"]]
     if folds and any(run.results["chosen"]["epochs"]):
         caption = "The mean over folds and seeds. A dashed line is a seed's chosen epoch."
@@ -29,6 +29,32 @@ def training_panels(run: Run, colour: str) -> list[Panel]:
             draw = functools.partial(_draw_losses, losses, colour)
             panels.append(panel(f"Training loss: {stage}", caption, draw))
     return panels
+
+
+def _fold_panels(run: Run) -> list[Panel]:
+    """Older runs recorded only each seed's mean over its folds."""
+    folds = run.results.get("validation_folds")
+    recorded = folds or run.results["validation"] or {}
+    figures = {name: np.array(recorded.get(name, []), float).ravel() for name in _FIGURE_COLOURS}
+    known = {name: values for name, values in figures.items() if np.isfinite(values).any()}
+    if not known:
+        return []
+    unit = "fold" if folds else "seed"
+    caption = (
+        f"A dot for each {'fold of each seed' if folds else 'seed'}, and a line at their mean. "
+        "Here some of the seen classes play unseen."
+    )
+    return [panel(f"Validation by {unit}", caption, functools.partial(_draw_folds, known))]
+
+
+def _draw_folds(figures: Mapping[str, np.ndarray], axes: Axes) -> None:
+    for place, (name, values) in enumerate(figures.items()):
+        colour, mean = _FIGURE_COLOURS[name], np.nanmean(values)
+        places = place + np.linspace(-0.25, 0.25, len(values) + 2)[1:-1]
+        axes.plot(places, values, "o", color=colour, ms=4, alpha=0.6, clip_on=False)
+        axes.plot([place - 0.3, place + 0.3], [mean, mean], color=colour)
+    axes.set_xticks(range(len(figures)), [f"{n}\n{np.nanmean(v):.1f}" for n, v in figures.items()])
+    axes.set(ylabel="%", xlim=(-0.6, len(figures) - 0.4), ylim=(0, 100))
 
 
 def _draw_validation(folds: Sequence[History], chosen: Sequence[int], axes: Axes) -> None:
