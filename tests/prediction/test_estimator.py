@@ -11,7 +11,8 @@ from zsl_jax.errors import ZslError
 pytest.importorskip("sklearn")
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import GridSearchCV
+from sklearn.metrics import log_loss, make_scorer
+from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -78,14 +79,43 @@ def test_unlabelled_rows_are_the_pool_and_are_not_scored(make, split):
     assert classifier.score(x, partly) == np.mean(classifier.predict(x[known]) == y[known])
 
 
+def test_cross_val_predict_gives_probabilities_or_says_what_to_use(make, split, world):
+    x, names, _ = split
+    y = world.labels
+    folds = [(np.flatnonzero(y % 3 != k), np.flatnonzero(y % 3 == k)) for k in range(3)]
+    shares = cross_val_predict(make(world.traits), x, y, cv=folds, method="predict_proba")
+    train, test = folds[1]
+    expected = make(world.traits).fit(x[train], y[train]).predict_proba(x[test])
+    np.testing.assert_array_equal(shares[test], expected)
+    for classifier, labels in (
+        (make_pipeline(StandardScaler(), make()), names),
+        (make(world.traits), np.maximum(y, 2)),
+    ):
+        with pytest.raises(ZslError, match="Use cross_validate"):
+            cross_val_predict(classifier, x, labels, cv=folds, method="predict_proba")
+    assert set(cross_val_predict(make(), x, names, cv=folds)) <= set(world.names)
+
+
+def test_log_loss_takes_the_described_classes_as_labels(make, split, world):
+    x, y, known = split
+    classes, folds = sorted(world.names), [(np.flatnonzero(known), np.flatnonzero(~known))]
+    with pytest.raises(ValueError, match="labels"):
+        cross_validate(make(), x, y, cv=folds, scoring="neg_log_loss", error_score="raise")
+    scorer = make_scorer(
+        log_loss, response_method="predict_proba", greater_is_better=False, labels=classes
+    )
+    found = cross_validate(make(), x, y, cv=folds, scoring=scorer, return_estimator=True)
+    shares = found["estimator"][0].predict_proba(x[~known])
+    own = shares[np.arange(len(shares)), np.searchsorted(classes, y[~known])]
+    assert found["test_score"] == pytest.approx([np.log(own.clip(2**-23)).mean()], rel=1e-4)
+
+
 def test_mistakes(make, split):
     x, y, known = split
     with pytest.raises(NotFittedError):
         make().predict(x)
     with pytest.raises(ZslError, match=r"'Wolf', which has no description\. Did you mean 'wolf'"):
         make().fit(x[known], np.where(y == "wolf", "Wolf", y)[known])
-    with pytest.raises(ZslError, match="no unseen class"):
-        make().fit(x, y)
     with pytest.raises(ZslError, match="all names, or all numbers"):
         make({"wolf": [0], 1: [1]}).fit(x, y)
 

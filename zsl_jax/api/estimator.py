@@ -1,6 +1,7 @@
 """A scikit-learn estimator over `train` and `Model`."""
 
 import dataclasses
+import traceback
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -66,6 +67,7 @@ class ZeroShotClassifier(ClassifierMixin, BaseEstimator):
         """A label of -1, "", None or NaN marks an unlabelled row, for the transductive methods."""
         features = validate_data(self, X, dtype=np.float32)
         classes, descriptions = _described(self.descriptions)
+        _refuse_renumbered_labels(classes)
         labels = _label_ids(y, classes)
         data = Dataset.from_arrays(features, labels, descriptions, classes, name="The data")
         is_numbered = np.array_equal(classes, np.arange(len(classes)))
@@ -117,6 +119,24 @@ def _described(descriptions: Any) -> tuple[np.ndarray, Float[np.ndarray, "classe
         raise ZslError("The described classes must be all names, or all numbers.")
     order = np.argsort(classes)
     return classes[order], matrix[order]
+
+
+def _refuse_renumbered_labels(classes: np.ndarray) -> None:
+    """For probabilities, cross_val_predict numbers the labels in y from 0, and tells no estimator.
+
+    Only the stack shows it. Otherwise a fit on the wrong classes ends in scikit-learn's IndexError.
+    """
+    for frame, _ in traceback.walk_stack(None):
+        given = frame.f_locals if frame.f_code.co_name == "_fit_and_predict" else {}
+        if given.get("method") == "predict_proba" and not np.array_equal(
+            np.unique(given.get("y", classes)), classes
+        ):
+            raise ZslError(
+                'cross_val_predict(method="predict_proba") numbers the classes in y anew, so it '
+                "works only if the described classes are 0, 1, 2... and all are in y. Use "
+                "cross_validate(..., return_estimator=True, return_indices=True), and call each "
+                "fold's predict_proba on its test rows."
+            )
 
 
 def _label_ids(y: ArrayLike, classes: np.ndarray) -> Int[np.ndarray, " samples"]:
