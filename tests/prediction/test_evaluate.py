@@ -1,3 +1,4 @@
+import csv
 import dataclasses
 import json
 import shutil
@@ -98,3 +99,61 @@ def test_a_model_of_arrays_gains_classes_from_a_matrix_or_from_words(run, fresh,
     words.write_text("wolf 1 2 3\nlynx 3 2 1\n")
     with pytest.raises(ZslError, match="other descriptions than it was trained on"):
         zsl_jax.predict(model, fresh, class_names=names, word_vectors=words)
+
+
+def test_a_model_is_scored_as_one_seed(run, tables):
+    recorded = zsl_jax.load_run(run).results["test"]
+    model = zsl_jax.load_model(run, 1)
+    assert zsl_jax.evaluate(model, tables) == {name: of[1:] for name, of in recorded.items()}
+    with pytest.warns(ZslWarning, match="holds 'wolf' out, but the run was trained on them"):
+        zsl_jax.evaluate(model, zsl_jax.load(tables, unseen="wolf"))
+
+
+def test_top_five_and_each_class_agree_with_scikit_learn(run):
+    metrics = pytest.importorskip("sklearn.metrics")
+    random = np.random.default_rng(0)
+    model = zsl_jax.load_model(run).add_classes(list("pqrstu"), random.normal(size=(6, 3)))
+    features, labels = random.normal(size=(301, 5)), random.integers(1, 14, 301)
+    data = zsl_jax.Dataset.from_arrays(features, labels, model.descriptions, model.class_names)
+    figures = zsl_jax.evaluate(model, data, per_class=True)
+    scores = model.scores(features)
+
+    def top(k, label, scores=scores):
+        own = labels == label
+        return 100 * metrics.top_k_accuracy_score(labels[own], scores[own], k=k, labels=range(14))
+
+    assert [record["class"] for record in figures["classes"]] == list(model.class_names[1:])
+    for label, record in enumerate(figures["classes"], 1):
+        assert (record["seen"], record["samples"]) == (model.seen[label], sum(labels == label))
+        assert record["accuracy"] + record["top5"] == pytest.approx([top(1, label), top(5, label)])
+    seen, unseen = (np.intersect1d(labels, np.flatnonzero(s)) for s in (model.seen, ~model.seen))
+    for name, classes, among in (
+        ("top5_seen", seen, scores),
+        ("top5_unseen", unseen, scores),
+        ("top5_zsl", unseen, np.where(model.seen[None], -1e9, scores)),
+    ):
+        assert figures[name] == pytest.approx([np.mean([top(5, c, among) for c in classes])])
+
+
+def test_figures_are_written_and_json_stays_the_test_object(zsl, run, tables, tmp_path):
+    recorded, out = zsl_jax.load_run(run).results["test"], tmp_path / "figures.json"
+    assert json.loads(zsl("evaluate", run, tables, "--json", "--out", out).out) == recorded
+    figures = json.loads(out.read_text(encoding="utf-8"))
+    assert figures == zsl_jax.evaluate(run, tables, per_class=True)
+    printed = zsl("evaluate", run, tables, "--out", tmp_path / "classes.csv").out
+    assert "Top-5: zsl 100.0 ± 0.0" in printed
+    assert "hare, arctic" in printed
+    zsl("evaluate", run, "--out", tmp_path / "recorded.csv")
+    scored, kept = (
+        list(csv.DictReader((tmp_path / name).read_text(encoding="utf-8").splitlines()))
+        for name in ("classes.csv", "recorded.csv")
+    )
+    assert kept == [row | {"top5": ""} for row in scored]
+    assert "'=cat" in [row["class"] for row in scored]
+    unseen = [float(row["accuracy"]) for row in scored if row["seen"] == "False"]
+    assert np.mean(unseen) == pytest.approx(np.mean(recorded["unseen"]), abs=1e-3)
+    assert "already exists" in zsl("evaluate", run, tables, "--out", out, status=2).err
+    assert ".json or .csv" in zsl("evaluate", run, "--out", tmp_path / "a.txt", status=2).err
+    for own in (run / "results.json", tables / "classes.csv"):
+        refusal = zsl("evaluate", run, tables, "--out", own, "--overwrite", status=2)
+        assert "replace your input" in refusal.err

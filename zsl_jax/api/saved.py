@@ -1,6 +1,7 @@
 """Opening a finished run, and scoring data with it."""
 
 import contextlib
+import itertools
 import os
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float32, Int, Num, UInt64
 
+from zsl_jax.api.class_figures import class_figures, true_ranks
 from zsl_jax.api.training import DataLike, as_dataset
 from zsl_jax.data import UNLABELLED, Dataset
 from zsl_jax.data.arrays import row_digests
@@ -34,29 +36,36 @@ def load_model(folder: str | os.PathLike[str], seed: int | None = None) -> Model
     return load_run(folder).model(seed)
 
 
-def evaluate(run: Run | str | os.PathLike[str], data: DataLike) -> dict[str, list[Any]]:
+def evaluate(
+    run: Run | Model | str | os.PathLike[str], data: DataLike, *, per_class: bool = False
+) -> dict[str, list[Any]]:
     """Every seed's figures on the data's test samples, or on all its labelled ones if it has none.
 
     Nothing is fitted. Classes are matched to the run's by name, and keep the run's descriptions.
     If the data was loaded with `classes`, those that are new to the run are added as unseen.
+    A `Model` counts as one seed. `per_class` adds top-5 figures and a record of each class.
     """
-    run, data = run if isinstance(run, Run) else load_run(run), as_dataset(data)
+    run, data = run if isinstance(run, Run | Model) else load_run(run), as_dataset(data)
+    models = iter([run]) if isinstance(run, Model) else map(run.model, run.results["seeds"])
     rows = data.test_rows if len(data.test_rows) else np.flatnonzero(data.labels != UNLABELLED)
     if not len(rows):
         raise ZslError(f"{data.name} has no labelled sample to score. Use zsl predict.")
     present, labels = np.unique(data.labels[rows], return_inverse=True)
     names = [data.class_names[label] for label in present]
-    first = run.model()
+    first = next(models)
     added = _added_classes(first, data)
     features, places = _as_trained(first, data, rows)
     _check_split(run, first, data, rows, row_digests(features, places))
-    figures = []
-    for seed in run.results["seeds"]:
-        model = run.model(seed).add_classes(*added) if added else run.model(seed)
+    figures, ranks = [], []
+    for trained in itertools.chain([first], models):
+        model = trained.add_classes(*added) if added else trained
         where = f"{data.name}, against the run's classes (add more with {argument('--classes')})"
         ids = match_classes(names, model.class_names, where)
         figures.append(score_model(model, features, places, ids[labels]).figures)
-    return strict_json(by_seed(figures))
+        if per_class:
+            ranks.append(true_ranks(model, features, places, ids[labels]))
+    more = class_figures(model.class_names, model.seen, ids[labels], ranks) if per_class else {}
+    return strict_json(by_seed(figures) | more)
 
 
 def _added_classes(model: Model, data: Dataset) -> Described | None:
@@ -90,16 +99,19 @@ def _in_units_of(model: Model, data: Dataset) -> Float32[np.ndarray, "classes at
 
 
 def _check_split(
-    run: Run,
+    run: Run | Model,
     model: Model,
     data: Dataset,
     rows: Int[np.ndarray, " samples"],
     digests: UInt64[np.ndarray, " samples"],
 ) -> None:
     """Samples and classes that the run trained on must not pass for a test of it."""
-    if data.sha256 == run.results["data"]["sha256"] and len(data.test_rows):
+    if isinstance(run, Model):  # it has no record of its samples
+        trained = np.zeros(len(rows), bool)
+    elif data.sha256 == run.results["data"]["sha256"] and len(data.test_rows):
         return
-    trained = _was_trained_on(run, data, rows, digests)
+    else:
+        trained = _was_trained_on(run, data, rows, digests)
     find = name_finder([model.class_names[label] for label in np.flatnonzero(model.seen)])
     held_out = np.intersect1d(data.unseen, data.labels[rows])
     leaked = [c for c in held_out if len(data.train_rows) and find(data.class_names[c])]

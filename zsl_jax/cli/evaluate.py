@@ -8,12 +8,23 @@ import typer
 
 import zsl_jax
 from zsl_jax.cli.console import stderr
-from zsl_jax.cli.flags import DataFlags, OwnMethod, RunFolder, flag, with_flag_sets
+from zsl_jax.cli.flags import DataFlags, Overwrite, OwnMethod, RunFolder, flag, with_flag_sets
 from zsl_jax.cli.machine import use_compile_cache
 from zsl_jax.errors import ZslError
+from zsl_jax.files import check_output, replacing
 
 if TYPE_CHECKING:
     from zsl_jax.runs.run import Run
+
+_FILES_OF_FOLDERS = (
+    "results.json",
+    "request.json",
+    "history.json",
+    "sweep.csv",
+    "samples.csv",
+    "classes.csv",
+    "zsl.json",
+)
 
 
 @with_flag_sets
@@ -21,11 +32,19 @@ def evaluate(
     folder: RunFolder,
     source: DataFlags,
     as_json: Annotated[bool, flag("--json", None, "Print results.json's `test` object.")] = False,
+    out: Annotated[
+        Path | None, flag("--out", "FILE", "Write all figures (.json), or each class's (.csv).")
+    ] = None,
+    overwrite: Overwrite = False,
     method: OwnMethod = None,
 ) -> None:
     """Score DATA with every seed of a run, and fit nothing."""
+    from zsl_jax.api.class_figures import ADDED, class_rows, classes_table, recorded_figures
+    from zsl_jax.data.tables.cells import write_csv
     from zsl_jax.runs.table import figures_table
 
+    if out:
+        _check_out(out, overwrite, folder, source)
     run = open_run(folder, method)
     results: dict[str, Any] = {**run.results, "validation": None}
     if source.data is None and results["data"]["name"] != "glyphs":
@@ -34,13 +53,36 @@ def evaluate(
         if results["test"] is None:
             raise ZslError(f"The run in {folder} had no test labels. Give DATA that has some.")
         stderr.print("With no DATA, these are the figures that the run recorded.")
+        results["test"] = recorded_figures(run)
     else:
         model = run.model()
         data = source.load(
             encoding=model.encoding, known_classes=(model.class_names, model.descriptions)
         )
-        results |= {"test": zsl_jax.evaluate(run, data), "data": {"name": data.name}}
-    typer.echo(json.dumps(results["test"]) if as_json else figures_table(results))
+        test = zsl_jax.evaluate(run, data, per_class=bool(out) or not as_json)
+        results |= {"test": test, "data": {"name": data.name}}
+    figures = results["test"]
+    if as_json:
+        typer.echo(json.dumps({name: figures[name] for name in figures if name not in ADDED}))
+    else:
+        typer.echo(f"{figures_table(results)}\n\n{classes_table(figures)}")
+    if out:
+        with replacing(out) as partial:
+            if out.suffix.lower() == ".csv":
+                write_csv(partial, class_rows(figures))
+            else:
+                text = json.dumps(figures, indent=2, ensure_ascii=False)
+                partial.write_text(f"{text}\n", encoding="utf-8")
+        stderr.print(f"Wrote {out}")
+
+
+def _check_out(out: Path, overwrite: bool, folder: Path, source: DataFlags) -> None:
+    if out.suffix.lower() not in (".json", ".csv"):
+        raise ZslError(f"{out}: --out must end in .json or .csv.")
+    given = [Path(value) for value in vars(source).values() if isinstance(value, str | Path)]
+    # A folder's own files are inputs too, but figures that were written there earlier are not.
+    inside = [place / name for place in (folder, *given) for name in _FILES_OF_FOLDERS]
+    check_output(out, out.suffix, overwrite=overwrite, inputs=[*given, *inside])
 
 
 def open_run(folder: Path, own_method: str | None) -> "Run":
