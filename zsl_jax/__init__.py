@@ -9,11 +9,12 @@ __version__ = "0.1.0"
 _HOMES = {
     "api.estimator": ("ZeroShotClassifier",),
     "api.external": ("Folds", "run_from_scores"),
+    "api.loading": ("load",),
     "api.prediction": ("predict",),
     "api.saved": ("evaluate", "load_model", "load_run"),
     "api.training": ("sweep", "train"),
     "contracts": ("Classes", "Method", "Stage", "Task"),
-    "data": ("Dataset", "load"),
+    "data": ("Dataset",),
     "encoders": ("embed_images", "embed_text"),
     "errors": ("DivergedError", "ZslError", "ZslWarning"),
     "methods": ("register",),
@@ -29,11 +30,12 @@ __all__ = sorted(_HOME_OF.keys() - {"ZeroShotClassifier"})
 if TYPE_CHECKING:
     from zsl_jax.api.estimator import ZeroShotClassifier
     from zsl_jax.api.external import Folds, run_from_scores
+    from zsl_jax.api.loading import load
     from zsl_jax.api.prediction import predict
     from zsl_jax.api.saved import evaluate, load_model, load_run
     from zsl_jax.api.training import sweep, train
     from zsl_jax.contracts import Classes, Method, Stage, Task
-    from zsl_jax.data import Dataset, load
+    from zsl_jax.data import Dataset
     from zsl_jax.encoders import embed_images, embed_text
     from zsl_jax.errors import DivergedError, ZslError, ZslWarning
     from zsl_jax.methods import register

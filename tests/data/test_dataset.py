@@ -84,7 +84,7 @@ def test_what_is_not_data_is_refused(npz, tmp_path):
     path = npz()
     with pytest.raises(ZslError, match=r"does not exist. Did you mean .*data\.npz"):
         load(tmp_path / "date.npz")
-    with pytest.raises(ZslError, match="zsl embed images"):
+    with pytest.raises(ZslError, match="is not DATA, which is a folder of photographs"):
         load(tmp_path)
     path.write_bytes(path.read_bytes()[:500])
     with pytest.raises(ZslError, match="damaged"):

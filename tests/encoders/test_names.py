@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from zsl_jax.encoders.names import clean_names, name_vectors
+from zsl_jax.data.raw.spelling import clean_names
+from zsl_jax.encoders.names import name_vectors
 from zsl_jax.encoders.opening import open_encoder
 from zsl_jax.errors import ZslError
 

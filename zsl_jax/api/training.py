@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from zsl_jax.api.execution import Execution, execute
+from zsl_jax.api.loading import load
 from zsl_jax.contracts import Method, Progress
-from zsl_jax.data import Dataset, load
+from zsl_jax.data import Dataset
 from zsl_jax.errors import ZslError, argument
 from zsl_jax.methods.registry import make_method
 from zsl_jax.options import option_name

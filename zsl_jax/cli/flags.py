@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from zsl_jax.cli.console import progress_bar
+
 if TYPE_CHECKING:
     from zsl_jax.data import Dataset
 
@@ -43,14 +45,14 @@ def with_flag_sets(command: Callable[..., None]) -> Callable[..., None]:
 
 
 _data = functools.partial(flag, panel="Data")
-_DATA_HELP = "A benchmark folder, an .npz file, a table folder, a downloaded benchmark, or glyphs."
+_DATA_HELP = "Photographs, a table of texts, a table folder, an .npz, a benchmark, or glyphs."
 Data = Annotated[str | None, typer.Argument(metavar="DATA", help=_DATA_HELP, show_default=False)]
 Features = Annotated[
     Path | None, _data("--features", "FILE", "Other features for a folder: a .mat or .npy file.")
 ]
 Classes = Annotated[
     Path | None,
-    _data("--classes", "FILE", "Class descriptions: a table, a .mat, or a bare matrix."),
+    _data("--classes", "FILE", "The classes: a list of names, a table, JSON, a .mat or a matrix."),
 ]
 ClassNames = Annotated[
     Path | None,
@@ -63,6 +65,16 @@ WordVectors = Annotated[
 NameVectors = Annotated[
     Path | None,
     _data("--name-vectors", "FILE", "A class table of the names' vectors, in the features' space."),
+]
+EncoderName = Annotated[
+    str | None,
+    _data("--model", "NAME|PATH", "The encoder of photographs or texts; SigLIP or MiniLM if none."),
+]
+Prompt = Annotated[
+    str | None, _data("--prompt", "TEXT", "The sentence to put each class's {name} in.")
+]
+Weights = Annotated[
+    Path | None, _data("--weights", "PATH", "A local copy of the encoder that made the features.")
 ]
 Unseen = Annotated[
     str | None, _data("--unseen", "A,B|@FILE", "Classes to hold out of training, and to test on.")
@@ -88,16 +100,20 @@ class DataFlags:
     class_names: ClassNames = None
     word_vectors: WordVectors = None
     name_vectors: NameVectors = None
+    model: EncoderName = None
+    prompt: Prompt = None
+    weights: Weights = None
     unseen: Unseen = None
     class_column: ClassColumn = None
     ignore_columns: IgnoreColumns = None
     fill_blanks: FillBlanks = False
 
     def load(self, **known: Any) -> "Dataset":
-        from zsl_jax.data import load
+        from zsl_jax.api.loading import load
 
         options = {name: value for name, value in vars(self).items() if name != "data"}
-        return load(self.data, **options, **known)
+        with progress_bar() as report:
+            return load(self.data, **options, **known, progress=report)
 
 
 _protocol = functools.partial(flag, panel="Protocol")

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +21,8 @@ from zsl_jax.data.formats.name_vectors import (
 )
 from zsl_jax.data.labels import UNLABELLED, renumber, split_rows
 from zsl_jax.data.names import name_finder, name_key, only_place, some_of
+from zsl_jax.data.raw.class_lists import ClassList, names_mean_nothing, read_class_list_file
+from zsl_jax.data.raw.spelling import distinct_spellings, respelt
 from zsl_jax.data.tables.class_table import ClassTable, read_class_table
 from zsl_jax.data.tables.trait_coding import (
     TraitCoding,
@@ -32,7 +34,17 @@ from zsl_jax.data.tables.trait_coding import (
 from zsl_jax.errors import ZslError, argument, did_you_mean, warn
 from zsl_jax.files import PathLike
 
+_NO_CLASS_REMEDY = " If it is no class, move the subfolder into one named 'unlabelled'."
+
 SplitRows = tuple[Int[np.ndarray, " train"], Int[np.ndarray, " test"]]
+# Takes contents whose classes are settled, and whether their names are all that describes them.
+Embed = Callable[[Contents, bool], Contents]
+
+
+def without_encoder(contents: Contents, by_name: bool) -> Contents:
+    if contents.modality:
+        raise ZslError(f"These {contents.modality}s need an encoder. Use zsl_jax.load.")
+    return contents
 
 
 def load(
@@ -49,6 +61,7 @@ def load(
     fill_blanks: bool = False,
     encoding: TraitCoding | None = None,
     known_classes: Described | None = None,
+    embed: Embed = without_encoder,
 ) -> Dataset:
     """Read a benchmark folder, an `.npz` file, a table folder, or the built-in `glyphs`.
 
@@ -65,6 +78,7 @@ def load(
         fill_blanks: Fill empty cells of the class table with the seen classes' mean.
         encoding: A trained model's encoding, to use on the class table in place of a new one.
         known_classes: A trained model's names and descriptions, for classes that have no other.
+        embed: Makes vectors of photographs, texts and names. `zsl_jax.load` supplies it.
     """
     path = locate(source)
     files = ClassFiles(*(_inside(path, file) for file in (classes, class_names, word_vectors)))
@@ -82,10 +96,19 @@ def load(
         if files.describer:
             contents = dataclasses.replace(contents, describer=str(files.describer))
         files = ClassFiles() if contents.has_read_classes else files
-        if table := _class_table(path, contents, files, class_column, ignore_columns):
+        listed = _class_list(contents, files, class_column, ignore_columns)
+        known_names = known_classes[0] if known_classes else ()
+        if listed and known_classes and not (listed.traits or files.describer):
+            contents = dataclasses.replace(contents, class_table=None)  # the model's classes serve
+        elif listed:
+            contents = dataclasses.replace(contents, phrases=listed.phrases)
+            if not listed.traits:
+                return _from_names(path, contents, known_names, unseen, embed)
+        table = listed.traits if listed else None
+        if table := table or _class_table(path, contents, files, class_column, ignore_columns):
             table = dataclasses.replace(table, fill_blanks=fill_blanks or table.fill_blanks)
             if not (files.describer and known_classes):
-                return _from_table(path, contents, table, unseen, encoding)
+                return _from_table(path, contents, table, unseen, encoding, embed)
         elif ignore_columns or fill_blanks:
             warn(
                 f"{argument('--ignore-columns')} and {argument('--fill-blanks')} do nothing here: "
@@ -97,7 +120,7 @@ def load(
             described = read_arrays(files, names, encoding, known_classes, contents)
         if known_classes and (described or contents.descriptions is None):
             described = with_known_classes(str(files.describer), described, known_classes)
-        return _from_arrays(path, contents, described, unseen, encoding)
+        return _from_arrays(path, contents, described, unseen, encoding, embed)
 
 
 @contextlib.contextmanager
@@ -119,6 +142,22 @@ def _inside(folder: Path | None, file: PathLike | None) -> Path | None:
     if folder and file and not Path(file).exists() and (folder / file).exists():
         return folder / file
     return Path(file) if file else None
+
+
+def _class_list(
+    contents: Contents,
+    files: ClassFiles,
+    class_column: str | None,
+    ignore_columns: str | Iterable[str] | None,
+) -> ClassList | None:
+    file = files.classes if files.is_table else None if files.describer else contents.class_table
+    reads_phrases = bool(contents.modality or contents.reads_names or contents.name_vectors)
+    if file is None or not (reads_phrases or files.is_table):
+        return None
+    known = (*contents.class_names, *(contents.class_order or ()))
+    return read_class_list_file(
+        file, class_column, ignore_columns, known, reads_phrases=reads_phrases
+    )
 
 
 def _class_table(
@@ -147,14 +186,39 @@ def _class_table(
     return None
 
 
+def _from_names(
+    path: Path | None,
+    contents: Contents,
+    known_names: Sequence[str],
+    unseen: str | Iterable[str] | None,
+    embed: Embed,
+) -> Dataset:
+    """The classes are those of `contents.phrases`, and of a trained model."""
+    source = contents.describer or str(contents.class_table or path)
+    names = respelt(list(contents.phrases), known_names)
+    phrases = dict.fromkeys(known_names, ()) | dict(
+        zip(names, contents.phrases.values(), strict=True)
+    )
+    contents, _ = _matched(path, contents, list(phrases), source)
+    contents = embed(dataclasses.replace(contents, phrases=phrases), True)
+    if (vectors := matched_name_vectors(contents)) is None:
+        raise names_mean_nothing(source, f"the features of {path or GLYPHS}")
+    contents = dataclasses.replace(
+        contents, descriptions=vectors, name_vectors=(contents.class_names, vectors)
+    )
+    return _dataset(path, contents, _split(path, contents, unseen))
+
+
 def _from_table(
     path: Path | None,
     contents: Contents,
     table: ClassTable,
     unseen: str | Iterable[str] | None,
     encoding: TraitCoding | None,
+    embed: Embed,
 ) -> Dataset:
     contents, rows = _matched(path, contents, table.names, str(table.path))
+    contents = embed(contents, False)
     split = _split(path, contents, unseen)
     seen = rows[np.unique(contents.labels[split[0]])]
     encoding = encoding or fit_coding(table, seen if seen.size else rows)
@@ -168,14 +232,36 @@ def _from_arrays(
     described: Described | None,
     unseen: str | Iterable[str] | None,
     encoding: TraitCoding | None,
+    embed: Embed,
 ) -> Dataset:
     source = contents.describer or "the model"
     if described is None and contents.descriptions is None:
-        described, source, encoding = contents.name_vectors, name_vector_source(contents), None
+        if contents.name_vectors:
+            names, source = contents.name_vectors[0], name_vector_source(contents)
+            contents = _matched(path, contents, names, source)[0]
+        if contents.name_vectors or contents.modality or contents.reads_names:
+            return _from_names(path, _by_own_names(path, contents), (), unseen, embed)
     if described:
         contents, rows = _matched(path, contents, described[0], source)
         contents = dataclasses.replace(contents, descriptions=described[1][rows])
+    contents = embed(contents, False)
     return _dataset(path, contents, _split(path, contents, unseen), encoding if described else None)
+
+
+def _by_own_names(path: Path | None, contents: Contents) -> Contents:
+    """With no list, the classes are those that the samples' labels or subfolders name."""
+    if len(contents.class_names) < 2:
+        found = (
+            f"only the class {contents.class_names[0]!r}" if contents.class_names else "no class"
+        )
+        raise ZslError(
+            f"{path} names {found}. List the classes, one on each line, in a file for "
+            f"{argument('--classes')}."
+        )
+    names = contents.class_names
+    if not contents.name_vectors:
+        names = distinct_spellings(names)
+    return dataclasses.replace(contents, phrases=dict.fromkeys(names, ()))
 
 
 def _matched(
@@ -187,15 +273,19 @@ def _matched(
     the describing file's rows changes nothing.
     """
     find = name_finder(names)
+    spelt = contents.class_names
+    if contents.modality or contents.encoder:
+        spelt = tuple(respelt(spelt, names))
     row_of_class = np.zeros(len(contents.class_names), dtype=np.int64)
     for label in np.setdiff1d(contents.labels, [UNLABELLED]):
         name = contents.class_names[label]
         where = contents.places.get(name, str(path or GLYPHS))
-        places = find(name)
+        places = find(spelt[label])
         if not places:
+            other = _NO_CLASS_REMEDY if contents.modality == "image" else ""
             raise ZslError(
                 f"{where}: the class {name!r} has no description in {describer}."
-                f"{did_you_mean(name, names)} Correct the name, or add a row for the class."
+                f"{did_you_mean(name, names)} Correct the name, or add a row for the class.{other}"
             )
         row_of_class[label] = only_place(name, places, names, where)
     order = contents.class_names if contents.class_order is None else contents.class_order
@@ -247,6 +337,8 @@ def _dataset(
             has_numeric_labels=contents.has_numeric_labels,
             describer=contents.describer,
             name_vectors=name_vectors,
+            prompt=contents.prompt,
+            sources=contents.sources,
         )
     _warn_of_shared_ids(path, dataset)
     return dataset

@@ -40,7 +40,8 @@ def _name_vector_line(dataset: Dataset) -> str:
     if dataset.name_vectors is None:
         return ""
     use = "beside the descriptions" if dataset.has_traits else "which serve as the descriptions"
-    return f"one for each class, {use}"
+    prompt = f"; in the prompt {dataset.prompt!r}" if dataset.prompt else ""
+    return f"one for each class, {use}{prompt}"
 
 
 def _listed(dataset: Dataset, ids: Iterable[int]) -> str:

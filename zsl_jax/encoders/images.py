@@ -9,8 +9,8 @@ import numpy as np
 from jaxtyping import Float32
 
 from zsl_jax.contracts import Progress, no_progress
+from zsl_jax.data.raw.image_files import ImageFile, list_images, list_labelled_images
 from zsl_jax.encoders.encoder import Encoder
-from zsl_jax.encoders.folders import ImageFile, list_images, list_labelled_images
 from zsl_jax.encoders.opening import open_encoder, recall_encoder
 from zsl_jax.encoders.samples import encode_in_parts, encode_samples
 from zsl_jax.errors import ZslError, argument
@@ -61,7 +61,8 @@ def embed_images(
     )
     if out is not None:
         with replacing(Path(out)) as scratch:
-            np.savez(scratch, allow_pickle=False, **vars(result))
+            marks: dict[str, Any] = {"reads_names": True} if encoder.text_side else {}
+            np.savez(scratch, allow_pickle=False, **vars(result), **marks)
     return result
 
 

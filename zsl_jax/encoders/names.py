@@ -1,23 +1,18 @@
 """Class names and phrases to vectors in the samples' own space."""
 
-import collections
-import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 from jaxtyping import Float32
 
 from zsl_jax.contracts import Progress, no_progress
+from zsl_jax.data.raw.spelling import clean_names
 from zsl_jax.encoders.encoder import Encoder, Identity
 from zsl_jax.encoders.opening import DEFAULT_MODELS
 from zsl_jax.encoders.samples import encode_samples
 from zsl_jax.errors import ZslError, argument
 
 DEFAULT_PROMPTS = {"image": "a photo of a {name}.", "text": "{name}"}
-_LETTER = r"(?=[^\W\d])"
-# "001.albatross", "12) otter" and "03 lynx" are surely numbered. "12 otter" looks like "7 up".
-_SURE_NUMBER = re.compile(rf"(\d+[.):] ?{_LETTER}|\d+[.):] |0\d+[.): -]+)(?=.*[^\W\d])")
-_POSSIBLE_NUMBER = re.compile(rf"\d+( - |[ -]){_LETTER}")
 
 
 def name_vectors(
@@ -55,21 +50,6 @@ def name_vectors(
     ).features
     starts = np.cumsum([0, *map(len, texts)])[:-1]
     return _unit(np.add.reduceat(_unit(rows), starts))
-
-
-def clean_names(names: Sequence[str]) -> list[str]:
-    """Names as one would say them: "001.Black_footed_Albatross" is "Black footed Albatross".
-
-    A number that might be part of the name goes only where half of the names or more are numbered.
-    None goes that tells two names apart, as in "10 euro" and "20 euro".
-    """
-    spaced = [" ".join(re.sub(r"_|(?<=\w)\+(?=\w)", " ", name).split()) or name for name in names]
-    numbers = [_SURE_NUMBER.match(name) or _POSSIBLE_NUMBER.match(name) for name in spaced]
-    if 2 * sum(map(bool, numbers)) < len(names):
-        numbers = [_SURE_NUMBER.match(name) for name in spaced]
-    bare = [name[n.end() :] if n else name for name, n in zip(spaced, numbers, strict=True)]
-    counts = collections.Counter(bare)
-    return [short if counts[short] == 1 else name for name, short in zip(spaced, bare, strict=True)]
 
 
 def _texts(

@@ -20,6 +20,7 @@ NETWORK_FILE = "onnx/model.onnx"
 # With its two marks a piece has 256 tokens, where sentence-transformers cuts this model's input.
 PIECE_TOKENS = 254
 _TOKENS_AT_ONCE = 1024
+_MOST_UNKNOWN_SHARE = 0.2
 # Phones and editors curl quotes as one types, and the vocabulary has other tokens for those.
 _STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
 
@@ -48,8 +49,11 @@ class SentenceEncoder:
         whole = self._tokenizer.encode(text.translate(_STRAIGHT_QUOTES), add_special_tokens=False)
         return np.array(whole.ids, dtype=np.int64)
 
-    def unknown_share(self, tokens: Tokens) -> float:
-        return float(np.mean(tokens == self._tokenizer.token_to_id("[UNK]")))
+    def is_foreign(self, text: str) -> bool:
+        """Whether much of the text is outside the vocabulary."""
+        tokens = self.read(text.encode(errors="ignore").decode())
+        unknown = np.count_nonzero(tokens == self._tokenizer.token_to_id("[UNK]"))
+        return bool(unknown > _MOST_UNKNOWN_SHARE * len(tokens))
 
     def encode(self, batch: Sequence[Tokens]) -> Float32[np.ndarray, "texts width"]:
         """The mean state of all tokens, at unit length. A long text goes in even pieces."""

@@ -15,11 +15,8 @@ from zsl_jax.errors import ZslError, argument, warn
 from zsl_jax.files import check_output, replacing
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
-_MOST_UNKNOWN_SHARE = 0.2
 # The letters of what R, pandas and spreadsheets write for a missing value, and of a bare number.
 _NO_WORDS = ("", "na", "nan", "null", "none")
-# Word processors curl quotes as one types, and the vocabulary has other tokens for those.
-_STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -64,7 +61,7 @@ def _texts(table: ClassTable, column: str | None) -> list[str]:
                 f"{table.where(place, header)}: {text!r} is no text. "
                 "Describe the class in words, or remove the row."
             )
-    return [tidy(text).translate(_STRAIGHT_QUOTES) for text in table.columns[header]]
+    return [tidy(text) for text in table.columns[header]]
 
 
 def _text_header(table: ClassTable) -> str:
@@ -86,10 +83,9 @@ def _encode(
 ) -> Float32[np.ndarray, "classes width"]:
     rows, foreign = [], []
     for name, text in zip(table.names, texts, strict=True):
-        tokens = encoder.read(text)
-        if encoder.unknown_share(tokens) > _MOST_UNKNOWN_SHARE:
+        if encoder.is_foreign(text):
             foreign.append(name)
-        rows.append(encoder.encode([tokens])[0])
+        rows.append(encoder.encode([encoder.read(text)])[0])
         progress("Encoding texts", len(rows), len(texts))
     if foreign:
         warn(

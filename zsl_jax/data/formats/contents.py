@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from jaxtyping import Float32, Int, Num
@@ -24,6 +24,7 @@ class Request(NamedTuple):
     class_column: str | None = None
     width: int | None = None
     names: Names = None
+    wants_labels: bool = True
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -53,6 +54,25 @@ class Contents:
     name_vector_table: Path | None = None
     # Where each name first stands in a table of samples, for messages.
     places: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    # Images' paths or texts. Until an encoder has read them, `features` has no columns.
+    sources: tuple[str, ...] | None = None
+    modality: Literal["image", "text"] | None = None
+    # The file says that the features' encoder has a text side.
+    reads_names: bool = False
+    phrases: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
+    prompt: str | None = None
+
+    def of_rows(self, rows: Int[np.ndarray, " rows"]) -> "Contents":
+        """These samples alone. One that had no id keeps its former place as that."""
+        ids = self.ids or range(len(self.labels))
+        return dataclasses.replace(
+            self,
+            features=self.features[rows],
+            labels=self.labels[rows],
+            split=None if self.split is None else self.split[rows],
+            ids=tuple(str(ids[row]) for row in rows.tolist()),
+            sources=self.sources and tuple(self.sources[row] for row in rows.tolist()),
+        )
 
 
 def given(parts: dict[str, Any]) -> dict[str, Any]:

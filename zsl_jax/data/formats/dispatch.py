@@ -20,6 +20,9 @@ from zsl_jax.data.formats.glyphs import draw_glyphs
 from zsl_jax.data.formats.npy import stream_npy
 from zsl_jax.data.formats.npz import read_npz, stream_npz, write_npz
 from zsl_jax.data.formats.stream import FeatureStream, of_matrix
+from zsl_jax.data.raw.image_files import holds_images
+from zsl_jax.data.raw.photographs import read_photographs
+from zsl_jax.data.raw.texts import open_texts, read_texts
 from zsl_jax.data.tables.cells import TABLE_SUFFIXES
 from zsl_jax.errors import ZslError, did_you_mean
 from zsl_jax.files import PathLike, replacing
@@ -73,16 +76,18 @@ def locate(source: PathLike | None) -> Path | None:
 def read_contents(path: Path | None, request: Request) -> Contents:
     if path is None:
         return draw_glyphs()
-    if (found := format_of(path)) and found.read:
+    found = format_of(path)
+    if found and not request.features and (texts := open_texts(path, request)):
+        return read_texts(path, texts, request)
+    if found and found.read:
         return found.read(path, request)
-    remedy = (
-        "For a folder of photographs, run `zsl embed images` first."
-        if path.is_dir()
-        else "For a .mat, .csv or .npy file, give the folder that holds it."
-    )
+    if path.is_dir() and holds_images(path):
+        return read_photographs(path, request)
+    remedy = "" if path.is_dir() else " For a .mat, .csv or .npy file of features, give its folder."
     raise ZslError(
-        f"{path} is not DATA, which is an .npz file, a folder with samples.csv and classes.csv, "
-        f"or a folder with att_splits.mat and features. {remedy}"
+        f"{path} is not DATA, which is a folder of photographs, a table with a column 'text', an "
+        ".npz file, a folder with samples.csv and classes.csv, or a folder with att_splits.mat "
+        f"and features.{remedy}"
     )
 
 

@@ -28,6 +28,7 @@ from zsl_jax.errors import ZslError, warn
 FEATURES_FILE = "features.npy"
 SETTINGS_FILE = "zsl.json"
 NAME_VECTORS = "name_vectors"
+_CLASS_LISTS = ("classes.json", "classes.txt")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Settings:
     class_column: str | None = None
     scaled: bool = True
     fill_blanks: bool = False
+    prompt: str | None = None
 
 
 def read_settings(folder: Path) -> Settings:
@@ -66,6 +68,12 @@ def find_table(folder: Path, stem: str) -> Path | None:
     return found[0] if found else None
 
 
+def own_class_file(folder: Path) -> Path | None:
+    """A folder of photographs or texts may describe its classes by their names alone."""
+    lists = (p for p in sorted(folder.iterdir()) if p.name.lower() in _CLASS_LISTS)
+    return find_table(folder, "classes") or next(lists, None)
+
+
 def find_array(folder: Path) -> Path | None:
     return folder / FEATURES_FILE if (folder / FEATURES_FILE).exists() else None
 
@@ -74,7 +82,7 @@ def read_folder(folder: Path, request: Request) -> Contents:
     samples = _samples_in(folder, request, labelled=True)
     settings, own = read_settings(folder), find_array(folder)
     features = request.features or own
-    columns = _Columns(samples)
+    columns = SampleColumns(samples)
     if features:
         matrix: np.ndarray = map_npy(features)
         check_matrix(matrix.shape, matrix.dtype, f"{features}: features")
@@ -84,21 +92,24 @@ def read_folder(folder: Path, request: Request) -> Contents:
         headers = settings.feature_names if own and own.samefile(features) else None
     else:
         matrix, headers = _table_features(samples, columns), samples.feature_names
-    labels, names = distinct_names(np.array(columns.labels, dtype=object))
-    return Contents(
-        features=matrix,
-        labels=labels,
-        class_names=names,
-        split=None if samples.split is None else columns.split_codes(labels),
+    return dataclasses.replace(
+        columns.contents(matrix),
         validation_classes=settings.validation_classes,
-        ids=None if samples.id is None else tuple(columns.ids),
         encoder=settings.encoder,
         feature_names=headers or None,
         class_order=settings.class_order,
         class_table=None if request.classes else find_table(folder, "classes"),
         name_vector_table=find_table(folder, NAME_VECTORS),
-        places=columns.first_places(labels, names),
+        prompt=settings.prompt,
     )
+
+
+def read_table(path: Path, request: Request) -> Contents:
+    """Labelled features in one file, which describes no class."""
+    samples = open_samples(path, request.class_column, labelled=True).with_features(request.names)
+    columns = SampleColumns(samples)
+    contents = columns.contents(_table_features(samples, columns))
+    return dataclasses.replace(contents, feature_names=samples.feature_names)
 
 
 def _samples_in(folder: Path, request: Request, *, labelled: bool) -> SampleTable:
@@ -130,7 +141,7 @@ def require_features(samples: SampleTable) -> None:
 
 
 def _table_features(
-    samples: SampleTable, columns: "_Columns"
+    samples: SampleTable, columns: "SampleColumns"
 ) -> Num[np.ndarray, "samples features"]:
     require_features(samples)
     parts = []
@@ -143,7 +154,7 @@ def _table_features(
     return np.concatenate(parts)
 
 
-class _Columns:
+class SampleColumns:
     """The text columns of a table of samples, gathered row by row."""
 
     def __init__(self, samples: SampleTable) -> None:
@@ -160,14 +171,25 @@ class _Columns:
         for place, cells in self._kept:
             cells.append(cell_text(row.cells[place]))
 
-    def first_places(
+    def contents(self, features: Num[np.ndarray, "samples features"]) -> Contents:
+        labels, names = distinct_names(np.array(self.labels or [""] * len(features), dtype=object))
+        return Contents(
+            features=features,
+            labels=labels,
+            class_names=names,
+            split=None if self.samples.split is None else self._split_codes(labels),
+            ids=None if self.samples.id is None else tuple(self.ids),
+            places=self._first_places(labels, names),
+        )
+
+    def _first_places(
         self, labels: Int[np.ndarray, " samples"], names: tuple[str, ...]
     ) -> dict[str, str]:
         firsts = zip(*np.unique(labels, return_index=True), strict=True)
         column = self.samples.label
         return {names[label]: self._where(at, column) for label, at in firsts if label >= 0}
 
-    def split_codes(
+    def _split_codes(
         self, labels: Int[np.ndarray, " samples"]
     ) -> Int[np.ndarray, " samples"] | None:
         places, words = distinct_names(np.array(self.splits, dtype=object))
@@ -245,6 +267,7 @@ def write_folder(dataset: Dataset, path: Path) -> None:
         class_column=key,
         scaled=bool(table and table.scaled),
         fill_blanks=bool(table and table.fill_blanks),
+        prompt=dataset.prompt,
     )
     text = json.dumps(dataclasses.asdict(settings), indent=1, ensure_ascii=False)
     (path / SETTINGS_FILE).write_text(text + "\n", encoding="utf-8")

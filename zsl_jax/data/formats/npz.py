@@ -52,6 +52,7 @@ def read_npz(path: Path, request: Request) -> Contents:
         feature_names(archive),
         archive.text("traits"),
     )
+    prompt = archive.text("prompt") if vectors is not None else None
     with blaming(path):
         features = as_matrix(features, "features")
         descriptions = None if descriptions is None else as_matrix(descriptions, "descriptions")
@@ -79,6 +80,8 @@ def read_npz(path: Path, request: Request) -> Contents:
             class_order=None if is_listed else (),
             name_vectors=None if vectors is None else (names, vectors),
             packed_table=traits,
+            reads_names="reads_names" in archive.keys,
+            prompt=prompt,
         )
 
 
@@ -108,7 +111,13 @@ def _labels(
 def _warn_of_misspelt_keys(archive: Archive) -> None:
     """A split that is passed over would put test samples into training."""
     absent = [key for key in _OPTIONAL_KEYS if key not in archive.keys]
-    for key in set(archive.keys) - {"features", "labels", "feature_names", *_OPTIONAL_KEYS}:
+    for key in set(archive.keys) - {
+        "features",
+        "labels",
+        "feature_names",
+        "reads_names",
+        *_OPTIONAL_KEYS,
+    }:
         if hint := did_you_mean(key, absent):
             warn(f"{archive.path}: {key!r} is left out.{hint}")
 
@@ -141,6 +150,7 @@ def write_npz(dataset: Dataset, path: Path) -> None:
         "ids": dataset.ids,
         "feature_names": dataset.feature_names,
         "encoder": dataset.encoder,
+        "prompt": dataset.prompt,
         "traits": packed_table(dataset),
     }
     with path.open("wb") as file:

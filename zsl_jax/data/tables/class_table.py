@@ -88,16 +88,35 @@ def read_class_table(
     """
     table, known = open_table(Path(path), (class_column, "class")), set(known_names)
     key = names_column(table, class_column, known)
-    ignored = [_ignored(table, name) for name in split_list(ignore_columns, table.header)]
-    kept = table.find(text_column) if text_column else None
-    ignored = sorted({*ignored, *table.notes([*ignored, key, kept])})
+    ignored = ignored_columns(table, ignore_columns, [key, table.find(text_column or "class")])
     rows = list(table.rows(unread={*ignored, table.find("id")} - {key}))
+    classes = class_table_of(table, rows, key, ignored, known)
+    if not classes.columns:
+        raise ZslError(f"{path} has only class names. Add columns that describe the classes.")
+    return classes
+
+
+def ignored_columns(
+    table: Sheet, named: str | Iterable[str] | None, kept: Sequence[int | None]
+) -> list[int]:
+    """The columns that the user named, and those of notes that are not to be `kept`."""
+    ignored = [_ignored(table, name) for name in split_list(named, table.header)]
+    return sorted({*ignored, *table.notes([*ignored, *kept])})
+
+
+def class_table_of(
+    table: Sheet,
+    rows: list[Row],
+    key: int,
+    ignored: Sequence[int],
+    known: set[str],
+    apart: int | None = None,
+) -> ClassTable:
+    """The classes of these rows, named in the column `key`. The column `apart` is no trait."""
+    path = table.path
     if not rows:
         raise ZslError(f"{path} has a header but no classes. Add a row for each class.")
-    skipped = {key, table.find("id"), table.row_labels(), *ignored}
-    columns = _columns(table, rows, skipped)
-    if not columns:
-        raise ZslError(f"{path} has only class names. Add columns that describe the classes.")
+    columns = _columns(table, rows, {key, table.find("id"), table.row_labels(), apart, *ignored})
     marks = {header: mark for header in columns if (mark := _MARKED_HEADER.fullmatch(header))}
     if len(marks) > 1:
         raise ZslError(f"{path} has vectors of several encoders: {some_of(list(marks))}. Keep one.")

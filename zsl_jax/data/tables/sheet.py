@@ -104,14 +104,20 @@ class Sheet:
 
         The user has said what to do with those that are `settled`.
         """
-        places = [
-            place
-            for place, name in enumerate(self.header)
-            if name_key(name) in _NOTE_HEADERS and place not in settled
-        ]
+        places = [p for p in range(len(self.header)) if self.is_note(p) and p not in settled]
         if unasked := [self.header[place] for place in places]:
             warn(f"{self.path}: {some_of(unasked)} is taken for a column of notes, and left out.")
         return places
+
+    def is_note(self, column: int) -> bool:
+        return name_key(self.header[column]) in _NOTE_HEADERS
+
+    def holds_words(self, column: int) -> bool:
+        """Whether most of a column's first cells are no numbers: a feature may be named `text`."""
+        rows = self.rows(unread=range(len(self.header)))
+        cells = filter(None, (row.cells[column].strip() for row in rows))
+        are_words = [not readings(cell) for cell in itertools.islice(cells, _HEAD_ROWS)]
+        return 2 * sum(are_words) >= len(are_words)
 
     def refuse_summary(self, last_row: int, column: int, name: str) -> None:
         if name_key(name).rstrip(":") in _SUMMARIES:

@@ -27,15 +27,20 @@ def holds_images(path: str | Path) -> bool:
     return any(map(_is_image, files))
 
 
-def list_images(folder: Path, *, root: Path, without: Path | None = None) -> list[ImageFile]:
-    """Every image below `folder`, in order of name and with no label. Ids start from `root`."""
+def list_images(
+    folder: Path, *, root: Path, without: Path | None = None, expected: Sequence[Path | None] = ()
+) -> list[ImageFile]:
+    """Every image below `folder`, in order of name and with no label. Ids start from `root`.
+
+    Other files get a warning, unless they are `expected`.
+    """
     if not folder.is_dir():
         raise ZslError(f"{folder}: no such folder.")
     images, others = [], []
     for path in _walk(folder, frozenset([without.resolve()] if without else [])):
         if _is_image(path):
             images.append(ImageFile(str(path), _id(path, root)))
-        else:
+        elif path.resolve() not in [file.resolve() for file in expected if file]:
             others.append(_id(path, folder))
     if not images:
         raise ZslError(f"{folder}: has no images (files that end in {', '.join(_SUFFIXES)}).")
@@ -49,6 +54,11 @@ def list_labelled_images(folder: Path, unlabelled: Path | None) -> list[ImageFil
         return list_images(folder, root=folder)
     pool = list_images(unlabelled, root=folder, without=folder) if unlabelled else []
     return _label(folder, list_images(folder, root=folder, without=unlabelled)) + pool
+
+
+def empty_subfolders(folder: Path) -> list[Path]:
+    subfolders = (entry for entry in _entries(folder) if entry.is_dir())
+    return [subfolder for subfolder in subfolders if not _entries(subfolder)]
 
 
 def _label(folder: Path, images: Sequence[ImageFile]) -> list[ImageFile]:
@@ -68,14 +78,16 @@ def _walk(folder: Path, avoided: frozenset[Path] = frozenset()) -> Iterator[Path
     """Follows links, since data sets are often put together from them, but never round a loop."""
     if (real := folder.resolve()) in avoided:
         return
+    for entry in _entries(folder):
+        yield from _walk(entry, avoided | {real}) if entry.is_dir() else [entry]
+
+
+def _entries(folder: Path) -> list[Path]:
     try:
         entries = sorted(folder.iterdir())
     except OSError as error:
         raise ZslError(f"{folder}: can't be listed ({error.strerror}).") from error
-    for entry in entries:
-        if entry.name.startswith(".") or entry.name.lower() in _CLUTTER:
-            continue
-        yield from _walk(entry, avoided | {real}) if entry.is_dir() else [entry]
+    return [e for e in entries if not e.name.startswith(".") and e.name.lower() not in _CLUTTER]
 
 
 def _is_image(path: Path) -> bool:

@@ -1,0 +1,156 @@
+"""Classes by name: a bare list, JSON from class to phrases, or a table with a `text` column."""
+
+import collections
+import itertools
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from zsl_jax.data.faults import reading
+from zsl_jax.data.formats.matrix import read_names
+from zsl_jax.data.names import name_finder, name_key, split_list, tidy
+from zsl_jax.data.tables.cells import cell_text, open_text
+from zsl_jax.data.tables.class_table import (
+    ClassTable,
+    class_table_of,
+    ignored_columns,
+    names_column,
+)
+from zsl_jax.data.tables.numerals import readings
+from zsl_jax.data.tables.sheet import Row, Sheet, open_table
+from zsl_jax.errors import ZslError, argument, warn
+
+_HEADINGS = {"name", "names", "classes", "class name", "class names", "species", "label", "labels"}
+_HEADINGS |= {"category", "categories", "intent", "intents"}
+_NO_PHRASE = ("", "na", "n/a", "nan", "null", "none", "-", "?")
+_ROWS_TO_JUDGE = 50
+
+
+class ClassList(NamedTuple):
+    """`phrases` has every class, in the file's order. One with no phrase goes by its name."""
+
+    phrases: dict[str, tuple[str, ...]]
+    traits: ClassTable | None = None
+
+
+def read_class_list_file(
+    path: Path,
+    class_column: str | None = None,
+    ignore_columns: str | Iterable[str] | None = None,
+    known_names: Iterable[str] = (),
+    *,
+    reads_phrases: bool = True,
+) -> ClassList | None:
+    """None for a table of traits alone. Without `reads_phrases`, a `text` column is a trait."""
+    if path.suffix.lower() == ".json":
+        return ClassList(_read_json(path))
+    table = open_table(path, (class_column, "class"))
+    has_key = any(table.find(key) is not None for key in (class_column, "class") if key)
+    if not has_key and table.row_labels() is None:
+        return ClassList(dict.fromkeys(_bare_names(table), ())) if _is_list(table) else None
+    key = names_column(table, class_column, known := set(known_names))
+    named = split_list(ignore_columns, table.header)
+    unread = {key, table.find("id"), table.row_labels(), *map(table.find, named)}
+    text = table.find("text") if reads_phrases else None
+    if text is not None and (text in unread or not table.holds_words(text)):
+        text = None
+    others = (p for p, header in enumerate(table.header) if header and p not in {*unread, text})
+    traits = [place for place in others if not table.is_note(place)]
+    if text is None and traits:
+        return None
+    rows, phrases = _one_row_each(table, key, text, traits, known)
+    classes = class_table_of(table, rows, key, ignored_columns(table, named, [key]), known, text)
+    return ClassList(dict(zip(classes.names, phrases, strict=True)), classes if traits else None)
+
+
+def names_mean_nothing(where: object, subject: str) -> ZslError:
+    return ZslError(
+        f"{where} has only class names, which mean nothing to {subject}. Describe the classes by "
+        f"a table of traits, or with {argument('--word-vectors')}; or train on the photographs or "
+        f"texts themselves, with a {argument('--model')} that reads names, as the default does."
+    )
+
+
+def _is_list(table: Sheet) -> bool:
+    """Names may hold commas and numbers, but not as a table's or a matrix's rows do."""
+    lines = itertools.islice(table.read(), table.header_row - 1, None)
+    filled = ([cell for cell in cells if cell.strip()] for cells in lines)
+    rows = list(itertools.islice(filter(None, filled), _ROWS_TO_JUDGE))
+    words = [" ".join(cells).split() for cells in rows]
+    if all(len(row) > 1 and all(map(readings, row)) for row in words):
+        return False
+    if all(len(cells) == 2 and cells[0].strip(" .").isdigit() for cells in rows):
+        return table.delimiter is not None
+    return 2 * sum(len(cells) > 1 for cells in rows) <= len(rows) or _has_prose_commas(table)
+
+
+def _has_prose_commas(table: Sheet) -> bool:
+    """As in `hare, arctic`."""
+    if table.delimiter != "," or table.path.suffix.lower() != ".txt":
+        return False
+    with open_text(table.path) as file:
+        text = file.read()
+    return text.count(",") == text.count(", ") and not any(map(readings, text.split(", ")))
+
+
+def _bare_names(table: Sheet) -> tuple[str, ...]:
+    if table.delimiter is None:
+        cells = (tidy(cell_text("".join(cells))) for cells in table.read())
+        names = tuple(dict.fromkeys(filter(None, cells)))
+    else:
+        names = read_names(table.path)
+    if name_key(names[0]).replace("_", " ") in _HEADINGS and len(names) > 1:
+        warn(f"{table.path}: {names[0]!r} is taken for a header, and not for a class.")
+        return names[1:]
+    return names
+
+
+def _one_row_each(
+    table: Sheet, key: int, text: int | None, traits: list[int], known: set[str]
+) -> tuple[list[Row], list[tuple[str, ...]]]:
+    """A class's rows as one, and its phrases. Its traits may stand in any of them, or in all."""
+    groups, find = collections.defaultdict(list), name_finder(sorted(known))
+    for row in table.rows(unread=set(range(len(table.header))) - {key, text, *traits}):
+        name = cell_text(row.cells[key])
+        groups[row.number if text is None else (name_key(name), *find(name))].append(row)
+    merged, phrases = [], []
+    for rows in groups.values():
+        cells = list(rows[0].cells)
+        for place, row in itertools.product(traits, rows[1:]):
+            cell, first = row.cells[place].strip(), cells[place].strip()
+            if cell and first and name_key(cell) != name_key(first):
+                raise ZslError(
+                    f"{table.where(row.number, place)}: {cell!r} differs from {first!r} in an "
+                    "earlier row of this class. Give a class's trait one value."
+                )
+            cells[place] = first or cell
+        merged.append(rows[0]._replace(cells=cells))
+        phrases.append(_phrases(cell_text(row.cells[text]) for row in rows if text is not None))
+    return merged, phrases
+
+
+def _phrases(texts: Iterable[str]) -> tuple[str, ...]:
+    return tuple(tidy(text) for text in texts if name_key(text) not in _NO_PHRASE)
+
+
+def _read_json(path: Path) -> dict[str, tuple[str, ...]]:
+    with reading(path, "JSON from each class to its phrases"), open_text(path) as file:
+        given: Any = json.load(file, object_pairs_hook=tuple)
+    form = 'Write {"class": ["a phrase", "another"], ...}, or a list of names.'
+    if isinstance(given, list) and all(isinstance(name, str) for name in given):
+        given = tuple((name, None) for name in given)
+    if not (given and isinstance(given, tuple)):
+        raise ZslError(f"{path} names no class. {form}")
+    if all(name.isdigit() and isinstance(value, str) for name, value in given):
+        warn(f"{path}: the classes are named by the keys, such as {given[0][0]!r}. {form}")
+    classes: dict[str, tuple[str, ...]] = {}
+    for name, value in given:
+        texts = [value] if isinstance(value, str) else [] if value is None else value
+        if not (isinstance(texts, list) and all(isinstance(text, str) for text in texts)):
+            raise ZslError(f"{path}: the phrases of {name!r} are not texts. {form}")
+        if not tidy(name) or tidy(name) in classes:
+            fault = "is given twice" if tidy(name) else "has no name"
+            raise ZslError(f"{path}: the class {name!r} {fault}. Give each class its own name.")
+        classes[tidy(name)] = _phrases(texts)
+    return classes

@@ -1,0 +1,51 @@
+"""Class names as folders and data sets spell them: with `_`, `+` and numbers in front."""
+
+import collections
+import re
+from collections.abc import Sequence
+
+from zsl_jax.data.names import name_finder, name_key
+
+_LETTER = r"(?=[^\W\d])"
+# "001.albatross", "12) otter" and "03 lynx" are surely numbered. "12 otter" looks like "7 up".
+_SURE_NUMBER = re.compile(rf"(\d+[.):] ?{_LETTER}|\d+[.):] |0\d+[.): -]+)(?=.*[^\W\d])")
+_POSSIBLE_NUMBER = re.compile(rf"\d+( - |[ -]){_LETTER}")
+
+
+def clean_names(names: Sequence[str]) -> list[str]:
+    """Names as one would say them: "001.Black_footed_Albatross" is "Black footed Albatross".
+
+    A number that might be part of the name goes only where half of the names or more are numbered.
+    None goes that tells two names apart, as in "10 euro" and "20 euro".
+    """
+    spaced = [" ".join(re.sub(r"_|(?<=\w)\+(?=\w)", " ", name).split()) or name for name in names]
+    numbers = [_SURE_NUMBER.match(name) or _POSSIBLE_NUMBER.match(name) for name in spaced]
+    if 2 * sum(map(bool, numbers)) < len(names):
+        numbers = [_SURE_NUMBER.match(name) for name in spaced]
+    bare = [name[n.end() :] if n else name for name, n in zip(spaced, numbers, strict=True)]
+    counts = collections.Counter(bare)
+    return [short if counts[short] == 1 else name for name, short in zip(spaced, bare, strict=True)]
+
+
+def respelt(names: Sequence[str], known: Sequence[str]) -> list[str]:
+    """Each name as `known` spells it, where just one of those differs from it in no word."""
+    find, alike = name_finder(known), collections.defaultdict(list)
+    for name, key in zip(known, _keys(known), strict=True):
+        alike[key].append(name)
+    found = (
+        [known[place] for place in find(name)] or alike[key]
+        for name, key in zip(names, _keys(names), strict=True)
+    )
+    return [own[0] if len(own) == 1 else name for name, own in zip(names, found, strict=True)]
+
+
+def distinct_spellings(names: Sequence[str]) -> tuple[str, ...]:
+    """The first spelling of each name, so that `Grey wolf` and `grey_wolf` are one class."""
+    firsts: dict[str, str] = {}
+    for name, key in zip(names, _keys(names), strict=True):
+        firsts.setdefault(key, name)
+    return tuple(firsts.values())
+
+
+def _keys(names: Sequence[str]) -> list[str]:
+    return [re.sub(r"(?<=\w)[ -]+(?=\w)", "", name_key(name)) for name in clean_names(names)]
