@@ -31,7 +31,11 @@ def experiment(study: Study) -> None:
     runs: dict[str, Run] = {}
     rows = []
     for setting, pool in GROUPS:
-        for name in (name for name, kind in registered().items() if kind.setting == setting):
+        for name in (
+            name
+            for name, kind in registered().items()
+            if kind.setting == setting and not kind.uses_names
+        ):
             run = study.train(
                 name, {"pool": "mixed"} if pool == "mixed" else {}, **_budget(study, name)
             )

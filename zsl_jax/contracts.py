@@ -92,6 +92,16 @@ class Task(struct.PyTreeNode):
         return jax.random.randint(key, (size,), 0, self.pool_count)
 
 
+class Lesson(NamedTuple):
+    """More labelled samples for a fitted method. `classes.seen` has all that now have a sample."""
+
+    features: Float[np.ndarray, "samples features"]
+    labels: Int[np.ndarray, " samples"]
+    classes: Classes
+    old_places: Int[np.ndarray, " classes"]
+    """Where each class stood in the method's order before."""
+
+
 class Stage(struct.PyTreeNode):
     """One piece of training: an immutable pytree of its own options, with pure functions.
 
@@ -149,6 +159,10 @@ class Method(Stage):
     setting: ClassVar[str] = "inductive"
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     default_folds: ClassVar[int] = 1
+    uses_names: ClassVar[bool] = False
+    """Its descriptions begin with the name vectors, and it needs neither labels nor calibration."""
+    fits_balance: ClassVar[bool] = True
+    """Whether validation may set a scale and a bias on the seen classes' scores."""
 
     def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
         """Higher for a likelier class. `classes.unseen` may end in classes added after training."""
@@ -157,6 +171,13 @@ class Method(Stage):
     def add_classes(self, weights: Weights, classes: Classes) -> Weights:
         """The weights for a longer list of unseen classes. Most methods need no change."""
         return weights
+
+    def add_samples(self, weights: Weights, lesson: Lesson) -> Weights:
+        """The weights as if the lesson had been among the training samples."""
+        raise ZslError(
+            f"{self.name} learns from new samples only by training again: add them to its data, "
+            "and repeat zsl train. A run of gaussian or fused can be taught."
+        )
 
     def extra_loss(self, weights: Weights, key: PRNGKeyArray, batch: Batch, task: Task) -> Metrics:
         """Weighted terms, by name, that every built-in trained method adds to its own loss."""
@@ -183,6 +204,14 @@ class Method(Stage):
     def describe(self, weights: Weights, features: Features) -> Descriptions:
         """A description of each sample, in the units of the class descriptions."""
         raise ZslError(f"{self.name} describes no samples; class-encoder-transductive does.")
+
+
+def method_descriptions(
+    uses_names: bool, traits: Any, name_vectors: Any
+) -> Float[np.ndarray, "classes width"]:
+    """What a method is told of each class. Without traits, the name vectors serve any method."""
+    parts = (name_vectors, traits) if uses_names or traits is None else (traits,)
+    return np.hstack([part for part in parts if part is not None])
 
 
 Tree = Any

@@ -1,17 +1,27 @@
 """The one pure function from features to probabilities, which every score goes through."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int, Shaped
 
 from zsl_jax.contracts import Classes, Method, Weights
 from zsl_jax.core.calibration import OWN_SHARE, Calibration, calibrate, standard_scores
 from zsl_jax.core.information import probability_vector, regularised_entropy
+from zsl_jax.core.numerics import nonzero
 from zsl_jax.core.scaling import Scaling
-from zsl_jax.core.shapes import Features, Scalar, Scores, SeenMask
+from zsl_jax.core.shapes import Features, Scalar, Scores
+
+
+class Balance(NamedTuple):
+    """From raw scores to logits. `seen` is 1 for a class that is calibrated as seen, or a share."""
+
+    seen: Shaped[Any, " classes"]
+    spread: Scalar | float = 1.0
+    calibration: Calibration = Calibration()
+    own_share: Scalar | float = OWN_SHARE
 
 
 class Scorer(NamedTuple):
@@ -20,46 +30,45 @@ class Scorer(NamedTuple):
     method: Method
     weights: Weights
     classes: Classes
-    columns: Int[Array, " classes"]
-    spread: Scalar | float = 1.0
-    calibration: Calibration = Calibration()
+    columns: Int[Array, " classes"] | None = None
     scaling: Scaling | None = None
-    own_share: Scalar | float = 0.0
 
 
 class Inference(NamedTuple):
-    raw: Scores
-    logits: Scores
-    probabilities: Scores
-    uncertainty: Float[Array, " samples"]
+    raw: Float[Any, "samples classes"]
+    logits: Float[Any, "samples classes"]
+    probabilities: Float[Any, "samples classes"]
+    uncertainty: Float[Any, " samples"]
+
+
+@jax.jit
+def infer(
+    scorer: Scorer, balance: Balance, features: Features, allowed: Bool[Array, " classes"]
+) -> Inference:
+    """Classes that are not `allowed` get the probability 0."""
+    return from_scores(raw_scores(scorer, features), balance, allowed)
 
 
 @jax.jit
 # An accelerator's default products keep three digits, so predictions would depend on the machine.
 @jax.default_matmul_precision("highest")
-def infer(
-    scorer: Scorer, features: Features, allowed: Int[Array, " allowed"] | None = None
-) -> Inference:
-    """Classes outside `allowed` get the probability 0."""
+def raw_scores(scorer: Scorer, features: Features) -> Scores:
+    """The first half of `infer`, after which validation has a calibration to choose."""
     features = scorer.scaling.apply(features) if scorer.scaling else features
-    raw = scorer.method.scores(scorer.weights, features, scorer.classes)[:, scorer.columns]
-    seen = scorer.classes.is_seen[scorer.columns]
-    return from_scores(raw, seen, scorer.spread, scorer.calibration, scorer.own_share, allowed)
+    scores = scorer.method.scores(scorer.weights, features, scorer.classes)
+    return scores if scorer.columns is None else scores[:, scorer.columns]
 
 
 @jax.jit
 def from_scores(
-    raw: Scores,
-    seen: SeenMask,
-    spread: Scalar | float,
-    calibration: Calibration,
-    own_share: Scalar | float = OWN_SHARE,
-    allowed: Int[Array, " allowed"] | None = None,
+    raw: Scores, balance: Balance, allowed: Bool[Array, " classes"] | None = None
 ) -> Inference:
     """The second half of `infer`, which also serves another program's scores."""
-    logits = calibrate(standard_scores(raw, seen, spread, own_share), seen, calibration)
-    columns = slice(None) if allowed is None else allowed
-    probabilities = (
-        jnp.zeros_like(logits).at[:, columns].set(probability_vector(logits[:, columns]))
-    )
-    return Inference(raw, logits, probabilities, regularised_entropy(logits[:, columns]))
+    # The fully seen classes set the units. A model that has none takes them from all.
+    units = (balance.seen == 1) | ~jnp.any(balance.seen == 1)
+    scores = standard_scores(raw, units, balance.spread, balance.own_share)
+    logits = calibrate(scores, balance.seen, balance.calibration)
+    allowed = jnp.ones(raw.shape[1], bool) if allowed is None else allowed
+    among = jnp.where(allowed[None], logits, -jnp.inf)
+    entropy = regularised_entropy(among) * jnp.log2(len(allowed)) / nonzero(jnp.log2(allowed.sum()))
+    return Inference(raw, logits, probability_vector(among), entropy)

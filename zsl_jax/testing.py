@@ -11,6 +11,7 @@ import numpy as np
 from zsl_jax.api.saved import load_model
 from zsl_jax.api.training import MethodLike, train
 from zsl_jax.data import Dataset
+from zsl_jax.methods.registry import make_method
 from zsl_jax.runs.run import Run
 
 __all__ = ["check_method"]
@@ -22,7 +23,7 @@ def check_method(method: MethodLike, options: Mapping[str, Any] | None = None) -
     It must learn, survive a save and `vmap`, and read no row that is not its own. `options` can
     make it smaller, or choose a transductive method's `pool`.
     """
-    data = small_data()
+    data = named_data() if make_method(method).uses_names else small_data()
     # Some rows are in no split, so that even a mixed pool leaves rows that a method must not read.
     data = dataclasses.replace(data, test_rows=data.test_rows[8:])
     with tempfile.TemporaryDirectory() as folder:
@@ -60,6 +61,15 @@ def small_data(
     names = [f"class {number}" for number in range(seen + unseen)]
     held_out = [names[number] for number in random.permutation(len(names))[:unseen]]
     return Dataset.from_arrays(features, labels, descriptions, names, unseen=held_out, name="small")
+
+
+def named_data() -> Dataset:
+    """`small_data`, with name vectors that point roughly toward their classes' samples."""
+    data = small_data()
+    features = data.features - data.features.mean(axis=0)
+    means = [features[data.labels == label].mean(axis=0) for label in range(len(data.class_names))]
+    names = means + 0.4 * np.random.default_rng(1).normal(size=np.shape(means))
+    return dataclasses.replace(data, features=features, name_vectors=names)
 
 
 def _scrambled(data: Dataset, pool: str | None) -> Dataset:

@@ -2,9 +2,10 @@ import itertools
 
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from scipy.spatial.distance import cdist, cosine
 
-from zsl_jax.core.regression import fit_kernel_ridge, leave_one_out_weights
+from zsl_jax.core.regression import KernelRidge, fit_regression, rbf_kernel
 
 RANDOM = np.random.default_rng(3)
 INPUTS = RANDOM.normal(size=(23, 3))
@@ -15,29 +16,45 @@ def kernel(left, right, length):
     return length**2 * np.exp(-cdist(left, right, "sqeuclidean") / 2 / length**2)
 
 
-def refit(rows, at, length, ridge):
-    gram = kernel(INPUTS[rows], INPUTS[rows], length) + ridge * np.eye(len(rows))
-    return kernel(at, INPUTS[rows], length) @ np.linalg.solve(gram, TARGETS[rows])
+SIZES = RANDOM.integers(1, 30, 23).astype(float)
 
 
-def left_out(length, ridge):
+def refit(rows, at, length, ridge, targets=TARGETS):
+    noise = 1 + 2 / SIZES
+    gram = kernel(INPUTS[rows], INPUTS[rows], length) + np.diag(
+        ridge * noise[rows] / np.median(noise)
+    )
+    return kernel(at, INPUTS[rows], length) @ np.linalg.solve(gram, targets[rows])
+
+
+def left_out(length, ridge, targets=TARGETS):
     rows = np.arange(23)
-    return np.concatenate([refit(rows[rows != i], INPUTS[[i]], length, ridge) for i in rows])
+    return np.concatenate(
+        [refit(rows[rows != i], INPUTS[[i]], length, ridge, targets) for i in rows]
+    )
 
 
-def test_the_closed_form_equals_leaving_each_row_out():
-    inverse = np.linalg.inv(kernel(INPUTS, INPUTS, 1.5) + 0.2 * np.eye(23))
-    predicted = np.asarray(leave_one_out_weights(inverse)) @ TARGETS
-    np.testing.assert_allclose(predicted, left_out(1.5, 0.2), atol=1e-5)
-
-
-def test_the_fit_takes_the_pair_that_refitting_would_choose():
+def test_the_fit_takes_the_pair_that_refitting_without_each_row_would_choose():
     lengths, ridges = (0.2, 1.5, 9.0), (0.001, 0.1, 30.0)
     best = min(
         itertools.product(lengths, ridges),
-        key=lambda pair: sum(map(cosine, left_out(*pair), TARGETS)),
+        key=lambda pair: SIZES / (SIZES + 2) @ list(map(cosine, left_out(*pair), TARGETS)),
     )
-    fit = fit_kernel_ridge(*map(jnp.array, (INPUTS, TARGETS, lengths, ridges)))
-    np.testing.assert_allclose((fit.length, fit.ridge), best, rtol=1e-6)
+    fit = fit_regression(
+        [rbf_kernel(INPUTS, INPUTS, length) for length in lengths], ridges, TARGETS, SIZES
+    )
+    assert (lengths[fit.kernel], fit.ridge) == best
+    np.testing.assert_allclose(fit.left_out, left_out(*best), atol=1e-4)
     new = RANDOM.normal(size=(4, 3))
-    np.testing.assert_allclose(fit.predict(new), refit(np.arange(23), new, *best), atol=1e-3)
+    predicted = KernelRidge(INPUTS, fit.coefficients, *best).predict(jnp.asarray(new))
+    np.testing.assert_allclose(predicted, refit(np.arange(23), new, *best), atol=1e-3)
+
+
+def test_a_prior_gets_the_weight_that_it_has_in_the_targets():
+    prior = 3 * RANDOM.normal(size=TARGETS.shape)
+    fit = fit_regression([kernel(INPUTS, INPUTS, 1.5)], [0.1], TARGETS + 0.8 * prior, SIZES, prior)
+    assert fit.prior_weight == pytest.approx(0.8, abs=0.02)
+    rest = TARGETS + (0.8 - fit.prior_weight) * prior
+    np.testing.assert_allclose(
+        fit.left_out, fit.prior_weight * prior + left_out(1.5, 0.1, rest), atol=1e-4
+    )

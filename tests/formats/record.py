@@ -3,6 +3,7 @@
 A folder that is already there stands for users' saved work, and is never written again.
 """
 
+import dataclasses
 import sys
 import warnings
 from pathlib import Path
@@ -23,8 +24,17 @@ _SIZES = ("hidden", "latent", "common", "relation_hidden", "gan_hidden", "cvae_h
 def behaviour(model, folder):
     """All that a stored model is asked for, but its random draws."""
     features = zsl_jax.load(folder / "data.npz").features[::5]
-    longer = model.add_classes(*read_classes(folder / "later.csv", model.encoding))
-    return {
+    vectors = None if model.name_vectors is None else np.arange(5)
+    later = read_classes(folder / "later.csv", model.encoding)
+    longer = model.add_classes(*later, name_vectors=vectors)
+    more = {}
+    if model.thresholds:
+        more["rejected"] = model.predict(features, reject=0.3).classes == ""
+        more["sets"] = model.prediction_sets(features, 0.8, only="seen")
+        more["nearest"] = model.nearest_examples(features)
+    if "statistics" in model.weights:
+        more["taught"] = model.add_samples(features[:2], ["new", "class 0"]).scores(features)
+    return more | {
         "scores": model.scores(features, calibrated=False),
         "probabilities": model.probabilities(features),
         "with_later_class": longer.scores(features),
@@ -34,6 +44,8 @@ def behaviour(model, folder):
 def record(folder, methods):
     folder.mkdir()
     source = small_data(seen=7, unseen=3, per_class=6, width=5)
+    means = [source.features[source.labels == label].mean(axis=0) for label in range(10)]
+    source = dataclasses.replace(source, name_vectors=means - np.mean(means, axis=0))
     save(source, folder / "source.npz")
     traits = [
         f"{name},{500 + 400 * a:.0f},{'yes' if b > 0 else 'no'},{'grey' if c > 0 else 'brown'}\n"

@@ -55,12 +55,27 @@ def test_gaussian_equals_numpy(numbers_in_a_batch, monkeypatch):
     a = unit(a - a[DATA.seen].mean(axis=0))
     kernel = 4 * np.exp(-cdist(a, a[DATA.seen], "sqeuclidean") / 8)
     regressed = kernel @ np.linalg.solve(kernel[DATA.seen] + 0.2 * np.eye(19), targets)
-    seen, unseen = unit((targets + regressed[DATA.seen]) / 2), unit(regressed[DATA.unseen])
+    of_seen, others = kernel[DATA.seen], ~np.eye(19, dtype=bool)
+    left_out = unit(
+        np.stack(
+            [
+                of_seen[c, rest]
+                @ np.linalg.solve(of_seen[rest][:, rest] + 0.2 * np.eye(18), targets[rest])
+                for c, rest in enumerate(others)
+            ]
+        )
+    )
+    share = 12 / (12 + 2)
+    seen = unit(share * unit(targets + regressed[DATA.seen]) + (1 - share) * left_out)
+    unseen, lead = (
+        unit(regressed[DATA.unseen]),
+        0.25 * share * (1 - np.sum(left_out * targets) / 19),
+    )
     crowded = (
         np.sort(unseen @ seen.T)[:, -3:].mean(axis=1) - np.sort(seen @ seen.T)[:, -4:-1].mean()
     )
     ours = raw_scores("gaussian", {"shrinkage": 0.3, "length": 2, "ridge": 0.2})
-    np.testing.assert_allclose(ours[:, DATA.seen], samples @ seen.T, atol=1e-4)
+    np.testing.assert_allclose(ours[:, DATA.seen], samples @ seen.T - lead, atol=1e-4)
     np.testing.assert_allclose(ours[:, DATA.unseen], samples @ unseen.T - 0.2 * crowded, atol=1e-4)
 
 

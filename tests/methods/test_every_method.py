@@ -11,17 +11,19 @@ import zsl_jax
 from tests.helpers import QUICK, assert_same_tree, small_data
 from zsl_jax.methods import method_options
 from zsl_jax.methods.registry import make_method, registered
-from zsl_jax.testing import check_method
-
-DATA = small_data()
-TEST_FEATURES, TEST_LABELS = DATA.features[DATA.test_rows], DATA.labels[DATA.test_rows]
+from zsl_jax.testing import check_method, named_data
 
 
-def train(name, data=DATA, **arguments):
+def train(name, data, **arguments):
     """A GAN needs many steps to learn, and few to show what reaches it."""
     options = QUICK[name] | ({"gan_epochs": 1} if "gan_epochs" in QUICK[name] else {})
     with warnings.catch_warnings(action="ignore", category=zsl_jax.ZslWarning):
         return zsl_jax.train(data, name, options, folds=1, **arguments)
+
+
+@pytest.fixture(scope="module")
+def data(name):
+    return named_data() if make_method(name).uses_names else small_data()
 
 
 @pytest.fixture(scope="module", params=QUICK)
@@ -30,13 +32,13 @@ def name(request):
 
 
 @pytest.fixture(scope="module")
-def run(name, tmp_path_factory):
-    return zsl_jax.train(DATA, name, QUICK[name], folds=1, out=tmp_path_factory.mktemp("run"))
+def run(name, data, tmp_path_factory):
+    return zsl_jax.train(data, name, QUICK[name], folds=1, out=tmp_path_factory.mktemp("run"))
 
 
 @pytest.fixture(scope="module")
-def brief(name, run):
-    return train(name) if "gan_epochs" in QUICK[name] else run
+def brief(name, data, run):
+    return train(name, data) if "gan_epochs" in QUICK[name] else run
 
 
 def assert_same_fit(left, right):
@@ -65,12 +67,12 @@ def test_passes_the_public_check_with_a_mixed_pool(method):
     check_method(method, QUICK[method] | {"pool": "mixed"})
 
 
-def test_unseen_descriptions_reach_training_only_as_the_setting_says(name, brief):
-    descriptions = DATA.descriptions.copy()
-    descriptions[DATA.unseen] = np.random.default_rng(0).normal(
-        size=descriptions[DATA.unseen].shape
+def test_unseen_descriptions_reach_training_only_as_the_setting_says(name, data, brief):
+    descriptions = data.descriptions.copy()
+    descriptions[data.unseen] = np.random.default_rng(0).normal(
+        size=descriptions[data.unseen].shape
     )
-    other = train(name, dataclasses.replace(DATA, descriptions=descriptions))
+    other = train(name, dataclasses.replace(data, descriptions=descriptions))
     assert other.results["validation"] == brief.results["validation"]
     if brief.results["setting"] == "inductive":
         assert_same_fit(other, brief)
@@ -79,22 +81,32 @@ def test_unseen_descriptions_reach_training_only_as_the_setting_says(name, brief
             assert_same_fit(other, brief)
 
 
-def test_a_moved_folder_predicts_what_it_evaluates(run, tmp_path):
+def test_a_moved_folder_predicts_what_it_evaluates(run, data, tmp_path):
+    features = data.features[data.test_rows]
     moved = shutil.copytree(run.folder, tmp_path / "moved")
-    assert zsl_jax.evaluate(moved, DATA) == run.results["test"]
-    predicted = zsl_jax.load_model(moved).predict(TEST_FEATURES).classes[:, 0]
-    assert list(predicted) == [DATA.class_names[i] for i in run.predictions["predicted"][0]]
+    assert zsl_jax.evaluate(moved, data) == run.results["test"]
+    predicted = zsl_jax.load_model(moved).predict(features).classes[:, 0]
+    assert list(predicted) == [data.class_names[i] for i in run.predictions["predicted"][0]]
 
 
-def test_new_classes_are_recognised_and_move_no_old_score(name, run):
-    model, twin = zsl_jax.load_model(run.folder), DATA.unseen[:2]
-    longer = model.add_classes(["first", "second"], DATA.descriptions[twin])
-    np.testing.assert_allclose(
-        longer.scores(TEST_FEATURES)[:, :-2], model.scores(TEST_FEATURES), atol=2e-3
-    )
-    of_twins = np.isin(TEST_LABELS, twin)
-    predicted = longer.predict(TEST_FEATURES[of_twins], only=["first", "second"]).classes[:, 0]
-    assert np.mean((predicted == "first") == (TEST_LABELS[of_twins] == twin[0])) > 0.8
+def test_new_classes_are_recognised_and_move_no_old_score(run, data):
+    model, twin = zsl_jax.load_model(run.folder), data.unseen[:2]
+    features, labels = data.features[data.test_rows], data.labels[data.test_rows]
+    vectors = None if data.name_vectors is None else data.name_vectors[twin]
+    longer = model.add_classes(["first", "second"], data.descriptions[twin], name_vectors=vectors)
+    np.testing.assert_allclose(longer.scores(features)[:, :-2], model.scores(features), atol=2e-3)
+    of_twins = np.isin(labels, twin)
+    predicted = longer.predict(features[of_twins], only=["first", "second"]).classes[:, 0]
+    assert np.mean((predicted == "first") == (labels[of_twins] == twin[0])) > 0.8
+
+
+def test_a_few_shots_leave_the_method_no_unseen_class_and_still_count_as_unseen(name, data):
+    options = QUICK[name] | ({"generator": "gaussian"} if "gan_epochs" in QUICK[name] else {})
+    run = zsl_jax.train(data, name, options, folds=1, shots=3)
+    assert run.results["test"]["zsl"][0] > 70
+    assert run.results["test"]["h"][0] > 25
+    assert run.model().seen.sum() == 19
+    assert run.model().counts[data.unseen].tolist() == [3] * 4
 
 
 def test_presets_name_real_options(name):

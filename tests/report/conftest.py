@@ -41,8 +41,7 @@ def make_run(
         scores = random.normal(size=(len(labels), len(names))) + seen[None]
         scores[np.arange(len(labels)), labels] += strength[labels]
         calibration = Calibration(bias=-0.8, temperature=0.5)
-        units = seen if seen.any() else ~seen
-        return score_batches([from_scores(scores, units, 1.0, calibration)], labels, seen)
+        return score_batches([from_scores(scores, Balance(seen, 1.0, calibration))], labels, seen)
 
     scored = [score(seed) for seed in seeds if len(labels)]
     progress = 1 - 0.8 ** np.arange(1, max(epochs, 1) + 1)

@@ -16,7 +16,7 @@ from zsl_jax.contracts import SETTINGS
 from zsl_jax.data import Dataset
 from zsl_jax.engine.jobs import as_history
 from zsl_jax.errors import ZslError
-from zsl_jax.inference import from_scores
+from zsl_jax.inference import Balance, from_scores
 from zsl_jax.protocol.plan import Plan, make_plan
 from zsl_jax.protocol.scoring import Scored, score_batches
 from zsl_jax.protocol.selection import Peak, find_peak
@@ -129,7 +129,7 @@ def run_from_scores(
         {"seed": seed, "folds": peak.histories, "refit": {}}
         for seed, peak in zip(plan.seeds, peaks, strict=True)
     ]
-    predictions = prediction_arrays(plan.splitter.data, tests)
+    predictions = prediction_arrays(plan, tests)
     run = Run(strict_json(results), strict_json(history), predictions, [])
     if out is None:
         return run
@@ -154,7 +154,7 @@ def _score_seed(
     peak = find_peak(histories, truths, plan.select, by_epoch=False)
     raw, labels, seen = _checked(data, final, test, "test")
     return peak, score_batches(
-        [from_scores(raw, seen, peak.spread, peak.calibration)], labels, seen
+        [from_scores(raw, Balance(seen, peak.spread or 1.0, peak.calibration))], labels, seen
     )
 
 

@@ -17,9 +17,9 @@ from zsl_jax.data.formats.contents import Request
 from zsl_jax.data.formats.dispatch import holds_features, open_features
 from zsl_jax.data.formats.stream import Batch
 from zsl_jax.data.names import split_list
+from zsl_jax.data.raw.image_files import holds_images
 from zsl_jax.data.tables.cells import write_csv, write_rows
 from zsl_jax.encoders import stream_images
-from zsl_jax.data.raw.image_files import holds_images
 from zsl_jax.errors import ZslError, argument, warn
 from zsl_jax.files import PathLike, check_output, replacing
 from zsl_jax.model import Model, Prediction

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -54,18 +55,43 @@ def evaluate(
     names = [data.class_names[label] for label in present]
     first = next(models)
     added = _added_classes(first, data)
+    vectors = _name_vectors(first, data, added[0]) if added else None
     features, places = _as_trained(first, data, rows)
     _check_split(run, first, data, rows, row_digests(features, places))
     figures, ranks = [], []
     for trained in itertools.chain([first], models):
-        model = trained.add_classes(*added) if added else trained
+        model = trained.add_classes(*added, name_vectors=vectors) if added else trained
+        kept = _without_shots(run, model.seed, data, rows)
         where = f"{data.name}, against the run's classes (add more with {argument('--classes')})"
         ids = match_classes(names, model.class_names, where)
-        figures.append(score_model(model, features, places, ids[labels]).figures)
+        figures.append(score_model(model, features, places[kept], ids[labels[kept]]).figures)
         if per_class:
-            ranks.append(true_ranks(model, features, places, ids[labels]))
-    more = class_figures(model.class_names, model.seen, ids[labels], ranks) if per_class else {}
+            ranks.append(true_ranks(model, features, places[kept], ids[labels[kept]]))
+    more = (
+        class_figures(model.class_names, model.seen, ids[labels[kept]], ranks) if per_class else {}
+    )
     return strict_json(by_seed(figures) | more)
+
+
+def _without_shots(
+    run: Run | Model, seed: int, data: Dataset, rows: Int[np.ndarray, " samples"]
+) -> Int[np.ndarray, " kept"]:
+    """Places in `rows`, less those that this seed trained on. All seeds' have the same labels."""
+    if (
+        isinstance(run, Model)
+        or "shot_rows" not in run.predictions
+        or data.sha256 != run.results["data"]["sha256"]
+    ):
+        return np.arange(len(rows))
+    shots = run.predictions["shot_rows"][run.results["seeds"].index(seed)]
+    kept = np.flatnonzero(~np.isin(rows, shots))
+    return kept[np.argsort(data.labels[rows[kept]], kind="stable")]
+
+
+def _name_vectors(model: Model, data: Dataset, names: Sequence[str]) -> np.ndarray | None:
+    if model.name_vectors is None or data.name_vectors is None:
+        return None
+    return data.name_vectors[match_classes(names, data.class_names, data.name)]
 
 
 def _added_classes(model: Model, data: Dataset) -> Described | None:

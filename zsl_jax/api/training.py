@@ -11,7 +11,7 @@ from zsl_jax.data import Dataset
 from zsl_jax.errors import ZslError, argument
 from zsl_jax.methods.registry import make_method
 from zsl_jax.options import option_name
-from zsl_jax.protocol.configurations import grid_configurations, search_configurations, with_pool
+from zsl_jax.protocol.configurations import grid_configurations, search_configurations, suited
 from zsl_jax.protocol.plan import make_plan
 from zsl_jax.protocol.splits import MIN_CLASSES_TO_VALIDATE
 from zsl_jax.runs.run import Run
@@ -23,7 +23,7 @@ CHECKPOINT_SECONDS = 30.0
 
 def train(
     data: DataLike = None,
-    method: MethodLike = "prototypical",
+    method: MethodLike | None = None,
     options: Mapping[str, Any] | None = None,
     *,
     preset: str | None = None,
@@ -34,6 +34,7 @@ def train(
     select: str = "h",
     label_fraction: float = 1.0,
     scaling: str = "auto",
+    shots: int = 0,
     out: str | os.PathLike[str] | None = None,
     resume: bool = False,
     overwrite: bool = False,
@@ -43,28 +44,20 @@ def train(
 ) -> Run:
     """Validates, refits and scores one method, for each seed. With no data it uses `glyphs`.
 
+    The default method is `fused` where the data has name vectors, and else `prototypical`.
     The arguments are the flags of `zsl train`. `options` override `preset`. `val_classes` has a
     list of class names for each fold. `progress(label, done, total)` is called between epochs.
     """
-    base = make_method(method, options, preset)
-    plan = make_plan(
-        as_dataset(data),
-        seeds,
-        first_seed,
-        folds,
-        val_classes,
-        select,
-        label_fraction,
-        scaling,
-        base.default_folds,
-    )
+    base, data = _method_and_data(method, options, preset, data)
+    protocol = seeds, first_seed, folds, val_classes, select, label_fraction, scaling, shots
+    plan = make_plan(data, *protocol, base.default_folds)
     execution = Execution(out, resume, overwrite, wave_size, checkpoint_seconds, progress)
-    return execute([with_pool(base, plan.splitter.data)], plan, execution)
+    return execute([suited(base, plan)], plan, execution)
 
 
 def sweep(
     data: DataLike = None,
-    method: MethodLike = "prototypical",
+    method: MethodLike | None = None,
     options: Mapping[str, Any] | None = None,
     *,
     grid: Mapping[str, Sequence[Any]] | None = None,
@@ -78,6 +71,7 @@ def sweep(
     select: str = "h",
     label_fraction: float = 1.0,
     scaling: str = "auto",
+    shots: int = 0,
     out: str | os.PathLike[str] | None = None,
     resume: bool = False,
     overwrite: bool = False,
@@ -91,10 +85,10 @@ def sweep(
     configurations. `halving` stops weak ones early, by default in a search only. `options` hold
     for all configurations. The other arguments are those of `train`.
     """
-    base = make_method(method, options, preset)
+    base, data = _method_and_data(method, options, preset, data)
     configurations = _configurations(base, list(options or {}), grid, search)
     plan = make_plan(
-        as_dataset(data), seeds, first_seed, folds, val_classes, select, label_fraction, scaling
+        data, seeds, first_seed, folds, val_classes, select, label_fraction, scaling, shots
     )
     if not plan.folds:
         raise ZslError(
@@ -103,7 +97,7 @@ def sweep(
         )
     execution = Execution(out, resume, overwrite, wave_size, checkpoint_seconds, progress)
     return execute(
-        list(dict.fromkeys(with_pool(method, plan.splitter.data) for method in configurations)),
+        list(dict.fromkeys(suited(method, plan) for method in configurations)),
         plan,
         execution,
         is_sweep=True,
@@ -113,6 +107,18 @@ def sweep(
 
 def as_dataset(data: DataLike) -> Dataset:
     return data if isinstance(data, Dataset) else load(data)
+
+
+def _method_and_data(
+    method: MethodLike | None, options: Mapping[str, Any] | None, preset: str | None, data: DataLike
+) -> tuple[Method, Dataset]:
+    """A method that was named is checked first, since encoding the data may take long."""
+    if method is not None:
+        return make_method(method, options, preset), as_dataset(data)
+    data = as_dataset(data)
+    return make_method(
+        "prototypical" if data.name_vectors is None else "fused", options, preset
+    ), data
 
 
 def _configurations(

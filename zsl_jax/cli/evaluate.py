@@ -46,7 +46,7 @@ def evaluate(
     if out:
         _check_out(out, overwrite, folder, source)
     run = open_run(folder, method)
-    results: dict[str, Any] = {**run.results, "validation": None}
+    results: dict[str, Any] = {**run.results, "validation": None, "baseline": None}
     if source.data is None and results["data"]["name"] != "glyphs":
         if source != DataFlags():
             raise ZslError("DATA is missing. Give the samples that these flags are meant for.")

@@ -26,8 +26,14 @@ _output = functools.partial(flag, panel="Output")
 @dataclasses.dataclass
 class MethodFlags:
     method: Annotated[
-        str, _method("--method", "NAME", "One of `zsl methods`, or my_package.module:MyMethod.")
-    ] = "prototypical"
+        str | None,
+        _method(
+            "--method",
+            "NAME",
+            "One of `zsl methods`, or my_package.module:MyMethod. By default fused where classes "
+            "have name vectors, and else prototypical.",
+        ),
+    ] = None
     settings: Annotated[
         list[str] | None, _method("--set", "KEY=VALUE", "An option; see `zsl methods NAME`.")
     ] = None
@@ -41,6 +47,9 @@ class MethodFlags:
         str,
         _method("--scaling", "auto|none|standard", "Of the features; auto lets validation choose."),
     ] = "auto"
+    shots: Annotated[
+        int, flag("--shots", "K", "Train on K test samples of each unseen class too.", "Protocol")
+    ] = 0
 
     def arguments(self) -> dict[str, Any]:
         options = _read_config(self.config) if self.config else {}
@@ -50,6 +59,7 @@ class MethodFlags:
             "options": options,
             "preset": self.preset,
             "scaling": self.scaling,
+            "shots": self.shots,
         }
 
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Float
+from jaxtyping import Float, Shaped
 
-from zsl_jax.core.metrics import Curve, finalists, harmonic_mean, seen_unseen_curve
+from zsl_jax.core.metrics import Curve, Finalists, finalists, harmonic_mean, seen_unseen_curve
 from zsl_jax.core.numerics import masked_mean, nonzero, safe_sqrt
 from zsl_jax.core.shapes import Labels, SampleMask, Scalar, Scores, SeenMask
 
@@ -54,9 +54,13 @@ def standard_scores(
     return centred / nonzero(spread + own_share * (own - spread))
 
 
-def calibrate(scores: Scores, seen: SeenMask, calibration: Calibration) -> Scores:
-    """Standard scores as logits: their argmax is the prediction, their softmax its probability."""
-    balanced = jnp.where(seen[None], calibration.scale * scores + calibration.bias, scores)
+def calibrate(scores: Scores, seen: Shaped[Array, " classes"], calibration: Calibration) -> Scores:
+    """Standard scores as logits: their argmax is the prediction, their softmax its probability.
+
+    `seen` may also hold shares, for classes that have only a few samples.
+    """
+    as_seen = calibration.scale * scores + calibration.bias
+    balanced = jnp.where(seen[None] == 1, as_seen, scores + seen[None] * (as_seen - scores))
     return balanced / calibration.temperature
 
 
@@ -64,8 +68,14 @@ def fit_calibration(
     scores: Scores, labels: Labels, seen: SeenMask, mask: SampleMask | None = None
 ) -> Calibration:
     """From held-out standard scores: the scale by `ausuc`, the bias by `h`, then a temperature."""
-    best = finalists(scores, seen)
+    balance = fit_balance(finalists(scores, seen), labels, seen, mask)
+    temperature = fit_temperature(calibrate(scores, seen, balance), labels, mask)
+    return balance._replace(temperature=temperature)
 
+
+def fit_balance(
+    best: Finalists, labels: Labels, seen: SeenMask, mask: SampleMask | None
+) -> Calibration:
     def curve(scale: Scalar) -> Curve:
         scaled = best._replace(seen_score=scale * best.seen_score)
         return seen_unseen_curve(scaled, labels, seen, mask)
@@ -73,9 +83,7 @@ def fit_calibration(
     scales = jnp.array(SCALES)
     areas = jax.vmap(lambda scale: curve(scale).area)(scales)
     scale = jnp.where(areas.max() > 0, _near_best(scales, areas, SCALE_TOLERANCE), 1.0)
-    balance = Calibration(scale, _choose_bias(curve(scale)))
-    temperature = _fit_temperature(calibrate(scores, seen, balance), labels, mask)
-    return balance._replace(temperature=temperature)
+    return Calibration(scale, _choose_bias(curve(scale)))
 
 
 def _near_best(
@@ -93,7 +101,7 @@ def _choose_bias(curve: Curve) -> Scalar:
     return jnp.where(h.max() > 0, _near_best(midpoints, h, BIAS_TOLERANCE), curve.bias[given_up])
 
 
-def _fit_temperature(scores: Scores, labels: Labels, mask: SampleMask | None) -> Scalar:
+def fit_temperature(scores: Scores, labels: Labels, mask: SampleMask | None) -> Scalar:
     """The temperature at which the mean top probability equals the accuracy."""
     below_top = scores - scores.max(axis=1, keepdims=True)
     accuracy = masked_mean((scores.argmax(axis=1) == labels).astype(float), mask)

@@ -90,7 +90,7 @@ class ClassEncoderTransductive(Method):
             params["classifier"],
         )
         training, features = Training(fixed, new_learner(params)), task.features[task.pool]
-        if self.pseudo_labels == "kmeans":
+        if self.pseudo_labels == "kmeans" and unseen:
             standard = Preprocessing.of(fixed).standard_features(features)
             labels = seen + kmeans(cluster_key, standard, unseen, task.pool_mask).labels
         else:

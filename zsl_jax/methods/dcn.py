@@ -67,6 +67,8 @@ class Dcn(OneNetwork):
         scores = self.scores(weights, features, task.classes, key)
         seen, unseen = jnp.split(scores, [len(task.classes.seen)], axis=1)
         fit = cross_entropy_loss(seen, labels).mean()
+        if not len(task.classes.unseen):
+            return fit, {"cross_entropy": fit}
         entropy = optax.softmax_cross_entropy(unseen, probability_vector(unseen)).mean()
         return fit + self.entropy_weight * entropy, {"cross_entropy": fit, "entropy": entropy}
 

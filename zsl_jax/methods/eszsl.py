@@ -15,7 +15,7 @@ from zsl_jax.contracts import Classes, Method, Stage, Task, Weights
 from zsl_jax.core.numerics import unit_length
 from zsl_jax.core.shapes import Descriptions, Features, Scores
 from zsl_jax.options import option
-from zsl_jax.stages.moments import Covariance, Moments, prepared_features
+from zsl_jax.stages.moments import Covariance, Moments
 from zsl_jax.training.preprocessing import Preprocessing
 
 
@@ -61,9 +61,8 @@ class Eszsl(Method):
         return _solve(self, task.earlier[Moments.name], task.classes.seen)
 
     def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
-        samples = prepared_features(
-            self.preprocess, Preprocessing.of(weights).feature_centre, features
-        )
+        is_plain = self.preprocess == "none"
+        samples = features if is_plain else Preprocessing.of(weights).centred_features(features)
         return samples @ (weights["map"] @ self._prepared(classes.all, classes.seen).T)
 
     def _prepared(

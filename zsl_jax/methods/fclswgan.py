@@ -62,7 +62,8 @@ class Fclswgan(Method):
         learner, generated = state
         features, labels = task.labelled(batch)
         real = LabelledPoints(into_space(task.earlier[FeatureSpace.name], features), labels)
-        made, odds = generated.draw(key, len(batch)), len(generated.labels) / task.count
+        odds = len(generated.labels) / task.count
+        made = generated.draw(key, len(batch)) if len(generated.labels) else real  # of weight 0
 
         def loss(weights: Weights) -> Objective:
             return _loss(weights["params"], real, made, odds)

@@ -6,18 +6,21 @@ regression predicts those from the descriptions, and the smallest angle to a mea
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jaxtyping import Float, PRNGKeyArray
 
-from zsl_jax.contracts import Classes, Method, Metrics, Stage, Task, Weights
-from zsl_jax.core.numerics import nonzero, unit_length
+from zsl_jax.contracts import Classes, Lesson, Method, Metrics, Stage, Task, Weights
+from zsl_jax.core.numerics import unit_length
+from zsl_jax.core.regression import Matrix, sample_share, unit_rows
 from zsl_jax.core.shapes import Features, Prototypes, Scores
 from zsl_jax.options import option
 from zsl_jax.stages.class_means import LENGTHS, RIDGES, fit_means, predicted_means
-from zsl_jax.stages.moments import Covariance, Moments
+from zsl_jax.stages.moments import Covariance, Moments, one_hot, prepared_rows
 from zsl_jax.training.preprocessing import Preprocessing
 
 _NEIGHBOURS = 3
+_LEAD_TAKEN = 0.25
 
 
 class Gaussian(Method):
@@ -51,7 +54,13 @@ class Gaussian(Method):
         return (Moments(),)
 
     def init(self, key: PRNGKeyArray, task: Task) -> Weights:
-        return _fit(self, task.earlier[Moments.name], task.classes.seen)
+        return _fit(self, task.earlier[Moments.name], np.asarray(task.classes.seen))
+
+    def add_samples(self, weights: Weights, lesson: Lesson) -> Weights:
+        seen = np.asarray(lesson.classes.seen)
+        old = Covariance.kept_in(weights).reordered(lesson.old_places[: len(seen)])
+        rows = prepared_rows("unit", old.centre, lesson.features)
+        return _fit(self, old.with_samples(rows, one_hot(lesson.labels, len(seen))), seen)
 
     def chosen_options(self, weights: Weights) -> Metrics:
         return {name: weights["regression"]["fit"][name] for name in ("length", "ridge")}
@@ -61,7 +70,10 @@ class Gaussian(Method):
         known, samples = weights["means"], directions(weights, features)
         predicted = unit_length(predicted_means(weights["regression"], classes.all[len(known) :]))
         penalty = self.crowding * _crowdedness(predicted, known[: len(classes.seen)])
-        return jnp.concatenate([samples @ known.T, samples @ predicted.T - penalty[None]], axis=1)
+        offsets = weights.get("offsets", jnp.zeros(1))  # format 1 has none
+        return jnp.concatenate(
+            [samples @ known.T - offsets[None], samples @ predicted.T - penalty[None]], axis=1
+        )
 
 
 def directions(weights: Weights, features: Features) -> Features:
@@ -70,23 +82,25 @@ def directions(weights: Weights, features: Features) -> Features:
     return unit_length(prepared @ weights["whitening"] - weights["middle"][None])
 
 
-@jax.jit
-def _fit(
-    method: Gaussian, moments: Covariance, descriptions: Float[Array, "seen attributes"]
-) -> Weights:
-    # With one sample in each class there is no variance at all, and the identity is what is left.
-    variances = moments.variances / nonzero(moments.variances.mean())
-    scale = ((1 - method.shrinkage) * variances + method.shrinkage)[None] ** -0.5
+def _fit(method: Gaussian, moments: Covariance, descriptions: Matrix) -> Weights:
+    scale, share = moments.whitening_scale(method.shrinkage), sample_share(moments.sizes)
     whitened = moments.rotated_means * scale
-    middle = whitened.mean(axis=0)
-    means = unit_length(whitened - middle[None])
-    regression = fit_means(descriptions, means, method.length, method.ridge)
-    regressed = predicted_means(regression, descriptions)
+    middle = share @ whitened / share.sum()
+    means, known = unit_rows(whitened - middle), np.isfinite(descriptions).all(axis=1)
+    given = descriptions[known], means[known], moments.sizes[known]
+    regression, fit = fit_means(*given, method.length, method.ridge)
+    own = share[known, None]
+    residuals = fit.ridge * np.median(own) / own * fit.coefficients
+    smoothed = unit_rows(means[known] - method.smoothing * residuals)
+    means[known] = unit_rows(own * smoothed + (1 - own) * unit_rows(fit.left_out))
     return {
         **Preprocessing(moments.centre).weights,
+        "statistics": moments.statistics,
         "whitening": moments.axes * scale,
         "middle": middle,
-        "means": unit_length(means + method.smoothing * (regressed - means)),
+        "means": means,
+        # Samples lie nearer to a mean that was measured, the more so the more samples it had.
+        "offsets": _LEAD_TAKEN * (1 - fit.merit) * np.where(known, share, 1),
         "regression": regression,
     }
 

@@ -6,13 +6,15 @@ where their classes really lie, and the classes' proportions are estimated along
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jaxtyping import Bool, Float, PRNGKeyArray
 
 from zsl_jax.contracts import Classes, Method, Metrics, Stage, Task, Weights
 from zsl_jax.core.clustering import balanced_assignments
 from zsl_jax.core.numerics import masked_mean, nonzero, unit_length
-from zsl_jax.core.shapes import Features, Scalar, Scores
+from zsl_jax.core.regression import sample_share
+from zsl_jax.core.shapes import Features, Scores
 from zsl_jax.methods.gaussian import Gaussian, directions
 from zsl_jax.options import group, option
 from zsl_jax.stages.class_means import predicted_means
@@ -20,6 +22,7 @@ from zsl_jax.training.pool import expected_shares, pool_option
 
 # A labelled sample says more of its class's mean than one whose class is guessed.
 _WORTH_OF_A_LABEL = 3
+_OF_LABELS_ALONE = ("statistics", "offsets")
 
 
 class GaussianTransductive(Method):
@@ -51,8 +54,9 @@ class GaussianTransductive(Method):
 
     def init(self, key: PRNGKeyArray, task: Task) -> Weights:
         weights, pool = task.earlier[Gaussian.name], jnp.asarray(task.features[task.pool], float)
-        class_size = int(task.count) / len(task.classes.seen)
-        return weights | _follow_pool(self, weights, pool, task.pool_mask, task.classes, class_size)
+        sizes = np.pad(weights["statistics"]["sizes"], (0, len(task.classes.unseen)))
+        weights = {name: part for name, part in weights.items() if name not in _OF_LABELS_ALONE}
+        return weights | _follow_pool(self, weights, pool, task.pool_mask, task.classes, sizes)
 
     def chosen_options(self, weights: Weights) -> Metrics:
         return self.inductive.chosen_options(weights)
@@ -71,12 +75,12 @@ def _follow_pool(
     pool: Float[Array, "pool features"],
     mask: Bool[Array, " pool"],
     classes: Classes,
-    class_size: Scalar,
+    sizes: Float[Array, " classes"],
 ) -> Weights:
     samples = directions(weights, pool)
     predicted = unit_length(predicted_means(weights["regression"], classes.unseen))
     start = jnp.concatenate([weights["means"], predicted])
-    worth = jnp.where(classes.is_seen, _WORTH_OF_A_LABEL * class_size, method.prior_samples)
+    worth = _WORTH_OF_A_LABEL * sizes + (1 - sample_share(sizes)) * method.prior_samples
     first = len(classes.seen) if method.pool == "unseen" else 0
     priors, expected = start[first:], expected_shares(method.pool, classes)[first:]
 

@@ -140,9 +140,12 @@ class Prototypical(OneNetwork):
     ) -> Objective:
         """Eq. 9, and its terms before their weights."""
         seen, unseen = jnp.split(scores, [len(classes.seen)], axis=1)
+        fit = losses.cross_entropy_loss(seen, labels).mean()
+        if not len(classes.unseen):  # the other terms are all about unseen classes
+            return fit, {"cross_entropy": fit}
         descriptions = Preprocessing.of(weights).centred_descriptions(classes.all)
         terms = {
-            "cross_entropy": losses.cross_entropy_loss(seen, labels).mean(),
+            "cross_entropy": fit,
             "mi": losses.mutual_information_loss(
                 unseen,
                 margin=self.entropy_margin,

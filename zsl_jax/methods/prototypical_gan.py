@@ -4,6 +4,7 @@ Features are generated for the unseen classes. Those that the model is sure of t
 prototypes, and all of them shape the seen prototypes through a second mutual information loss.
 """
 
+import functools
 from typing import ClassVar, NamedTuple
 
 import jax
@@ -85,6 +86,9 @@ class PrototypicalGan(Method):
     def step(
         self, state: WithGenerated, key: PRNGKeyArray, batch: Batch, task: Task
     ) -> tuple[WithGenerated, Metrics]:
+        if not len(task.classes.unseen):  # nothing is generated, which leaves the plain model
+            plain = functools.partial(self.model.objective, key=key, batch=batch, task=task)
+            return self._step(state, plain, key, batch, task)
         dropout_key, draw_key = jax.random.split(key)
         drawn = jax.random.randint(draw_key, batch.shape, 0, len(state.labels))
         real, labels = task.labelled(batch)
@@ -98,6 +102,11 @@ class PrototypicalGan(Method):
             total += self.generated_weight * extra["generated_cross_entropy"]
             return total + self.generated_mi_weight * extra["generated_mi"], terms | extra
 
+        return self._step(state, loss, key, batch, task)
+
+    def _step(
+        self, state: WithGenerated, loss: learning.Loss, key: PRNGKeyArray, batch: Batch, task: Task
+    ) -> tuple[WithGenerated, Metrics]:
         whole = learning.with_extra_loss(loss, self, key, batch, task)
         training, metrics = learning.train_step(state.training, whole, self.model.learning_rate)
         return state._replace(training=training), metrics
@@ -116,7 +125,8 @@ class PrototypicalGan(Method):
     def output(self, state: WithGenerated, task: Task) -> Weights:
         weights, generator = state.training.weights, task.earlier[self.source.stage.name]
         scores = self.scores(weights, state.features, task.classes)[:, len(task.classes.seen) :]
-        kept = self._kept(scores).reshape(len(task.classes.unseen), -1).mean(axis=1)
+        kept = self._kept(scores) if scores.size else jnp.zeros(0)
+        kept = kept.reshape(-1, self.source.generated_per_class).mean(axis=1)
         return weights | {"generator": generator, "kept_share": kept}
 
     def diagnose(self, weights: Weights) -> Weights:
@@ -136,7 +146,8 @@ class PrototypicalGan(Method):
 
     def warnings(self, weights: Weights) -> list[str]:
         notes = self.source.warnings(weights["generator"])
-        if not self.diagnose(weights)["kept_share"].any():
+        kept = self.diagnose(weights)["kept_share"]
+        if kept.size and not kept.any():
             notes.append("The selection keeps no generated sample. Raise selection_margin.")
         return notes
 

@@ -13,11 +13,14 @@ from zsl_jax.methods.class_norm import ClassNorm
 from zsl_jax.methods.dcn import Dcn
 from zsl_jax.methods.eszsl import Eszsl
 from zsl_jax.methods.fclswgan import Fclswgan
+from zsl_jax.methods.fused import Fused
+from zsl_jax.methods.fused_transductive import FusedTransductive
 from zsl_jax.methods.gaussian import Gaussian
 from zsl_jax.methods.gaussian_transductive import GaussianTransductive
 from zsl_jax.methods.prototypical import Prototypical
 from zsl_jax.methods.prototypical_gan import PrototypicalGan
 from zsl_jax.methods.relation_net import RelationNet
+from zsl_jax.methods.zero_shot import ZeroShot
 from zsl_jax.options import Value, declared_options, option_values, with_options
 
 _BUILT_IN: tuple[type[Method], ...] = (
@@ -27,6 +30,9 @@ _BUILT_IN: tuple[type[Method], ...] = (
     ClassEncoderTransductive,
     Gaussian,
     GaussianTransductive,
+    ZeroShot,
+    Fused,
+    FusedTransductive,
     Dcn,
     Eszsl,
     ClassNorm,

@@ -10,7 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from zsl_jax.core.calibration import BIAS_TOLERANCE, SCALE_TOLERANCE, SCALES, UNSEEN_SHARE_GIVEN_UP
+from zsl_jax.core.calibration import (
+    BIAS_TOLERANCE,
+    SCALE_TOLERANCE,
+    SCALES,
+    UNSEEN_SHARE_GIVEN_UP,
+    Calibration,
+)
 
 _BIASES = 512
 
@@ -21,6 +27,9 @@ class HeldOut(NamedTuple):
     seen_score: Float[np.ndarray, " samples"]
     unseen_score: Float[np.ndarray, " samples"]
     own_score: Float[np.ndarray, " samples"]
+    rival_score: Float[np.ndarray, " samples"]
+    """That of the best other class on the sample's own side."""
+    novelty: Float[np.ndarray, " samples"]
     is_right: Bool[np.ndarray, " samples"]
     """Whether the sample's class is the best of its own side."""
     labels: Int[np.ndarray, " samples"]
@@ -48,6 +57,15 @@ class HeldOut(NamedTuple):
         )
         known = 1 if self.is_seen.any() else np.nan
         return np.stack([lost[-1] - lost[:-1], known * gained[:-1]])
+
+    def shortfall(self, calibration: Calibration) -> Float[np.ndarray, " samples"]:
+        """The logit of the best other class, less that of the sample's own."""
+        scale, bias, temperature = map(float, calibration)
+        own, rival = (
+            np.where(self.is_seen, scale * s + bias, s) for s in (self.own_score, self.rival_score)
+        )
+        other_side = np.where(self.is_seen, self.unseen_score, scale * self.seen_score + bias)
+        return (np.maximum(rival, other_side) - own) / temperature
 
     def figures(self, scale: float, bias: float) -> dict[str, float]:
         every = np.append(-np.inf, np.unique(self.gaps(scale)))

@@ -4,22 +4,29 @@ import math
 
 import numpy as np
 
+from zsl_jax.contracts import Method
+from zsl_jax.data import Dataset
 from zsl_jax.protocol.plan import Plan
 from zsl_jax.protocol.selection import Trial
 from zsl_jax.protocol.splits import MIN_CLASSES_TO_VALIDATE
 
 
 def validation_warnings(winner: Trial, plan: Plan) -> list[str]:
+    method, data = winner.configuration, plan.splitter.data
+    if method.uses_names and not (plan.folds and plan.chooses_for(method)):
+        return _names_warnings(method, data) if method.fits_balance else []
     if not plan.folds:
         return [
-            f"Validation needs {MIN_CLASSES_TO_VALIDATE} seen classes, so nothing was chosen: the "
-            "model has the default options, all its epochs and no calibration."
+            f"Validation needs {MIN_CLASSES_TO_VALIDATE} seen classes with samples to spare, so "
+            "nothing was chosen: the model has the default options, all its epochs and no "
+            "calibration."
         ]
     notes, peaks = [], [choice.peak for choice in winner.choices]
-    if np.isnan(peaks[0].figures["h"]):
+    if np.isnan(peaks[0].figures["h"]) and method.fits_balance:
+        default = "left at 0" if method.uses_names else "the one that gives up a quarter of that"
         notes.append(
             "No class has a second sample to hold out, so validation chose by zsl, and the bias is "
-            "the default: the one that gives up a quarter of the validation zsl."
+            f"{default}."
         )
     zsl = np.mean([peak.figures["zsl"] for peak in peaks])
     counts = [len(np.unique(fold.labels[~fold.is_seen])) for fold in peaks[0].held_out]
@@ -30,13 +37,26 @@ def validation_warnings(winner: Trial, plan: Plan) -> list[str]:
             "the unseen classes' predictions may be guesses. Check that each description belongs "
             "to its class, and describes something that the features show."
         )
-    method = winner.configuration
     if method.is_trained and any(peak.epochs == method.epochs for peak in peaks):
         notes.append(
             f"Validation chose the last epoch ({method.epochs}), so the model may still be "
             "improving. Raise the option epochs."
         )
     return notes
+
+
+def _names_warnings(method: Method, data: Dataset) -> list[str]:
+    if len(data.seen):
+        return [
+            f"With {len(data.seen)} labelled classes, there are too few to choose options on. So "
+            f"{method.name} keeps its defaults, which lean toward zero-shot."
+        ]
+    if method.setting == "transductive":
+        return ["No sample is labelled, so the model could not be validated."]
+    return [
+        f"No sample is labelled, so {method.name} is the same as zero-shot. Label some, or let "
+        "fused-transductive learn from the unlabelled ones."
+    ]
 
 
 def _luck(chance: float, classes: int) -> float:

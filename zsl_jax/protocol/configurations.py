@@ -6,10 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from zsl_jax.contracts import Method
-from zsl_jax.data import Dataset
 from zsl_jax.errors import ZslError, argument
 from zsl_jax.options import Option, declared_options, option_name, option_values, with_options
-from zsl_jax.protocol.plan import pool_of, require_within
+from zsl_jax.protocol.plan import Plan, pool_of, require_within
 
 MOST_CONFIGURATIONS = 100_000
 
@@ -68,10 +67,28 @@ def varied_options(methods: Sequence[Method]) -> list[str]:
     return [name for name, first in values[0].items() if any(v[name] != first for v in values)]
 
 
-def with_pool(method: Method, data: Dataset) -> Method:
-    """Settles `pool=auto`, and refuses data that has nothing for the pool."""
+def suited(method: Method, plan: Plan) -> Method:
+    """Settles `pool=auto`, and refuses data that lacks what the method needs."""
+    data, shots = plan.splitter.data, plan.splitter.shots
+    if method.uses_names and data.name_vectors is None:
+        raise ZslError(
+            f"{method.name} needs each class's name as a vector among the features, and "
+            f"{data.name} has none. Train on photographs or texts, or give "
+            f"{argument('--name-vectors FILE')}."
+        )
+    if method.uses_names and plan.scaling == "standard":
+        raise ZslError(
+            f"Standardising would part the features from the names that {method.name} uses."
+        )
+    if not method.uses_names and not len(data.train_rows):
+        raise ZslError(
+            f"{method.name} needs labelled samples, and {data.name} has none. Use fused."
+        )
     if pool_of(method) == "auto":
-        method = with_options(method, {"pool": "mixed" if len(data.unlabelled_rows) else "unseen"})
+        is_mixed = len(data.unlabelled_rows) or shots or not len(data.unseen)
+        method = with_options(method, {"pool": "mixed" if is_mixed else "unseen"})
+    if shots and pool_of(method) == "unseen":
+        raise ZslError(f"With {argument('--shots')} the pool is mixed. Leave the option pool out.")
     if (pool := pool_of(method)) and not len(data.pool_rows(pool)):
         if len(data.pool_rows("mixed")):
             raise ZslError(

@@ -3,20 +3,20 @@
 import dataclasses
 from collections.abc import Sequence
 
-import numpy as np
-
 from zsl_jax.contracts import History, Method
-from zsl_jax.core.calibration import OWN_SHARE
+from zsl_jax.data import Dataset
 from zsl_jax.data.signs import input_warnings
 from zsl_jax.engine.engine import Engine
 from zsl_jax.engine.jobs import Job
 from zsl_jax.errors import DivergedError, warn
+from zsl_jax.methods.zero_shot import ZeroShot
 from zsl_jax.model import Model
 from zsl_jax.protocol.cautions import validation_warnings
 from zsl_jax.protocol.plan import Plan
+from zsl_jax.protocol.refit import final_model
 from zsl_jax.protocol.scaling import settle_scaling
 from zsl_jax.protocol.scoring import Scored, score_model
-from zsl_jax.protocol.selection import Choice, Trial, run_trials, unvalidated
+from zsl_jax.protocol.selection import Trial, run_trials, unvalidated
 from zsl_jax.protocol.splits import probe_positions
 from zsl_jax.protocol.validation import failure, is_at_chance, training_figures
 
@@ -27,7 +27,6 @@ class Refit:
 
     model: Model
     histories: dict[str, History]
-    warnings: list[str]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,15 +39,35 @@ class Outcome:
     test: list[Scored]
     warnings: list[str]
     scaling: str
+    baseline: "Outcome | None" = None
 
 
 def run_experiment(
     configurations: Sequence[Method], plan: Plan, engine: Engine, *, halving: bool = False
 ) -> Outcome:
+    data, given = plan.splitter.data, plan
     plan, notes = settle_scaling(plan, configurations[0], engine)
-    notes = input_warnings(plan.splitter.data) + notes
+    notes = input_warnings(data) + notes
     for note in notes:  # now, so that the user need not wait for a run that is wrong
         warn(note)
+    outcome = _choose_and_score(configurations, plan, engine, halving)
+    later = validation_warnings(outcome.winner, plan) + outcome.warnings
+    for note in later:
+        warn(note)
+    baseline = None
+    if (
+        data.name_vectors is not None
+        and len(data.seen) + len(data.test_rows)
+        and configurations[0] != ZeroShot()
+    ):
+        baseline = _choose_and_score([ZeroShot()], given, engine, halving=False)
+    return dataclasses.replace(outcome, warnings=notes + later, baseline=baseline)
+
+
+def _choose_and_score(
+    configurations: Sequence[Method], plan: Plan, engine: Engine, halving: bool
+) -> Outcome:
+    splitter, data = plan.splitter, plan.splitter.data
     if plan.folds:
         trials = run_trials(configurations, plan, engine, halving=halving)
     else:
@@ -63,52 +82,34 @@ def run_experiment(
         for seed, choice in zip(plan.seeds, winner.choices, strict=True)
     ]
     engine.run(jobs, "refitting")
-    refits = [
-        _refit(job, choice, plan, engine) for job, choice in zip(jobs, winner.choices, strict=True)
-    ]
-    later = validation_warnings(winner, plan) + [n for refit in refits for n in refit.warnings]
-    for note in later:
-        warn(note)
-    data = plan.splitter.data
-    rows, labels = data.test_rows, data.labels[data.test_rows]
-    test = [score_model(refit.model, data.features, rows, labels) for refit in refits if len(rows)]
-    return Outcome(trials, winner, refits, test, notes + later, plan.splitter.scaling_name)
+    refits, test, notes = [], [], []
+    for job, choice in zip(jobs, winner.choices, strict=True):
+        model = final_model(choice, engine.output(job), job.split, splitter)
+        refits.append(Refit(model, _stage_histories(job, engine)))
+        found = _health_warnings(model, job, data, engine.histories[job.key])
+        notes += [f"Seed {model.seed}: {note}" for note in found]
+        if len(rows := splitter.test_rows(model.seed)):
+            test.append(score_model(model, data.features, rows, data.labels[rows]))
+    return Outcome(trials, winner, refits, test, notes, splitter.scaling_name)
 
 
-def _refit(job: Job, choice: Choice, plan: Plan, engine: Engine) -> Refit:
-    data, task, seed = plan.splitter.data, job.split.task, job.split.seed
-    model = Model(
-        method=choice.method,
-        weights=engine.output(job),
-        class_names=data.class_names,
-        descriptions=data.descriptions,
-        seen=np.isin(np.arange(len(data.class_names)), data.seen),
-        feature_count=data.features.shape[1],
-        calibration=choice.peak.calibration,
-        seed=seed,
-        encoder=data.encoder,
-        encoding=data.encoding,
-        feature_names=data.feature_names,
-        scaling=plan.splitter.scaling,
-        own_share=OWN_SHARE,
-    )
+def _health_warnings(model: Model, job: Job, data: Dataset, history: History) -> list[str]:
+    """Raises where the refit has failed."""
+    task, trained = job.split.task, model.counts > 0
+    if not task.count:
+        return []
     probe = task.rows[probe_positions(task)]
     scores = model.scores(data.features[probe], calibrated=False)
-    health = training_figures(scores, data.labels[probe], model.seen)
-    history = engine.histories[job.key] | {name: [float(health[name])] for name in health}
-    if reason := failure(history, len(data.seen)):
-        raise _diverged(choice.method, seed, reason)
-    notes = choice.method.warnings(model.weights)
-    if is_at_chance(float(health["training_accuracy"]), len(data.seen)):
+    health = training_figures(scores, data.labels[probe], trained)
+    if reason := failure(history | {name: [health[name]] for name in health}, trained.sum()):
+        raise _diverged(model.method, model.seed, reason)
+    notes = model.method.warnings(model.weights)
+    if is_at_chance(health["training_accuracy"], trained.sum()):
         notes.append(
             "The model does no better than chance on its own training samples, so its figures "
             "mean nothing. Train for more epochs, or check that the labels match the features."
         )
-    return Refit(
-        dataclasses.replace(model, spread=choice.peak.spread or float(health["spread"])),
-        _stage_histories(job, engine),
-        [f"Seed {seed}: {note}" for note in notes],
-    )
+    return notes
 
 
 def _stage_histories(job: Job, engine: Engine) -> dict[str, History]:

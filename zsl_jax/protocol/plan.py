@@ -18,6 +18,7 @@ from zsl_jax.protocol.splits import REFIT, Splitter
 
 SCALINGS = ("auto", "none", "standard")
 CRITERIA = ("h", "zsl", "ausuc")
+MIN_CLASSES_TO_CHOOSE = 12
 MOST_SEEDS, MOST_FOLDS = 10_000, 100
 _VALIDATION_CLASSES_WANTED, _MOST_DEFAULT_FOLDS = 20, 5
 
@@ -40,9 +41,18 @@ class Plan:
             "folds": self.folds,
             "select": self.select,
             "scaling": self.scaling,
+            "shots": self.splitter.shots,
             "label_fraction": fraction,
             "val_classes_sha256": listed,
         }
+
+    def chooses_for(self, method: Method) -> bool:
+        """On very few classes, validation's luck would do worse than a name method's defaults."""
+        return not method.uses_names or len(self.splitter.data.seen) >= MIN_CLASSES_TO_CHOOSE
+
+    def fits_balance(self, method: Method) -> bool:
+        is_informed = self.chooses_for(method) and self.splitter.holds_out_seen_samples
+        return method.fits_balance and (is_informed or not method.uses_names)
 
     def validation_splits(self, method: Method, seed: int) -> list[Split]:
         return [self._split(method, seed, fold) for fold in range(self.folds)]
@@ -51,7 +61,7 @@ class Plan:
         return self._split(method, seed, REFIT)
 
     def _split(self, method: Method, seed: int, fold: int) -> Split:
-        return self.splitter.split(seed, fold, method.setting, pool_of(method))
+        return self.splitter.split(seed, fold, method.setting, pool_of(method), method.uses_names)
 
 
 def make_plan(
@@ -63,12 +73,14 @@ def make_plan(
     select: str,
     label_fraction: float,
     scaling: str = "none",
+    shots: int = 0,
     default_folds: int = 1,
 ) -> Plan:
     """Checks the user's numbers. A plan has no fold where the data is too small to validate."""
     data.require_trainable()
     lists = [match_classes(n, data.class_names, argument("--val-classes")) for n in val_classes]
-    splitter = Splitter(data, label_fraction, list(map(np.unique, lists)))
+    require_within("--shots", shots, 0, 1_000_000)
+    splitter = Splitter(data, label_fraction, list(map(np.unique, lists)), shots)
     require_within("--seeds", seeds, 1, MOST_SEEDS)
     require_within("--first-seed", first_seed, 0, 2**31)
     if not 0 < label_fraction <= 1:

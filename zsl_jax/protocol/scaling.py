@@ -25,7 +25,8 @@ _MOST_FEATURES_TRIED = 4096
 def settle_scaling(plan: Plan, method: Method, engine: Engine) -> tuple[Plan, list[str]]:
     """The plan with scaled features, and warnings. Only seed 0's labelled rows are read."""
     data, labelled = plan.splitter.data, np.sort(plan.splitter.labelled_rows(0))
-    if data.encoder and plan.scaling != "standard":  # its features have one unit, and no counter
+    # An encoder's features have one unit and no counter, and names fit them as they are.
+    if (data.encoder or data.name_vectors is not None) and plan.scaling != "standard":
         return plan, []
     most = max(_MOST_VALUES_READ // data.features.shape[1], 1000)
     rows = as_float32(data.features[labelled[:: math.ceil(len(labelled) / most)]])

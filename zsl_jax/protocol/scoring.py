@@ -1,7 +1,7 @@
 """The look at the test set: its figures, and each sample's prediction."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,14 +14,10 @@ from zsl_jax.core.metrics import (
     Finalists,
     expected_calibration_error,
     finalist_metrics,
-    finalists,
 )
 from zsl_jax.core.shapes import Labels, Scalar, SeenMask
-from zsl_jax.data.arrays import as_float32
-from zsl_jax.inference import Inference, infer
+from zsl_jax.inference import Inference
 from zsl_jax.model import Model
-
-_finalists = jax.jit(finalists)
 
 
 class Scored(NamedTuple):
@@ -36,10 +32,8 @@ def score_model(
     labels: Int[np.ndarray, " samples"],
 ) -> Scored:
     """`labels` number the classes as the model does."""
-    # The last batch is padded, so that one compiled program serves all.
-    size = min(model.batch_size, len(rows))
-    padded = np.pad(rows, (0, -len(rows) % size), mode="edge").reshape(-1, size)
-    batches = (infer(model.scorer, as_float32(features[batch])) for batch in padded)
+    parts = np.split(rows, range(model.batch_size, len(rows), model.batch_size))
+    batches = (batch for part in parts for batch in model.inferences(features[part]))
     return score_batches(batches, labels, model.seen)
 
 
@@ -52,19 +46,23 @@ def score_batches(
         (
             _finalists(b.raw, seen),
             _finalists(b.logits, seen),
-            np.max(np.asarray(b.probabilities), 1),
+            np.asarray(b.probabilities).max(axis=1),
         )
         for b in batches
     ]
-    raw, best, probability = jax.tree.map(
-        lambda *parts: np.concatenate(parts)[: len(labels)], *reduced
-    )
+    raw, best, probability = jax.tree.map(lambda *parts: np.concatenate(parts), *reduced)
     figures, predicted = _figures(raw, best, probability, labels, seen)
     order = ("zsl", "unseen", "seen", "h", "ausuc", "raw_unseen", "raw_seen", "raw_h", "ece")
     return Scored(
         {name: float(figures[name]) for name in order},
         {**as_host(predicted), "probability": probability, **best._asdict()},
     )
+
+
+def _finalists(scores: Float[Any, "samples classes"], seen: Bool[np.ndarray, " classes"]) -> Any:
+    """`core.metrics.finalists` on the host, since the last batch has a size of its own."""
+    sides = [np.where(side, scores, -np.inf) for side in (seen, ~seen)]
+    return Finalists._make(part for s in sides for part in (s.argmax(1).astype(np.int32), s.max(1)))
 
 
 @jax.jit

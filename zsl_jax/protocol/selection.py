@@ -20,7 +20,9 @@ from zsl_jax.protocol.validation import FIGURES, failure, judge
 
 _SMOOTHING = np.array([1, 2, 3, 2, 1])
 _LEVEL = 0.1
-_PER_SAMPLE = HeldOut._fields[:4]
+# About what validation finds for SigLIP and for the sentence encoder.
+_NAMES_TEMPERATURE = 0.25
+_PER_SAMPLE = HeldOut._fields[:-2]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,7 +100,10 @@ def run_trials(
 
 def unvalidated(method: Method) -> Choice:
     """The stated default: all the epochs, the first candidates and no calibration."""
-    return Choice(candidates(method)[0], Peak(method.epochs if method.is_trained else 0))
+    calibration = Calibration(temperature=_NAMES_TEMPERATURE if method.uses_names else 1.0)
+    return Choice(
+        candidates(method)[0], Peak(method.epochs if method.is_trained else 0, calibration)
+    )
 
 
 def best_epoch(curve: Float[np.ndarray, " epochs"]) -> int:
@@ -108,7 +113,12 @@ def best_epoch(curve: Float[np.ndarray, " epochs"]) -> int:
 
 
 def find_peak(
-    histories: Sequence[History], truths: Sequence[Truth], select: str, *, by_epoch: bool
+    histories: Sequence[History],
+    truths: Sequence[Truth],
+    select: str,
+    *,
+    by_epoch: bool,
+    fits_balance: bool = True,
 ) -> Peak:
     """The best epoch of the folds' mean curve, one calibration for all of them, and its figures."""
 
@@ -123,7 +133,7 @@ def find_peak(
         HeldOut._make([*(history[name][best, : len(truth[0])] for name in _PER_SAMPLE), *truth])
         for history, truth in zip(histories, truths, strict=True)
     ]
-    scale, bias = choose_balance(folds)
+    scale, bias = choose_balance(folds) if fits_balance else (1.0, 0.0)
     of_folds = [fold.figures(scale, bias) for fold in folds]
     figures = {name: float(np.mean([fold[name] for fold in of_folds])) for name in FIGURES}
     return Peak(
@@ -140,6 +150,10 @@ def find_peak(
     )
 
 
+def _tried(configuration: Method, plan: Plan) -> list[Method]:
+    return candidates(configuration)[: None if plan.chooses_for(configuration) else 1]
+
+
 def _curves(histories: Sequence[History]) -> list[History]:
     return [{n: values for n, values in h.items() if n not in _PER_SAMPLE} for h in histories]
 
@@ -152,7 +166,9 @@ def _validate(
         return [Job(method, split, epochs) for split in plan.validation_splits(method, seed)]
 
     jobs = {
-        (configuration, seed): {method: folds(method, seed) for method in candidates(configuration)}
+        (configuration, seed): {
+            method: folds(method, seed) for method in _tried(configuration, plan)
+        }
         for configuration in configurations
         for seed in plan.seeds
     }
@@ -164,7 +180,8 @@ def _validate(
             if reason := failure(history, len(job.split.task.classes.seen)):
                 return Choice(method, Peak(histories=_curves(histories)), reason)
         truths = [job.split.holdout.truth for job in folds]
-        return Choice(method, find_peak(histories, truths, plan.select, by_epoch=method.is_trained))
+        rules = {"by_epoch": method.is_trained, "fits_balance": plan.fits_balance(method)}
+        return Choice(method, find_peak(histories, truths, plan.select, **rules))
 
     def best_choice(configuration: Method, seed: int) -> Choice:
         choices = (choice(method, folds) for method, folds in jobs[configuration, seed].items())

@@ -11,19 +11,19 @@ import numpy as np
 from jax import Array
 from jaxtyping import Bool, Int, Num
 
-from zsl_jax.contracts import Classes, Task
+from zsl_jax.contracts import Classes, Task, method_descriptions
 from zsl_jax.core.scaling import Scaling
 from zsl_jax.data import Dataset
 from zsl_jax.data.arrays import batches
 from zsl_jax.engine.jobs import Split
-from zsl_jax.errors import ZslError
+from zsl_jax.errors import ZslError, argument
 
 REFIT = -1
 # Two classes play unseen and two stay seen, or there is nothing to tell apart.
 MIN_CLASSES_TO_VALIDATE = 4
 _MOST_ROWS_SCORED, _FEWEST_ROWS_PER_CLASS = 5000, 10
 _PROBE_ROWS = 512
-_LABELS, _CLASSES, _HELD_OUT = range(3)
+_LABELS, _CLASSES, _HELD_OUT, _SHOTS = range(4)
 
 
 Truth = tuple[Int[np.ndarray, " _samples"], Bool[np.ndarray, " _samples"]]
@@ -47,27 +47,40 @@ class Holdout(NamedTuple):
     labels: Int[Array, " padded"]
     mask: Bool[Array, " padded"]
     classes: Classes
+    seen: Bool[Array, " classes"]
     probe_rows: Int[Array, " probe"]
     probe_labels: Int[Array, " probe"]
 
     @property
     def truth(self) -> Truth:
         labels = np.asarray(self.labels[self.mask])
-        return labels, labels < len(self.classes.seen)
+        return labels, np.asarray(self.seen)[labels]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Splitter:
-    """`class_lists` gives each fold's validation classes, in place of a seeded draw."""
+    """`class_lists` gives each fold's validation classes, in place of a seeded draw.
+
+    Each unseen class gives `shots` samples to training, in validation too. A method
+    finds it after the seen classes in `classes.seen`, but it is calibrated and scored as unseen.
+    """
 
     data: Dataset
     label_fraction: float = 1.0
     class_lists: Sequence[Int[np.ndarray, " classes"]] = ()
+    shots: int = 0
     scaling: Scaling | None = None
     scaling_name: str = "none"
     _splits: dict[str, Split] = dataclasses.field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
+        tested = np.bincount(self.data.labels[self.data.pool_rows("unseen")])
+        if self.shots and not (tested.any() and self.shots < tested[tested > 0].min()):
+            raise ZslError(
+                f"{argument('--shots')} is {self.shots}, but each unseen class must have more test "
+                f"samples than that, and one has {min(tested[tested > 0], default=0)}. Give fewer, "
+                f"or hold labelled classes out with {argument('--unseen')}."
+            )
         for number, listed in enumerate(self.class_lists, 1):
             if len(strangers := np.setdiff1d(listed, self.data.seen)):
                 raise ZslError(
@@ -96,7 +109,12 @@ class Splitter:
 
     @property
     def can_validate(self) -> bool:
-        return len(self.data.seen) >= MIN_CLASSES_TO_VALIDATE
+        has_spare_samples = self._class_sizes[self.data.seen].min(initial=2**62) > self.shots
+        return len(self.data.seen) >= MIN_CLASSES_TO_VALIDATE and has_spare_samples
+
+    @property
+    def holds_out_seen_samples(self) -> bool:
+        return bool((self._class_sizes > 1).any())
 
     @functools.cached_property
     def validation_class_count(self) -> int:
@@ -110,34 +128,60 @@ class Splitter:
         rows, ranks = self._ranked(self.data.train_rows, _generator(seed, _LABELS))
         return rows[ranks < self._class_sizes[self.data.labels[rows]]]
 
+    def shot_rows(self, seed: int) -> Int[np.ndarray, " shots"]:
+        rows, ranks = self._ranked(self.data.pool_rows("unseen"), _generator(seed, _SHOTS))
+        return rows[ranks < self.shots]
+
+    def test_rows(self, seed: int) -> Int[np.ndarray, " test"]:
+        """With shots they are sorted by class, so that every seed's have the same labels."""
+        if not self.shots:
+            return self.data.test_rows
+        rows = np.setdiff1d(self.data.test_rows, self.shot_rows(seed))
+        return rows[np.argsort(self.data.labels[rows], kind="stable")]
+
     def fold(self, seed: int, fold: int) -> Fold:
         unseen = np.sort(self._validation_classes(seed, fold))
         rows, ranks = self._ranked(self.labelled_rows(seed), _generator(seed, _HELD_OUT, fold))
         labels = self.data.labels[rows]
-        held = np.isin(labels, unseen) | (ranks < _fifth(self._class_sizes)[labels])
+        is_unseen = np.isin(labels, unseen)
+        held = np.where(is_unseen, ranks >= self.shots, ranks < _fifth(self._class_sizes)[labels])
         scored = rows[held][np.argsort(ranks[held], kind="stable")[: self._most_scored]]
+        train = np.concatenate([rows[~held & ~is_unseen], rows[~held & is_unseen]])
         seen = np.setdiff1d(self.data.seen, unseen)
-        return Fold(seen, unseen, rows[~held], np.sort(rows[held]), np.sort(scored))
+        return Fold(seen, unseen, train, np.sort(rows[held]), np.sort(scored))
 
-    def split(self, seed: int, fold: int, setting: str, pool: str | None) -> Split:
+    def split(
+        self, seed: int, fold: int, setting: str, pool: str | None, uses_names: bool = False
+    ) -> Split:
         """A fold, or the `REFIT`, as a method of that setting may see it."""
         place = "refit" if fold == REFIT else f"fold{fold}"
-        name = f"seed{seed}-{place}-{pool or setting}-{self.scaling_name}"
+        name = f"seed{seed}-{place}-{pool or setting}-{self.scaling_name}{'-names' * uses_names}"
         if name not in self._splits:
+            data = self.data
+            told = method_descriptions(
+                uses_names, data.descriptions if data.has_traits else None, data.name_vectors
+            )
             task, holdout = (
-                self._refit(seed, pool) if fold == REFIT else self._fold(seed, fold, pool)
+                self._refit(seed, pool, told)
+                if fold == REFIT
+                else self._fold(seed, fold, pool, told)
             )
             if setting == "inductive":
                 task = task.replace(classes=task.classes._replace(unseen=task.classes.unseen[:0]))
             self._splits[name] = Split(name, seed, fold, task, holdout)
         return self._splits[name]
 
-    def _refit(self, seed: int, pool: str | None) -> tuple[Task, None]:
-        data, rows = self.data, self.labelled_rows(seed)
-        pool_rows = data.pool_rows(pool) if pool else rows[:0]
-        return self._task(data.seen, data.unseen, rows, pool_rows, len(pool_rows), len(rows)), None
+    def _refit(self, seed: int, pool: str | None, descriptions: np.ndarray) -> tuple[Task, None]:
+        data, shots = self.data, self.shot_rows(seed)
+        rows, few = np.append(self.labelled_rows(seed), shots), np.unique(data.labels[shots])
+        pool_rows = np.setdiff1d(data.pool_rows(pool), shots) if pool else rows[:0]
+        classes = np.concatenate([data.seen, few, np.setdiff1d(data.unseen, few)])
+        task = self._task(classes, descriptions, rows, len(rows), pool_rows, len(pool_rows))
+        return task.replace(epoch_size=len(rows)), None
 
-    def _fold(self, seed: int, number: int, pool: str | None) -> tuple[Task, Holdout]:
+    def _fold(
+        self, seed: int, number: int, pool: str | None, descriptions: np.ndarray
+    ) -> tuple[Task, Holdout]:
         fold, labels = self.fold(seed, number), self.data.labels
         # Shapes and step counts hold for any draw of the classes, so that seeds and folds stack.
         sizes = np.sort(self._class_sizes[self.data.seen])
@@ -149,48 +193,49 @@ class Splitter:
             "unseen": (fold.held_out[np.isin(labels[fold.held_out], fold.unseen)], most_unseen),
             "mixed": (fold.held_out, most_held_out),
         }[pool]
-        task = self._task(fold.seen, fold.unseen, fold.train, pool_rows, pool_room, epoch_size)
+        classes, room = np.append(fold.seen, fold.unseen), self._class_sizes.sum()
+        task = self._task(classes, descriptions, fold.train, room, pool_rows, pool_room)
+        task = task.replace(epoch_size=epoch_size + self.shots * len(fold.unseen))
         room = min(most_held_out, self._most_scored)
-        numbers = self._numbering(fold.seen, fold.unseen)
+        numbers = self._numbering(classes)
         probe = probe_positions(task)
         return task, Holdout(
             rows=_padded(fold.scored, room),
             labels=_padded(numbers[labels[fold.scored]], room),
             mask=_count(fold.scored) > np.arange(room),
             classes=task.classes,
+            seen=_count(fold.seen) > np.arange(len(classes)),
             probe_rows=task.rows[probe],
             probe_labels=task.labels[probe],
         )
 
     def _task(
         self,
-        seen: Int[np.ndarray, " seen"],
-        unseen: Int[np.ndarray, " unseen"],
+        classes: Int[np.ndarray, " classes"],
+        descriptions: Any,
         rows: Int[np.ndarray, " rows"],
+        room: int,
         pool: Int[np.ndarray, " pool"],
         pool_room: int,
-        epoch_size: int,
     ) -> Task:
+        """`classes` begins with those that have some of the `rows`."""
         # A task is typed as a compiled stage meets it. Until then its arrays are NumPy's.
-        data: Any = self.data
         features: Any = self.features
-        room, descriptions = self._class_sizes.sum(), data.descriptions
+        labels = self._numbering(classes)[self.data.labels[rows]]
         return Task(
             features=features,
             rows=_padded(rows, room),
-            labels=_padded(self._numbering(seen, unseen)[data.labels[rows]], room),
+            labels=_padded(labels, room),
             count=_count(rows),
             pool=_padded(pool, pool_room),
             pool_count=_count(pool),
-            classes=Classes(descriptions[seen], descriptions[unseen]),
-            epoch_size=epoch_size,
+            classes=Classes(*np.split(descriptions[classes], [len(np.unique(labels))])),  # type: ignore[arg-type]
+            epoch_size=0,
         )
 
-    def _numbering(
-        self, seen: Int[np.ndarray, " seen"], unseen: Int[np.ndarray, " unseen"]
-    ) -> Int[np.ndarray, " classes"]:
+    def _numbering(self, classes: Int[np.ndarray, " used"]) -> Int[np.ndarray, " classes"]:
         numbers = np.full(len(self.data.class_names), -1)
-        numbers[np.concatenate([seen, unseen])] = np.arange(len(seen) + len(unseen))
+        numbers[classes] = np.arange(len(classes))
         return numbers
 
     def _validation_classes(self, seed: int, fold: int) -> Int[np.ndarray, " classes"]:

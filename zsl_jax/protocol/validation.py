@@ -1,22 +1,27 @@
 """Judging a fit on its fold's held-out rows, and telling a failed fit from a weak one."""
 
+import functools
 import math
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
+from jaxtyping import Bool
 
 from zsl_jax.contracts import History, Method, Metrics, Task, Weights
 from zsl_jax.core.calibration import (
     OWN_SHARE,
+    Calibration,
     calibrate,
-    fit_calibration,
+    fit_balance,
+    fit_temperature,
     score_spread,
     standard_scores,
 )
 from zsl_jax.core.metrics import finalists, gzsl_metrics, per_class_accuracy
-from zsl_jax.core.shapes import Features, Labels, SampleMask, Scalar, Scores, SeenMask
-from zsl_jax.inference import Scorer, infer
+from zsl_jax.core.shapes import Labels, SampleMask, Scalar, Scores, SeenMask
+from zsl_jax.inference import Scorer, raw_scores
 from zsl_jax.protocol.splits import Holdout
 
 FIGURES = ("zsl", "unseen", "seen", "h", "ausuc")
@@ -24,48 +29,62 @@ FIGURES = ("zsl", "unseen", "seen", "h", "ausuc")
 
 def judge(method: Method, weights: Weights, task: Task, holdout: Holdout) -> Metrics:
     """Works on the host, for a closed form, as it does inside an epoch's compiled program."""
-    features = task.features[holdout.rows], task.features[holdout.probe_rows]
-    return _judge_features(method, weights, jnp.concatenate(features, dtype=float), holdout)
+    scorer, numpy = Scorer(method, weights, holdout.classes), task.features.__array_namespace__()
+    rows = numpy.concatenate([holdout.rows, holdout.probe_rows])
+    scores = raw_scores(scorer, numpy.asarray(task.features[rows], numpy.float32))
+    return _judge_scores(scores, holdout, method.fits_balance)
 
 
 @jax.jit
-def _judge_features(
-    method: Method, weights: Weights, features: Features, holdout: Holdout
+def _judge_scores(
+    scores: Scores, holdout: Holdout, fits_balance: Bool[Array, ""] | bool
 ) -> Metrics:
-    seen = holdout.classes.is_seen
-    scorer = Scorer(method, weights, holdout.classes, jnp.arange(len(seen)))
-    scores, probe = jnp.split(infer(scorer, features).raw, [len(holdout.rows)])
-    accuracy = _accuracy_among_seen(probe, holdout.probe_labels, seen)
-    figures = held_out_figures(scores, holdout.labels, seen, holdout.mask)
+    """It knows no method, so all the closed forms of a run share one compiled program."""
+    scores, probe = jnp.split(scores, [len(holdout.rows)])
+    accuracy = _accuracy_among_seen(probe, holdout.probe_labels, holdout.classes.is_seen)
+    figures = held_out_figures(scores, holdout.labels, holdout.seen, holdout.mask, fits_balance)
     return figures | {"training_accuracy": accuracy}
 
 
 @jax.jit
-def held_out_figures(raw: Scores, labels: Labels, seen: SeenMask, mask: SampleMask) -> Metrics:
+def held_out_figures(
+    raw: Scores,
+    labels: Labels,
+    seen: SeenMask,
+    mask: SampleMask,
+    fits_balance: Bool[Array, ""] | bool = True,
+) -> Metrics:
     """A fold's figures under its own best calibration, and each sample's part of `HeldOut`."""
     spread = jnp.where(jnp.isfinite(raw).all(), score_spread(raw, seen, mask), jnp.nan)
     scores = standard_scores(raw, seen, spread, OWN_SHARE)
-    calibration, best = fit_calibration(scores, labels, seen, mask), finalists(scores, seen)
-    figures = gzsl_metrics(calibrate(scores, seen, calibration), labels, seen, mask)
-    return (
-        figures
-        | calibration._asdict()
-        | {
-            "spread": spread,
-            "seen_score": best.seen_score,
-            "unseen_score": best.unseen_score,
-            "own_score": scores[jnp.arange(len(labels)), labels],
-            "is_right": (best.seen_class == labels) | (best.unseen_class == labels),
-        }
+    best, is_own = finalists(scores, seen), labels[:, None] == jnp.arange(len(seen))[None]
+    balance = jax.tree.map(
+        functools.partial(jnp.where, fits_balance),
+        fit_balance(best, labels, seen, mask),
+        Calibration(),
     )
+    logits = calibrate(scores, seen, balance)
+    is_rival = (seen[labels][:, None] == seen[None]) & ~is_own
+    return gzsl_metrics(logits, labels, seen, mask) | {
+        **balance._replace(temperature=fit_temperature(logits, labels, mask))._asdict(),
+        "spread": spread,
+        "seen_score": best.seen_score,
+        "unseen_score": best.unseen_score,
+        "own_score": scores[jnp.arange(len(labels)), labels],
+        "rival_score": jnp.where(is_rival, scores, -jnp.inf).max(axis=1),
+        "novelty": -raw.max(axis=1),
+        "is_right": (best.seen_class == labels) | (best.unseen_class == labels),
+    }
 
 
-@jax.jit
-def training_figures(scores: Scores, labels: Labels, seen: SeenMask) -> Metrics:
-    """What a fit's scores on its own training rows say of it."""
+def training_figures(scores: np.ndarray, labels: np.ndarray, seen: np.ndarray) -> dict[str, float]:
+    """What a refit's scores on its own training rows say of it."""
+    is_right = np.where(seen, scores, -np.inf).argmax(axis=1) == labels
+    sizes, is_finite = np.bincount(labels), np.isfinite(scores).all()
     return {
-        "spread": jnp.where(jnp.isfinite(scores).all(), score_spread(scores, seen), jnp.nan),
-        "training_accuracy": _accuracy_among_seen(scores, labels, seen),
+        "spread": float(scores[:, seen].std(axis=1, dtype=float).mean()) if is_finite else math.nan,
+        "training_accuracy": 100
+        * np.mean(np.bincount(labels, is_right)[sizes > 0] / sizes[sizes > 0]),
     }
 
 

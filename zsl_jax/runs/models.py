@@ -1,5 +1,6 @@
 """A model on disk: its options and classes as JSON, and its arrays as one tree."""
 
+import base64
 from pathlib import Path
 from typing import Any
 
@@ -9,32 +10,49 @@ from zsl_jax.core.scaling import Scaling
 from zsl_jax.errors import ZslError
 from zsl_jax.methods import method_class, registered
 from zsl_jax.model import Model
+from zsl_jax.model.examples import Examples
+from zsl_jax.model.thresholds import Thresholds
 from zsl_jax.options import option_values, with_options
 from zsl_jax.runs.checkpoints import load_orbax_tree, load_tree, save_tree
 from zsl_jax.runs.files import FORMAT, read_versioned_json, reading, write_json
 
+_FACTS = (
+    "seed",
+    "feature_count",
+    "spread",
+    "own_share",
+    "encoder",
+    "encoding",
+    "has_traits",
+    "prompt",
+)
+_ARRAYS = (
+    "weights",
+    "descriptions",
+    "seen",
+    "name_vectors",
+    "sample_counts",
+    "seen_share",
+    "unlabelled",
+)
+_RECORDS: dict[str, Any] = {"scaling": Scaling, "thresholds": Thresholds, "examples": Examples}
+
 
 def save_model(directory: Path, model: Model) -> None:
-    arrays: dict[str, Any] = {
-        "weights": model.weights,
-        "descriptions": model.descriptions,
-        "seen": model.seen,
-    }
-    arrays["scaling"] = model.scaling and model.scaling._asdict()
-    save_tree(directory / "arrays.npz", as_host(arrays))
+    arrays = as_host({name: getattr(model, name) for name in _ARRAYS})
+    arrays |= {name: part._asdict() for name in _RECORDS if (part := getattr(model, name))}
+    if model.examples:
+        arrays["examples"]["previews"] = [
+            {"jpeg": base64.b64encode(one).decode()} if isinstance(one, bytes) else one
+            for one in model.examples.previews
+        ]
+    save_tree(directory / "arrays.npz", arrays)
     facts = {
         "format": FORMAT,
         "method": model.method.name,
         "options": option_values(model.method),
-        "seed": model.seed,
-        "feature_count": model.feature_count,
         "calibration": model.calibration._asdict(),
-        "spread": model.spread,
-        "own_share": model.own_share,
-        "encoder": model.encoder,
-        "encoding": model.encoding,
-        "feature_names": model.feature_names,
-        "class_names": model.class_names,
+        **{name: getattr(model, name) for name in (*_FACTS, "feature_names", "class_names")},
     }
     write_json(directory / "model.json", facts)
 
@@ -54,17 +72,17 @@ def read_model(directory: Path) -> Model:
             if is_first
             else load_tree(directory / "arrays.npz")
         )
-        if arrays.get("scaling"):
-            arrays["scaling"] = Scaling(**arrays["scaling"])
+        if examples := arrays.get("examples"):
+            examples["previews"] = [
+                base64.b64decode(one["jpeg"]) if isinstance(one, dict) else one
+                for one in examples["previews"]
+            ]
+        arrays |= {name: kind(**arrays[name]) for name, kind in _RECORDS.items() if name in arrays}
         return Model(
             method=with_options(method_class(facts["method"])(), facts["options"]),
             class_names=tuple(facts["class_names"]),
             feature_names=tuple(facts.get("feature_names") or ()) or None,
-            own_share=facts.get("own_share", 0.0),
             calibration=Calibration(**facts["calibration"]),
-            **{
-                key: facts[key]
-                for key in ("seed", "feature_count", "spread", "encoder", "encoding")
-            },
+            **{name: facts[name] for name in _FACTS if name in facts},
             **arrays,
         )

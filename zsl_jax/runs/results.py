@@ -42,6 +42,11 @@ def record(outcome: Outcome, plan: Plan, cost: Mapping[str, Any], *, is_sweep: b
         {name: _used_options(refit.model)[name] for name in settled} for refit in outcome.refits
     ]
     results["chosen"]["scaling"] = [outcome.scaling] * len(choices)
+    if baseline := outcome.baseline:
+        peaks = [choice.peak for choice in baseline.winner.choices]
+        figures = protocol_results(plan, peaks, baseline.test)
+        results["baseline"] = {"method": baseline.winner.configuration.name}
+        results["baseline"] |= {part: figures[part] for part in ("validation", "test")}
     if is_sweep:
         winner = next(i for i, trial in enumerate(outcome.trials) if trial is outcome.winner)
         results["sweep"] = {"configurations": len(outcome.trials), "winner": winner}
@@ -52,7 +57,7 @@ def record(outcome: Outcome, plan: Plan, cost: Mapping[str, Any], *, is_sweep: b
     return Run(
         results=strict_json(results),
         history=strict_json(history),
-        predictions=prediction_arrays(plan.splitter.data, outcome.test),
+        predictions=prediction_arrays(plan, outcome.test),
         trials=strict_json(_sweep_rows(outcome.trials, plan.seeds)) if is_sweep else [],
         _models={refit.model.seed: refit.model for refit in outcome.refits},
     )
@@ -73,12 +78,13 @@ def protocol_results(plan: Plan, peaks: Sequence[Peak], test: Sequence[Scored]) 
             name: [[fold[name] for fold in peak.fold_figures] for peak in peaks] for name in FIGURES
         },
         "test": by_seed([scored.figures for scored in test]) or None,
-        "versions": {
-            "zsl_jax": zsl_jax.__version__,
-            "python": platform.python_version(),
-            **{name: metadata.version(name) for name in ("jax", "flax", "optax", "numpy")},
-        },
+        "versions": versions(),
     }
+
+
+def versions() -> dict[str, str]:
+    libraries = {name: metadata.version(name) for name in ("jax", "flax", "optax", "numpy")}
+    return {"zsl_jax": zsl_jax.__version__, "python": platform.python_version(), **libraries}
 
 
 def describe_data(data: Dataset) -> dict[str, Any]:
@@ -92,13 +98,20 @@ def describe_data(data: Dataset) -> dict[str, Any]:
     }
 
 
-def prediction_arrays(data: Dataset, test: Sequence[Scored]) -> dict[str, np.ndarray]:
+def prediction_arrays(plan: Plan, test: Sequence[Scored]) -> dict[str, np.ndarray]:
+    splitter, data = plan.splitter, plan.splitter.data
+    rows, shots = splitter.test_rows(plan.seeds[0]), {}
+    labels = data.labels[rows]
+    if splitter.shots:  # each seed then tests other samples of the unseen classes
+        rows = np.where(np.isin(labels, data.seen), rows, -1)
+        shots["shot_rows"] = np.stack([splitter.shot_rows(seed) for seed in plan.seeds])
     per_seed = by_seed([scored.predictions for scored in test])
     return {
         "class_names": np.array(data.class_names),
         "seen": np.isin(np.arange(len(data.class_names)), data.seen),
-        "rows": data.test_rows,
-        "labels": data.labels[data.test_rows],
+        "rows": rows,
+        "labels": labels,
+        **shots,
         "training_digests": row_digests(data.features, data.train_rows),
         **{name: np.stack(arrays) for name, arrays in per_seed.items()},
     }

@@ -9,7 +9,12 @@ _COLUMNS = ("zsl", "unseen", "seen", "h", "ausuc", "ece")
 
 def setting_of(results: Mapping[str, Any]) -> str:
     """What training could see, with the kind of pool where there is one."""
-    return results["setting"] + (f", pool={results['pool']}" if results.get("pool") else "")
+    shots = results.get("protocol", {}).get("shots")
+    return (
+        results["setting"]
+        + (f", shots={shots}" if shots else "")
+        + (f", pool={results['pool']}" if results.get("pool") else "")
+    )
 
 
 def figures_table(results: Mapping[str, Any]) -> str:
@@ -24,6 +29,10 @@ def figures_table(results: Mapping[str, Any]) -> str:
     if test:
         rows.append(["test", *(mean_sd(test[name]) for name in _COLUMNS)])
         rows.append(["test, raw", *(mean_sd(test.get(f"raw_{name}")) for name in _COLUMNS)])
+    if baseline := results.get("baseline"):
+        part = "test" if test else "validation"
+        figures = (mean_sd(baseline[part].get(name)) for name in _COLUMNS)
+        rows.append([f"{part}, {baseline['method']}", *figures])
     lines = [f"{heading}, {over}", "", aligned(rows)]
     if validation and results["protocol"]["folds"] == 1:
         lines += ["", "Validation had one fold, so how far its figures vary is not known."]
@@ -33,6 +42,8 @@ def figures_table(results: Mapping[str, Any]) -> str:
         chosen = results["chosen"]["options"][0]
         values = ", ".join(f"{name}={value}" for name, value in chosen.items())
         lines += ["", f"The best of {sweep['configurations']} on validation: {values}"]
+    if not test and not any(value is not None for value in (validation or {}).get("zsl", ())):
+        return f"{heading}: there are no figures, since nothing labelled could be held out."
     if not test:
         lines += [
             "",

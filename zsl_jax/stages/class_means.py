@@ -1,47 +1,56 @@
 """Predicting a class's mean from its description."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
-from jax import Array
+import numpy as np
 from jaxtyping import Float
 
 from zsl_jax.contracts import Weights
 from zsl_jax.core.numerics import unit_length
-from zsl_jax.core.regression import KernelRidge, fit_kernel_ridge
+from zsl_jax.core.regression import (
+    KernelRidge,
+    Matrix,
+    Regression,
+    fit_regression,
+    rbf_kernel,
+    unit_rows,
+)
 from zsl_jax.core.shapes import Descriptions, Prototypes
 
 LENGTHS = (2.0, 1.0, 4.0)
 RIDGES = (0.3, 0.03, 0.1, 1.0, 3.0)
 
 
-@jax.jit
-@jax.default_matmul_precision("highest")
 def fit_means(
-    descriptions: Float[Array, "seen attributes"],
-    means: Float[Array, "seen size"],
+    descriptions: Matrix,
+    means: Matrix,
+    sizes: Float[np.ndarray, " classes"],
     length: float | None = None,
     ridge: float | None = None,
-) -> Weights:
+) -> tuple[Weights, Regression]:
     """A length or ridge that is not given is chosen by leaving out each class in turn."""
-    centre = _compressed(descriptions).mean(axis=0)
-    fit = fit_kernel_ridge(
-        _inputs(centre, descriptions),
-        means,
-        jnp.array(LENGTHS if length is None else [length]),
-        jnp.array(RIDGES if ridge is None else [ridge]),
-    )
-    return {"centre": centre, "fit": fit._asdict()}
+    centre = compressed(descriptions).mean(axis=0)
+    inputs = unit_rows(compressed(descriptions) - centre)
+    lengths = LENGTHS if length is None else (length,)
+    kernels = [rbf_kernel(inputs, inputs, length) for length in lengths]
+    fit = fit_regression(kernels, RIDGES if ridge is None else (ridge,), means, sizes)
+    parts = inputs, fit.coefficients, lengths[fit.kernel], fit.ridge
+    ridge_fit = {
+        name: np.asarray(part, np.float32)
+        for name, part in zip(KernelRidge._fields, parts, strict=True)
+    }
+    return {"centre": centre, "fit": ridge_fit}, fit
 
 
 @jax.default_matmul_precision("highest")
 def predicted_means(regression: Weights, descriptions: Descriptions) -> Prototypes:
-    return KernelRidge(**regression["fit"]).predict(_inputs(regression["centre"], descriptions))
+    inputs = unit_length(compressed(jnp.asarray(descriptions)) - regression["centre"][None])
+    return KernelRidge(**regression["fit"]).predict(inputs)
 
 
-def _inputs(centre: Float[Array, " attributes"], descriptions: Descriptions) -> Descriptions:
-    return unit_length(_compressed(descriptions) - centre[None])
-
-
-def _compressed(descriptions: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+def compressed(descriptions: Float[Any, "*shape"]) -> Float[Any, "*shape"]:
     """The signed square root, so that a few large attributes do not decide every distance."""
-    return jnp.sign(descriptions) * jnp.sqrt(jnp.abs(descriptions))
+    numpy = descriptions.__array_namespace__()
+    return numpy.sign(descriptions) * numpy.sqrt(numpy.abs(descriptions))

@@ -1,7 +1,7 @@
 """Features drawn from Gaussians: means regressed from the descriptions, one pooled covariance."""
 
 import jax
-import jax.numpy as jnp
+import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from zsl_jax.contracts import Stage, Task, Weights
@@ -19,10 +19,11 @@ class GaussianGenerator(Stage):
     def init(self, key: PRNGKeyArray, task: Task) -> Weights:
         moments = task.earlier[Moments.name]
         means = moments.rotated_means @ moments.axes.T
+        given = np.asarray(task.classes.seen), means - means.mean(axis=0), moments.sizes
         return {
             "offset": moments.centre + means.mean(axis=0),
-            "regression": fit_means(task.classes.seen, means - means.mean(axis=0, keepdims=True)),
-            "factor": jnp.sqrt(moments.variances)[:, None] * moments.axes.T,
+            "regression": fit_means(*given)[0],
+            "factor": np.sqrt(moments.variances)[:, None] * moments.axes.T,
         }
 
     def generate(self, weights: Weights, key: PRNGKeyArray, descriptions: Descriptions) -> Features:

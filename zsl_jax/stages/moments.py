@@ -1,116 +1,156 @@
 """The stage that the closed forms share: class means and one eigendecomposition of a covariance.
 
-It reads the features from the host in batches, so they need not fit on the device.
+It reads the features on the host in batches, so they need not fit in memory.
 """
 
-import functools
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import scipy.linalg
-from jax import Array
-from jaxtyping import Float, PRNGKeyArray
+import scipy.sparse
+from jaxtyping import Float, Int, PRNGKeyArray
 
-from zsl_jax.contracts import Stage, Task
-from zsl_jax.core.numerics import unit_length
-from zsl_jax.core.shapes import Features, Labels, SampleMask
+from zsl_jax.contracts import Stage, Task, Weights
+from zsl_jax.core.regression import Matrix, unit_rows
 from zsl_jax.errors import ZslError
 from zsl_jax.options import option
 
 MOST_FEATURES = 16_384
-_NUMBERS_IN_A_BATCH = 2**22
+_NUMBERS_IN_A_BATCH = 2**23
 
 
 class Covariance(NamedTuple):
-    """A covariance's eigenvectors and eigenvalues, and the class means along those axes."""
+    """A covariance's eigenvectors and eigenvalues, and the class means along those axes.
 
-    centre: Float[Array, " features"]
-    sizes: Float[Array, " seen"]
-    variances: Float[Array, " features"]
-    axes: Float[Array, "features features"]
-    rotated_means: Float[Array, "seen features"]
+    That within classes is all that `gaussian` and `fused` keep of their samples.
+    """
+
+    centre: Float[np.ndarray, " features"]
+    sizes: Float[np.ndarray, " classes"]
+    variances: Float[np.ndarray, " features"]
+    axes: Float[np.ndarray, "features features"]
+    rotated_means: Float[np.ndarray, "classes features"]
+
+    @classmethod
+    def of_scatter(
+        cls, centre: Any, sizes: Any, means: Matrix, scatter: Matrix, freedom: float
+    ) -> "Covariance":
+        if not np.isfinite(scatter).all():
+            scatter = np.zeros_like(scatter)  # the means then carry the overflow to the protocol
+        variances, axes = scipy.linalg.eigh(
+            scatter, driver="evd", overwrite_a=True, check_finite=False
+        )
+        parts = (
+            centre,
+            sizes,
+            np.maximum(variances, 0) / max(freedom, 1),
+            axes,
+            means.astype(axes.dtype) @ axes,
+        )
+        return cls._make(np.ascontiguousarray(part, np.float32) for part in parts)
+
+    @classmethod
+    def kept_in(cls, weights: Weights) -> "Covariance":
+        return cls(**weights["statistics"], axes=unit_rows(weights["whitening"].T).T)
+
+    @property
+    def statistics(self) -> Weights:
+        """For a method's weights, whose `whitening` has the axes already."""
+        return {name: part for name, part in self._asdict().items() if name != "axes"}
+
+    @property
+    def freedom(self) -> float:
+        return float(np.maximum(self.sizes - 1, 0).sum())
+
+    def whitening_scale(self, shrinkage: float) -> Float[np.ndarray, " features"]:
+        # With one sample in each class there is no variance at all, and the identity is left.
+        relative = self.variances / (self.variances.mean() or 1)
+        return (((1 - shrinkage) * relative + shrinkage) ** -0.5).astype(np.float32)
+
+    def reordered(self, places: Int[np.ndarray, " new"]) -> "Covariance":
+        """For other classes: each has its place among these, or else no sample yet."""
+        places = np.where(places < len(self.sizes), places, -1)
+        sizes, means = np.pad(self.sizes, (0, 1)), np.pad(self.rotated_means, ((0, 1), (0, 0)))
+        return self._replace(sizes=sizes[places], rotated_means=means[places])
+
+    def with_samples(self, rows: Matrix, members: Any) -> "Covariance":
+        """With more prepared rows. `members`, perhaps sparse, has their weights in each class."""
+        old, sizes = self.rotated_means @ self.axes.T, self.sizes + members.sum(axis=0)
+        means = (self.sizes[:, None] * old + members.T @ rows) / np.maximum(sizes, 1e-9)[:, None]
+        pairs = scipy.sparse.coo_array(members)
+        # The scatter about the new means is the sum of these parts' squares.
+        parts = (
+            (self.axes * np.sqrt(self.variances * max(self.freedom, 1))).T,
+            np.sqrt(self.sizes)[:, None] * (old - means),
+            np.sqrt(pairs.data)[:, None] * (rows[pairs.row] - means[pairs.col]),
+        )
+        scatter = sum(_squares(part.astype(np.float32, copy=False)) for part in parts)
+        return self.of_scatter(
+            self.centre, sizes, means, np.asarray(scatter), np.maximum(sizes - 1, 0).sum()
+        )
 
 
 class Moments(Stage):
     name = "moments"
 
-    preprocess: str = option("unit", "See `prepared_features`.", choices=("unit", "centre", "none"))
+    preprocess: str = option(
+        "unit", "See `prepared_rows`.", choices=("unit", "centre", "length", "none")
+    )
     within_classes: bool = option(True, "Deviations from the class's mean, or else from 0.")
 
     def init(self, key: PRNGKeyArray, task: Task) -> Covariance:
-        if task.features.shape[1] > MOST_FEATURES:
+        width, count, classes = task.features.shape[1], int(task.count), len(task.classes.seen)
+        if width > MOST_FEATURES:
             raise ZslError(
-                f"The data has {task.features.shape[1]:,} features, and a covariance is limited to "
+                f"The data has {width:,} features, and a covariance is limited to "
                 f"{MOST_FEATURES:,}. Reduce them first, or use prototypical or class-encoder."
             )
-        count, classes = int(task.count), len(task.classes.seen)
-        sizes = np.bincount(task.labels[:count], minlength=classes)
         # Batches are summed in float64, and the scatter is taken about means that are already
         # known, so a million rows lose no more digits than one batch does.
-        centre = (
-            sum(rows[mask].sum(axis=0, dtype=float) for rows, _, mask in _batches(task)) / count
+        centre, means = np.zeros(width), np.zeros((classes, width))
+        sizes, scatter = (
+            np.bincount(task.labels[:count], minlength=classes),
+            np.zeros((width, width)),
         )
-        sums = sum(
-            np.asarray(_class_sums(self.preprocess, classes, centre, *batch), float)
-            for batch in _batches(task)
-        )
-        means = sums / sizes[:, None]
-        origins = jnp.asarray(means if self.within_classes else np.zeros_like(means))
-        scatter = sum(
-            np.asarray(_scatter(self.preprocess, centre, origins, *batch), float)
-            for batch in _batches(task)
-        )
-        if not np.isfinite(scatter).all():
-            scatter = np.zeros_like(scatter)  # the means then carry the overflow to the protocol
-        freedom = max(count - classes, 1) if self.within_classes else count
-        variances, axes = scipy.linalg.eigh(scatter / freedom, driver="evd")
-        parts = centre, sizes, np.maximum(variances, 0), axes, means @ axes
-        return Covariance(*(jnp.asarray(part, jnp.float32) for part in parts))
+        with np.errstate(all="ignore"):
+            for rows, _ in _batches(task):
+                centre += rows.sum(axis=0, dtype=float) / count
+            for rows, labels in _batches(task):
+                means += one_hot(labels, classes).T @ prepared_rows(self.preprocess, centre, rows)
+            means /= np.maximum(sizes, 1)[:, None]
+            origins = (self.within_classes * means).astype(np.float32)
+            for rows, labels in _batches(task):
+                scatter += _squares(prepared_rows(self.preprocess, centre, rows) - origins[labels])
+            if not self.within_classes:
+                return Covariance.of_scatter(centre, sizes, means, scatter, count)
+            # Shrinkage hides the smallest variances, so half the digits and half the time will do.
+            return Covariance.of_scatter(
+                centre, sizes, means, scatter.astype(np.float32), count - classes
+            )
 
 
-def prepared_features(
-    preprocess: str, centre: Float[Array, " features"], features: Features
-) -> Features:
-    """With "none", as they are; with "centre", centred; with "unit", also of length 1."""
-    centred = features if preprocess == "none" else features - centre[None]
-    return unit_length(centred) if preprocess == "unit" else centred
+def prepared_rows(preprocess: str, centre: Float[np.ndarray, " features"], rows: Matrix) -> Matrix:
+    """As they are, with "none"; else less their "centre", at "length" 1, or both, with "unit"."""
+    rows = rows - centre.astype(np.float32) if preprocess in ("unit", "centre") else rows
+    return unit_rows(rows) if preprocess in ("unit", "length") else rows
 
 
-def _batches(task: Task) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Features, labels and masks of the training rows, in the file's order and in one shape."""
-    order = np.argsort(task.rows[: task.count])
-    size = min(max(_NUMBERS_IN_A_BATCH // task.features.shape[1], 1), 2048, len(task.rows))
+def one_hot(labels: Int[np.ndarray, " rows"], classes: int) -> Any:
+    places = np.arange(len(labels)), labels
+    return scipy.sparse.csr_array(
+        (np.ones(len(labels), np.float32), places), (len(labels), classes)
+    )
+
+
+def _squares(rows: Matrix) -> Matrix:
+    return rows.T @ rows
+
+
+def _batches(task: Task) -> Iterator[tuple[Matrix, Int[np.ndarray, " batch"]]]:
+    """The training rows and their labels, in the file's order."""
+    order: Any = np.argsort(task.rows[: task.count])
+    size = min(max(_NUMBERS_IN_A_BATCH // task.features.shape[1], 1), 4096)
     for start in range(0, len(order), size):
-        positions = np.arange(start, start + size)
-        batch = order.take(positions, mode="clip")
-        features = np.asarray(task.features[task.rows[batch]], np.float32)
-        yield features, np.asarray(task.labels[batch]), positions < len(order)
-
-
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _class_sums(
-    preprocess: str,
-    classes: int,
-    centre: Float[Array, " features"],
-    features: Features,
-    labels: Labels,
-    mask: SampleMask,
-) -> Float[Array, "classes features"]:
-    prepared = prepared_features(preprocess, centre, features)
-    return jax.ops.segment_sum(prepared * mask[:, None], labels, classes)
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _scatter(
-    preprocess: str,
-    centre: Float[Array, " features"],
-    origins: Float[Array, "classes features"],
-    features: Features,
-    labels: Labels,
-    mask: SampleMask,
-) -> Float[Array, "features features"]:
-    deviations = (prepared_features(preprocess, centre, features) - origins[labels]) * mask[:, None]
-    return jnp.matmul(deviations.T, deviations, precision="highest")
+        features, labels = task.labelled(order[start : start + size])
+        yield np.asarray(features, np.float32), np.asarray(labels)

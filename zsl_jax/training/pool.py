@@ -21,6 +21,8 @@ def pool_option() -> Any:
 
 def expected_shares(pool: str, classes: Classes) -> Float[Array, " classes"]:
     """A first guess at each class's share of the pool, which the data may overrule."""
+    if not len(classes.unseen):
+        return jnp.full(len(classes.seen), 1 / len(classes.seen))
     seen_share = 0.5 if pool == "mixed" else 0.0
     seen, unseen = seen_share / len(classes.seen), (1 - seen_share) / len(classes.unseen)
     return jnp.where(classes.is_seen, seen, unseen)

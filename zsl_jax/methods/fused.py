@@ -1,0 +1,60 @@
+"""This project's own closed form for encoders like SigLIP, kin to GDA (Wang et al., ICLR 2024).
+
+It adds two scores: zero-shot's cosine to the name, and the whitened cosine to a class mean that
+comes from the class's samples, its name and its traits. With no label the second is 0.
+"""
+
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from zsl_jax.contracts import Classes, Lesson, Method, Stage, Task, Weights
+from zsl_jax.core.numerics import unit_length
+from zsl_jax.core.regression import unit_rows
+from zsl_jax.core.shapes import Features, Scores
+from zsl_jax.options import group, option
+from zsl_jax.stages.moments import Covariance, one_hot
+from zsl_jax.stages.named_means import NamedMeans
+
+
+class Fused(Method):
+    """A closed form that starts from zero-shot, and adds what labels and traits tell."""
+
+    name = "fused"
+    setting = "class-transductive"
+    default_folds = 4
+    uses_names = True
+
+    name_weight: float = option(
+        None,
+        "The weight of zero-shot's scores, in their standard deviations, against a cosine.",
+        positive=True,
+        candidates=(0.1, 0.02, 0.05, 0.2),
+        search=(0.01, 1),
+    )
+    means: NamedMeans = group(NamedMeans())
+
+    def earlier(self) -> tuple[Stage, ...]:
+        return (self.means,)
+
+    def init(self, key: PRNGKeyArray, task: Task) -> Weights:
+        return task.earlier[NamedMeans.name]
+
+    def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
+        samples, rows = unit_length(features), weights["rows"]
+        directions = unit_length(samples @ weights["whitening"] - weights["middle"][None])
+        of_means = directions @ rows["means"].T * (1 + self.name_weight * rows["stand_in"])[None]
+        return of_means + self.name_weight * samples @ rows["names"].T - rows["offsets"][None]
+
+    def add_classes(self, weights: Weights, classes: Classes) -> Weights:
+        return self.means.add_classes(weights, classes)
+
+    def add_samples(self, weights: Weights, lesson: Lesson) -> Weights:
+        descriptions = np.concatenate(lesson.classes)
+        covariance = Covariance.kept_in(weights).reordered(lesson.old_places)
+        members = one_hot(lesson.labels, len(descriptions))
+        return self.means.fit(
+            covariance.with_samples(unit_rows(lesson.features), members), descriptions
+        )
+
+    def diagnose(self, weights: Weights) -> Weights:
+        return {"trait_share": weights["regression"]["trait_share"]}

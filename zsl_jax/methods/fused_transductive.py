@@ -1,0 +1,97 @@
+"""`fused`, which also learns from unlabelled samples, with or without any label.
+
+The pool's samples join their likeliest classes, in part, and the means and the covariance are
+fitted again. Nothing assumes that the pool has every class, or as much of one as of another.
+"""
+
+import jax
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from zsl_jax.contracts import Classes, Lesson, Method, Stage, Task, Weights
+from zsl_jax.core.propagation import concentration, mutual_neighbours, propagate
+from zsl_jax.core.regression import Matrix, unit_rows
+from zsl_jax.core.shapes import Features, Scores
+from zsl_jax.methods.fused import Fused
+from zsl_jax.options import group, option
+from zsl_jax.stages.moments import Covariance
+from zsl_jax.stages.named_means import NamedMeans
+from zsl_jax.training.pool import pool_option
+
+_MOST_POOL_ROWS = 20_000
+_SHARPNESS = 3.5
+_LEAST_MEMBERSHIP = 0.05
+# Classes that were guessed from their names agree with them more than true ones would.
+_MOST_MERIT = 0.6
+
+_scores = jax.jit(Fused.scores)
+
+
+class FusedTransductive(Method):
+    """The fused closed form, whose means and covariance then follow the unlabelled samples."""
+
+    name = "fused-transductive"
+    setting = "transductive"
+    default_folds = 4
+    uses_names = True
+
+    inductive: Fused = group(Fused(name_weight=0.05, means=NamedMeans(3.0)))
+    pool: str = pool_option()
+    pool_weight: float = option(
+        0.5, "What an unlabelled sample is worth, against a labelled one.", high=1, search=(0.1, 1)
+    )
+    iterations: int = option(3, "Rounds of guessing and fitting.", high=100)
+
+    def earlier(self) -> tuple[Stage, ...]:
+        return (self.inductive,)
+
+    def init(self, key: PRNGKeyArray, task: Task) -> Weights:
+        weights, descriptions = task.earlier[Fused.name], np.concatenate(task.classes)
+        labelled, classes = Covariance.kept_in(weights), len(descriptions)
+        rows = task.pool[: task.pool_count]
+        pool = unit_rows(
+            np.asarray(task.features[rows[:: -(-len(rows) // _MOST_POOL_ROWS)]], np.float32)
+        )
+        first = len(task.classes.seen) if self.pool == "unseen" else 0
+        scores = self._pool_scores(weights, pool, task)[:, first:]
+        # A pool of few classes needs its neighbours most: absent classes take parts of the others.
+        few = concentration(scores)
+        links = (2 + 13 * few) * mutual_neighbours(pool, round(5 + 5 * few))
+        # A pool with a sample or two for each class says less than the names do.
+        more = min(0.6 * classes / (len(pool) + int(task.count)), 0.3)
+        factor = 1 + more / self.inductive.name_weight
+        for _ in range(self.iterations):
+            guessed = propagate(_SHARPNESS * scores / (_spread(scores) or 1), links)
+            members = np.pad(guessed * (guessed > _LEAST_MEMBERSHIP), ((0, 0), (first, 0)))
+            covariance = labelled.with_samples(pool, self.pool_weight * members)
+            weights = self.inductive.means.fit(covariance, descriptions, _MOST_MERIT, factor)
+            scores = self._pool_scores(weights, pool, task)[:, first:]
+            rarity = -np.log(guessed.mean(axis=0) * guessed.shape[1] + 0.1)
+            penalty = 2 * few * rarity * _spread(scores) / _SHARPNESS
+            weights["rows"]["offsets"][first:] += penalty - penalty.min()
+            scores = scores - penalty
+        shares = np.bincount(first + scores.argmax(axis=1), minlength=classes) / len(pool)
+        return weights | {"pool_shares": shares.astype(np.float32)}
+
+    def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
+        return self.inductive.scores(weights, features, classes)
+
+    def add_classes(self, weights: Weights, classes: Classes) -> Weights:
+        return self.inductive.add_classes(weights, classes)
+
+    def add_samples(self, weights: Weights, lesson: Lesson) -> Weights:
+        return self.inductive.add_samples(weights, lesson)
+
+    def diagnose(self, weights: Weights) -> Weights:
+        return {"pool_shares": weights["pool_shares"]}
+
+    def _pool_scores(self, weights: Weights, pool: Matrix, task: Task) -> Matrix:
+        # Padded as the task's pool is, so that all the folds share one compiled program.
+        padding = min(len(task.pool), _MOST_POOL_ROWS) - len(pool)
+        used = {name: weights[name] for name in ("whitening", "middle", "rows")}
+        scores = _scores(self.inductive, used, np.pad(pool, ((0, padding), (0, 0))), task.classes)
+        return np.asarray(scores)[: len(pool)]
+
+
+def _spread(scores: Matrix) -> float:
+    return float(np.sqrt(scores.var(axis=1).mean()))

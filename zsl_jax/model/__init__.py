@@ -1,0 +1,5 @@
+"""A fitted model: its predictions, how sure it is of them, and how it grows."""
+
+from zsl_jax.model.model import Model, Prediction
+
+__all__ = ["Model", "Prediction"]

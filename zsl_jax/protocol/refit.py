@@ -1,0 +1,61 @@
+"""A seed's final model, from its refit's weights and from what validation found."""
+
+import dataclasses
+
+import numpy as np
+
+from zsl_jax.contracts import Weights
+from zsl_jax.core.calibration import OWN_SHARE
+from zsl_jax.data.arrays import as_float32
+from zsl_jax.engine.jobs import Split
+from zsl_jax.model import Model
+from zsl_jax.model.examples import Examples, preview, worth_keeping
+from zsl_jax.model.thresholds import Thresholds
+from zsl_jax.protocol.selection import Choice
+from zsl_jax.protocol.splits import Splitter
+
+_AS_IN_THE_DATA = (
+    "class_names",
+    "descriptions",
+    "name_vectors",
+    "has_traits",
+    "prompt",
+    "encoder",
+    "encoding",
+    "feature_names",
+)
+_UNLABELLED_KEPT, _FEWEST_UNLABELLED = 256, 20
+
+
+def final_model(choice: Choice, weights: Weights, split: Split, splitter: Splitter) -> Model:
+    data, peak, rows = splitter.data, choice.peak, np.asarray(split.task.rows)
+    seen = np.isin(np.arange(len(data.class_names)), data.seen)
+    model = Model(
+        method=choice.method,
+        weights=weights,
+        seen=seen,
+        feature_count=data.features.shape[1],
+        calibration=peak.calibration,
+        seed=split.seed,
+        scaling=splitter.scaling,
+        sample_counts=np.bincount(data.labels[rows], minlength=len(seen)),
+        **{name: getattr(data, name) for name in _AS_IN_THE_DATA},
+    )
+    if len(kept := rows[worth_keeping(data.labels[rows])]):
+        ids = [data.ids[row] if data.ids else str(row) for row in kept]
+        sources = [data.sources[row] if data.sources else None for row in kept]
+        previews = [preview(source) for source in sources]
+        examples = Examples(as_float32(data.features[kept]), data.labels[kept], ids, previews)
+        model = dataclasses.replace(model, examples=examples)
+    if peak.spread is not None:
+        parts = [(f.novelty, f.shortfall(peak.calibration), f.is_seen) for f in peak.held_out]
+        thresholds = Thresholds.of(*map(np.concatenate, zip(*parts, strict=True)))
+        return dataclasses.replace(
+            model, spread=peak.spread, own_share=OWN_SHARE, thresholds=thresholds
+        )
+    if len(pool := data.unlabelled_rows) >= _FEWEST_UNLABELLED:
+        some = pool[:: -(-len(pool) // _UNLABELLED_KEPT)]
+        model = dataclasses.replace(model, unlabelled=as_float32(data.features[some]))
+    if choice.method.uses_names:  # one or two seen classes could set no unit for the scores
+        model = dataclasses.replace(model, seen_share=np.zeros(len(seen), np.float32))
+    return model.with_measured_spread()

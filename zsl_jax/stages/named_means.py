@@ -1,0 +1,182 @@
+"""Class means from names, traits and samples together, where names and samples share one space.
+
+A name's vector lies far from its class's samples, and by much the same shift for every class. So
+it is no mean itself, but the prior of a regression that predicts the mean.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, PRNGKeyArray
+
+from zsl_jax.contracts import Classes, Stage, Task, Weights
+from zsl_jax.core.regression import Matrix, fit_regression, rbf_kernel, sample_share, unit_rows
+from zsl_jax.options import option
+from zsl_jax.stages.class_means import compressed
+from zsl_jax.stages.moments import Covariance, Moments
+
+_LENGTH = 2.0
+_RIDGES = (0.3, 0.1, 1.0, 3.0, 30.0)
+_TRAIT_SHARES = (0.0, 0.5, 0.8)
+# With this many labelled classes, a predicted mean has half of its full say.
+_HALF_TRUSTED_CLASSES = 15
+_USUAL_NAME_SPREAD = 0.05
+
+
+class Described(NamedTuple):
+    """A class with no name has a row of zeros, and one with no traits a row of NaN."""
+
+    names: Matrix
+    traits: Matrix
+
+    @classmethod
+    def of(cls, descriptions: Matrix, width: int) -> "Described":
+        return cls(unit_rows(descriptions[:, :width]), compressed(descriptions[:, width:]))
+
+    @property
+    def has_name(self) -> Bool[np.ndarray, " classes"]:
+        return np.any(self.names, axis=1)
+
+    @property
+    def has_traits(self) -> Bool[np.ndarray, " classes"]:
+        return np.any(np.isfinite(self.traits), axis=1)
+
+    def centred(self, name_centre: np.ndarray, trait_centre: np.ndarray) -> "Described":
+        """What a class lacks stands at the centre, which is equally far from all."""
+        names = self.has_name[:, None] * (self.names - name_centre)
+        return Described(unit_rows(names), unit_rows(np.nan_to_num(self.traits - trait_centre)))
+
+    def kernel(self, other: "Described", trait_share: float) -> Matrix:
+        of_names, of_traits = (
+            rbf_kernel(*sides, _LENGTH) for sides in zip(self, other, strict=True)
+        )
+        return (1 - trait_share) * of_names + trait_share * of_traits
+
+
+class NamedMeans(Stage):
+    name = "named-means"
+
+    covariance_prior: float = option(
+        None,
+        "How many samples for each feature the identity is worth, against their covariance.",
+        positive=True,
+        candidates=(1.5, 5),
+        search=(0.3, 20),
+    )
+
+    def earlier(self) -> tuple[Stage, ...]:
+        return (Moments("length"),)
+
+    def init(self, key: PRNGKeyArray, task: Task) -> Weights:
+        descriptions = np.concatenate(task.classes)
+        covariance = task.earlier[Moments.name].reordered(np.arange(len(descriptions)))
+        return self.fit(covariance, descriptions)
+
+    def fit(
+        self,
+        covariance: Covariance,
+        descriptions: Matrix,
+        most_merit: float = 1,
+        name_factor: float = 1,
+    ) -> Weights:
+        """`covariance` has a size for every class, which is 0 where there is no sample."""
+        sizes, width = covariance.sizes, len(covariance.axes)
+        classes, prior = Described.of(descriptions, width), self.covariance_prior * width
+        scale = covariance.whitening_scale(prior / (prior + covariance.freedom))
+        name_centre = _mean(classes.names, classes.has_name)
+        # The middle of one or two classes would leave nothing of them, so it stops short of it.
+        votes = sizes / (sizes + 0.5) / (np.sum(sizes / (sizes + 0.5)) + 0.25)
+        middle = votes @ covariance.rotated_means * scale
+        names = np.where(classes.has_name[:, None], classes.names, name_centre)
+        labelled = np.minimum(sizes, 1).sum()
+        weights = {
+            "statistics": covariance.statistics,
+            "whitening": covariance.axes * scale,
+            "middle": middle,
+            "name_middle": name_centre + votes @ (names - name_centre),
+            "name_centre": name_centre,
+            "trait_centre": _mean(classes.traits, classes.has_traits),
+            "name_spread": np.float32(_name_spread(covariance, names - name_centre) / name_factor),
+            "name_lead": np.float32(name_factor * min(np.sqrt(len(sizes) - 1), 3.5)),
+            "trust": np.float32(labelled / (labelled + _HALF_TRUSTED_CLASSES)),
+        }
+        measured = unit_rows(covariance.rotated_means * scale - middle)
+        is_described = classes.has_name | classes.has_traits
+        known = (sizes > 0) & is_described
+        weights["regression"], left_out, merit = _regress(weights, classes, known, measured, sizes)
+        rows = _predicted_rows(weights, classes)
+        predicted, trust = unit_rows(rows["means"]), weights["trust"]
+        predicted[known] = unit_rows(left_out)
+        share = np.where(is_described, sample_share(sizes), 1).astype(np.float32)[:, None]
+        means = unit_rows(share * measured + (1 - share) * predicted)
+        # Samples lie nearer to a measured mean than to a predicted one. Half of that comes off.
+        lead = (0.42 + 0.2 * (1 - trust)) * (1 - trust * min(max(merit, 0), most_merit))
+        rows |= {"means": means * (share + (1 - share) * trust), "offsets": lead * share[:, 0]}
+        return weights | {"rows": rows}
+
+    def add_classes(self, weights: Weights, classes: Classes) -> Weights:
+        old = weights["rows"]
+        added = np.concatenate(classes)[len(old["means"]) :]
+        new = _predicted_rows(weights, Described.of(added, len(weights["middle"])))
+        return weights | {"rows": {name: np.concatenate([old[name], new[name]]) for name in old}}
+
+
+def _regress(
+    weights: Weights, classes: Described, known: np.ndarray, measured: Matrix, sizes: np.ndarray
+) -> tuple[Weights, Matrix, float]:
+    """The regression's weights, each known class's prediction from the others, and their merit."""
+    inputs = Described(*(part[known] for part in _inputs(weights, classes)))
+    regression = {**inputs._asdict(), "coefficients": measured[known]}
+    if not known.any():
+        return (
+            regression | {"prior_weight": np.float32(1), "trait_share": np.float32(0)},
+            measured[known],
+            0,
+        )
+    shares = _TRAIT_SHARES if inputs.traits.any() else _TRAIT_SHARES[:1]
+    kernels, prior = [inputs.kernel(inputs, share) for share in shares], _prior(weights, classes)
+    fit = fit_regression(kernels, _RIDGES, measured[known], sizes[known], prior[known])
+    regression |= {
+        "coefficients": fit.coefficients,
+        "prior_weight": np.float32(fit.prior_weight),
+        "trait_share": np.float32(shares[fit.kernel]),
+    }
+    return regression, fit.left_out, fit.merit
+
+
+def _predicted_rows(weights: Weights, classes: Described) -> Weights:
+    """Each class's part of the weights, as one with no sample has it."""
+    fit, has_name = weights["regression"], classes.has_name
+    kernel = _inputs(weights, classes).kernel(
+        Described(fit["names"], fit["traits"]), fit["trait_share"]
+    )
+    means = fit["prior_weight"] * _prior(weights, classes) + kernel @ fit["coefficients"]
+    names = np.where(has_name[:, None], classes.names, weights["name_centre"])
+    return {
+        "means": weights["trust"] * unit_rows(means),
+        "offsets": np.zeros(len(names), np.float32),
+        "names": names / weights["name_spread"],
+        # A class with no name makes up from its mean what the others' samples gain from theirs.
+        "stand_in": ~has_name * weights["name_lead"],
+    }
+
+
+def _inputs(weights: Weights, classes: Described) -> Described:
+    return classes.centred(weights["name_centre"], weights["trait_centre"])
+
+
+def _prior(weights: Weights, classes: Described) -> Matrix:
+    names = classes.has_name[:, None] * (classes.names - weights["name_middle"])
+    return unit_rows(names @ weights["whitening"])
+
+
+def _name_spread(covariance: Covariance, centred_names: Matrix) -> float:
+    """The standard deviation, over the classes, of a training sample's cosines with the names."""
+    rotated, sizes = centred_names @ covariance.axes, covariance.sizes
+    within = max(covariance.freedom, 1) * np.mean(rotated**2 @ covariance.variances)
+    between = sizes @ np.mean((covariance.rotated_means @ rotated.T) ** 2, axis=1)
+    return float(np.sqrt((within + between) / max(sizes.sum(), 1e-9))) or _USUAL_NAME_SPREAD
+
+
+def _mean(rows: Matrix, which: Bool[np.ndarray, " rows"]) -> Float[np.ndarray, " columns"]:
+    return rows[which].sum(axis=0) / max(int(which.sum()), 1)
