@@ -11,7 +11,9 @@ _HOMES = {
     "api.external": ("Folds", "run_from_scores"),
     "api.loading": ("load",),
     "api.prediction": ("predict",),
+    "api.predictor": ("Predictor",),
     "api.saved": ("evaluate", "load_model", "load_run"),
+    "api.teaching": ("teach",),
     "api.training": ("sweep", "train"),
     "contracts": ("Classes", "Method", "Stage", "Task"),
     "data": ("Dataset",),
@@ -32,7 +34,9 @@ if TYPE_CHECKING:
     from zsl_jax.api.external import Folds, run_from_scores
     from zsl_jax.api.loading import load
     from zsl_jax.api.prediction import predict
+    from zsl_jax.api.predictor import Predictor
     from zsl_jax.api.saved import evaluate, load_model, load_run
+    from zsl_jax.api.teaching import teach
     from zsl_jax.api.training import sweep, train
     from zsl_jax.contracts import Classes, Method, Stage, Task
     from zsl_jax.data import Dataset

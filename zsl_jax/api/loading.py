@@ -57,7 +57,9 @@ def load(
                 f"{argument('--prompt')}. A local copy of the encoder goes in "
                 f"{argument('--weights')}."
             )
-        encoding, known_classes = like.encoding, (like.class_names, like.descriptions)
+        # A class that was added with no traits has NaN for them, which no Dataset may hold.
+        encoding = like.encoding
+        known_classes = (like.class_names, np.nan_to_num(like.descriptions))
     return data.load(
         source,
         features=features,

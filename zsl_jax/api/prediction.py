@@ -1,7 +1,9 @@
-"""`predict`: from a file of features, or from images, to a table of the likeliest classes."""
+"""`predict`: from images, texts or features to a table of the likeliest classes, or to a page."""
 
+import dataclasses
 import itertools
 import os
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TextIO
@@ -9,38 +11,38 @@ from typing import Any, TextIO
 import numpy as np
 from jaxtyping import Float
 
-from zsl_jax.api.saved import load_model
+from zsl_jax.api.embedding import OwnEncoder
+from zsl_jax.api.inputs import Batch, names_a_file, open_input
+from zsl_jax.api.new_classes import ClassOptions, read_new_classes
+from zsl_jax.api.predictor import Predictor, chosen_model
+from zsl_jax.api.reviewing import review_of
 from zsl_jax.contracts import Progress, no_progress
-from zsl_jax.data import read_classes
-from zsl_jax.data.classes import new_classes
-from zsl_jax.data.formats.contents import Request
-from zsl_jax.data.formats.dispatch import holds_features, open_features
-from zsl_jax.data.formats.stream import Batch
 from zsl_jax.data.names import split_list
-from zsl_jax.data.raw.image_files import holds_images
 from zsl_jax.data.tables.cells import write_csv, write_rows
-from zsl_jax.encoders import stream_images
-from zsl_jax.errors import ZslError, argument, warn
+from zsl_jax.errors import ZslError, ZslWarning, argument
 from zsl_jax.files import PathLike, check_output, replacing
-from zsl_jax.model import Model, Prediction
+from zsl_jax.model import Model
 from zsl_jax.runs.run import Run
 
 COLUMNS = ("id", "rank", "class", "probability", "seen", "uncertainty")
 _DECIMALS = 6
 
-Row = tuple[str, int, str, float, bool, float]
+Row = tuple[str, int, str, float | None, bool, float | None]
 
 
 def predict(
-    run: Model | Run | PathLike,
-    source: PathLike,
+    run: Predictor | Model | Run | PathLike,
+    source: Any,
     out: PathLike | TextIO | None = None,
     *,
     classes: PathLike | None = None,
     class_names: PathLike | None = None,
     word_vectors: PathLike | None = None,
+    name_vectors: PathLike | None = None,
     only: str | Sequence[str] | None = None,
     top: int = 1,
+    reject: float | None = None,
+    coverage: float | None = None,
     seed: int | None = None,
     weights: PathLike | None = None,
     class_column: str | None = None,
@@ -51,114 +53,110 @@ def predict(
 ) -> list[dict[str, Any]] | None:
     """Each sample's `top` classes. The arguments are those of `zsl predict`.
 
-    `source` is a file of features, any DATA, an image or a folder of images. The rows are streamed
-    as CSV to `out`, a path or an open text file. Without `out` they are returned, each as a dict.
+    `source` is the path of images, of texts, of features or of any DATA; or samples as a
+    `Predictor` takes them. The rows are streamed as CSV to `out`, a path or an open text file.
+    Without `out` they are returned, each as a dict. A path that ends in .html gets the review page.
     """
-    if isinstance(out, str | os.PathLike):
-        check_output(
-            Path(out),
-            ".csv",
-            overwrite=overwrite,
-            inputs=(source, classes, class_names, word_vectors),
+    options = ClassOptions(
+        classes, class_names, word_vectors, name_vectors, class_column, ignore_columns, fill_blanks
+    )
+    path = Path(out) if isinstance(out, str | os.PathLike) else None
+    page = path if path and path.suffix == ".html" else None
+    if path:
+        _check_out(path, overwrite, source, options)
+    if coverage is not None and (page or top != 1):
+        raise ZslError(
+            f"{argument('--coverage')} decides how many classes each sample gets. Leave out "
+            f"{argument('--top')}, and write to a .csv file."
         )
-    model = _model(run, seed)
-    if describer := word_vectors or classes or class_names:
-        known = (model.class_names, model.descriptions)
-        given = read_classes(
-            classes,
-            model.encoding,
-            class_names=class_names,
-            word_vectors=word_vectors,
-            class_column=class_column,
-            ignore_columns=ignore_columns,
-            fill_blanks=fill_blanks,
-            known_classes=known,
-        )
-        names, descriptions = new_classes(Path(describer), given, known)
-        model = model.add_classes(names, descriptions) if names else model
-    elif ignore_columns or fill_blanks:
-        warn(
-            f"{argument('--ignore-columns')} and {argument('--fill-blanks')} do nothing without "
-            f"{argument('--classes')}."
-        )
+    report = progress or no_progress
+    model = chosen_model(run.model if isinstance(run, Predictor) else run, seed)
+    own = run.encoder if isinstance(run, Predictor) else OwnEncoder(model.encoder, weights)
+    encoder = dataclasses.replace(own, progress=report)
+    model = read_new_classes(model, encoder, options).added_to(model)
     if isinstance(only, str) and only.startswith("@"):
         only = split_list(only, model.class_names)  # once, and not for each batch
-    model.predict(np.empty((0, model.feature_count)), top=top, only=only)  # refuses before the work
-    batches = _batches(model, source, weights, class_column, progress or no_progress)
-    rows = itertools.chain.from_iterable(
-        _rows(ids, model.predict(features, top=top, only=only)) for ids, features in batches
-    )
+    choice = _Choice(model, only, top, reject, coverage)
+    choice.check()
+    given = open_input(model, encoder, source, options.column(model), keep_all=reject is not None)
+    if page:
+        from zsl_jax.review.page import review_page  # Jinja is slow to import
+
+        text = review_page(review_of(model, given, only, reject, report))
+        with replacing(page) as scratch:
+            scratch.write_text(text, encoding="utf-8")
+        return None
+    rows = itertools.chain.from_iterable(map(choice.rows, given.batches))
     if out is None:
         return [dict(zip(COLUMNS, row, strict=True)) for row in rows]
     _write(out, rows)
     return None
 
 
-def _model(run: Model | Run | PathLike, seed: int | None) -> Model:
-    if not isinstance(run, Model):
-        return run.model(seed) if isinstance(run, Run) else load_model(run, seed)
-    if seed not in (None, run.seed):
-        raise ZslError(f"This model is that of seed {run.seed}. For seed {seed}, give the run.")
-    return run
+def _check_out(out: Path, overwrite: bool, source: Any, options: ClassOptions) -> None:
+    read = (source, Path(source, "samples.csv")) if names_a_file(source) else ()
+    inputs = [*options.files, *read]
+    suffix = out.suffix if out.suffix in (".csv", ".html") else ".csv or .html"
+    check_output(out, suffix, overwrite=overwrite, inputs=inputs)
 
 
-def _batches(
-    model: Model,
-    source: PathLike,
-    weights: PathLike | None,
-    class_column: str | None,
-    progress: Progress,
-) -> Iterator[Batch]:
-    # A data folder may keep its photographs beside its features, so features are asked for first.
-    if holds_features(source):
-        if weights:
-            warn(f"{argument('--weights')} does nothing here: {source} holds features, not images.")
-        return _feature_batches(model, source, class_column, progress)
-    path = Path(source).expanduser()
-    if not holds_images(path):
-        raise ZslError(
-            f"{source} holds neither features nor images. Give an image, a folder of images, "
-            "DATA, or a .npy, .npz, .mat, .csv or .xlsx file."
-        )
-    local = Path(weights) if weights else None
-    return stream_images(path, model.encoder, weights=local, progress=progress)
+@dataclasses.dataclass(frozen=True)
+class _Choice:
+    """Which classes of each sample are written."""
+
+    model: Model
+    only: str | Sequence[str] | None
+    top: int
+    reject: float | None
+    coverage: float | None
+
+    def check(self) -> None:
+        """Refuses, and warns of what a coverage is worth, once and before the work."""
+        nothing = np.empty((0, self.model.feature_count))
+        self.model.predict(nothing, top=self.top, only=self.only, reject=self.reject)
+        if self.coverage is not None:
+            self.model.prediction_sets(nothing, self.coverage, self.only)
+
+    def rows(self, batch: Batch) -> Iterator[Row]:
+        found = self._of_readable(batch.features)
+        for name, is_readable in zip(batch.ids, batch.readable.tolist(), strict=True):
+            if is_readable:
+                classes, uncertainty = next(found)
+                for rank, (label, probability, seen) in enumerate(classes, 1):
+                    yield name, rank, label, probability, seen, uncertainty
+            elif self.reject is not None:
+                yield name, 1, "", None, False, None
+
+    def _of_readable(self, features: Any) -> Iterator[tuple[Iterable[Any], float]]:
+        """Each sample's classes, as `(name, probability, seen)`, and its uncertainty."""
+        best = self.model.predict(features, top=self.top, only=self.only, reject=self.reject)
+        columns = (best.classes.tolist(), _rounded(best.probability), best.seen.tolist())
+        classes: Iterable[Any] = map(zip, *columns)
+        if self.coverage is not None:
+            classes = self._sets(features, self.coverage, best.classes[:, 0] != "")
+        yield from zip(classes, _rounded(best.uncertainty), strict=True)
+
+    def _sets(self, features: Any, coverage: float, is_kept: np.ndarray) -> Iterator[list[Any]]:
+        model = self.model
+        with warnings.catch_warnings(action="ignore", category=ZslWarning):
+            sets = model.prediction_sets(features, coverage, self.only) & is_kept[:, None]
+        for members, shares in zip(
+            sets, model.probabilities(features, only=self.only), strict=True
+        ):
+            places = np.flatnonzero(members)
+            places = places[np.argsort(-shares[places], kind="stable")]
+            names = [model.class_names[place] for place in places]
+            rows = zip(names, _rounded(shares[places]), model.seen[places].tolist(), strict=True)
+            yield list(rows) or [("", None, False)]
 
 
-def _feature_batches(
-    model: Model, source: PathLike, class_column: str | None, progress: Progress
-) -> Iterator[Batch]:
-    column = class_column or (model.encoding or {}).get("class_column")
-    request = Request(class_column=column, width=model.feature_count, names=model.feature_names)
-    stream = open_features(source, request)
-    model.require_encoder(stream.encoder, stream.name)
-    model.require_width(stream.width, stream.name)
-    done = 0
-    for ids, features in stream:
-        yield ids, features
-        done += len(ids)
-        progress("Predicting", done, stream.rows or done)
-
-
-def _rows(ids: Sequence[str], prediction: Prediction) -> Iterator[Row]:
-    samples, top = prediction.classes.shape
-    return zip(
-        (name for name in ids for _ in range(top)),
-        list(range(1, top + 1)) * samples,
-        prediction.classes.ravel().tolist(),
-        _rounded(prediction.probability),
-        prediction.seen.ravel().tolist(),
-        _rounded(prediction.uncertainty.repeat(top)),
-        strict=True,
-    )
-
-
-def _rounded(values: Float[np.ndarray, "*shape"]) -> list[float]:
-    return np.abs(values.ravel().astype(np.float64).round(_DECIMALS)).tolist()  # never -0.0
+def _rounded(values: Float[np.ndarray, "*shape"]) -> list[Any]:
+    return np.abs(values.astype(np.float64).round(_DECIMALS)).tolist()  # never -0.0
 
 
 def _write(out: PathLike | TextIO, rows: Iterator[Row]) -> None:
     # The first row is made before the header is written, so that a refused input writes nothing.
-    table = itertools.chain([COLUMNS, next(rows)], rows)
+    table = itertools.chain([COLUMNS, *itertools.islice(rows, 1)], rows)
     if isinstance(out, str | os.PathLike):
         with replacing(Path(out)) as scratch:
             write_csv(scratch, table)

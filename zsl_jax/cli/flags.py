@@ -116,6 +116,20 @@ class DataFlags:
             return load(self.data, **options, **known, progress=report)
 
 
+@dataclasses.dataclass
+class NewClassFlags:
+    classes: Annotated[
+        Path | None, _data("--classes", "FILE", "Classes to add: their names, phrases or traits.")
+    ] = None
+    class_names: ClassNames = None
+    word_vectors: WordVectors = None
+    name_vectors: NameVectors = None
+    weights: Weights = None
+    class_column: ClassColumn = None
+    ignore_columns: IgnoreColumns = None
+    fill_blanks: FillBlanks = False
+
+
 _protocol = functools.partial(flag, panel="Protocol")
 
 

@@ -11,19 +11,16 @@ import zsl_jax
 from zsl_jax.cli import flags
 from zsl_jax.cli.console import progress_bar
 from zsl_jax.cli.evaluate import open_run
-from zsl_jax.cli.flags import flag
+from zsl_jax.cli.flags import NewClassFlags, flag, with_flag_sets
 
-_INPUT_HELP = "An image, a folder of images, a file of features, or any DATA."
+_INPUT_HELP = "An image, a folder of images, a table of texts, a file of features, or any DATA."
 
 
+@with_flag_sets
 def predict(
     folder: flags.RunFolder,
     source: Annotated[str, typer.Argument(metavar="INPUT", help=_INPUT_HELP)],
-    classes: Annotated[
-        Path | None, flag("--classes", "FILE", "A table of classes to add.", "Data")
-    ] = None,
-    class_names: flags.ClassNames = None,
-    word_vectors: flags.WordVectors = None,
+    added: NewClassFlags,
     only: Annotated[
         str | None, flag("--only", "unseen|A,B|@FILE", "Choose among these classes alone.")
     ] = None,
@@ -31,17 +28,24 @@ def predict(
     seed: Annotated[
         int | None, flag("--seed", "N", "Whose model to use; by default the first seed's.")
     ] = None,
-    out: Annotated[Path | None, flag("--out", "FILE.csv", "Write here, and not to stdout.")] = None,
-    overwrite: flags.Overwrite = False,
-    weights: Annotated[
-        Path | None, flag("--weights", "FILE", "A local copy of the image encoder's weights.")
+    reject: Annotated[
+        float | None,
+        flag(
+            "--reject", "SHARE", "Give no class to strange samples; lose this share of real ones."
+        ),
     ] = None,
+    coverage: Annotated[
+        float | None,
+        flag("--coverage", "SHARE", "Give as many classes as hold the true one this often."),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        flag("--out", "FILE", "A .csv file in place of stdout, or a .html review page."),
+    ] = None,
+    overwrite: flags.Overwrite = False,
     method: flags.OwnMethod = None,
-    class_column: flags.ClassColumn = None,
-    ignore_columns: flags.IgnoreColumns = None,
-    fill_blanks: flags.FillBlanks = False,
 ) -> None:
-    """Give each sample's likeliest classes, as CSV."""
+    """Give each sample's likeliest classes, as CSV or as a page to review."""
     run = open_run(folder, method)
     # Taken before the bar starts, which sends all that is printed to stderr.
     target = out or typer.get_text_stream("stdout", encoding="utf-8")
@@ -51,16 +55,12 @@ def predict(
             run,
             source,
             target,
-            classes=classes,
-            class_names=class_names,
-            word_vectors=word_vectors,
+            **vars(added),
             only=only,
             top=top,
+            reject=reject,
+            coverage=coverage,
             seed=seed,
-            weights=weights,
-            class_column=class_column,
-            ignore_columns=ignore_columns,
-            fill_blanks=fill_blanks,
             overwrite=overwrite,
             progress=report,
         )

@@ -177,7 +177,9 @@ def compare_classes(source: str, given: Described, known: Described) -> tuple[De
             new.append(row)
             continue
         kept = known_descriptions[only_place(name, places, known_names, source)]
-        if not np.allclose(descriptions[row], kept, rtol=1e-4, atol=1e-6):
+        if np.isfinite(kept).all() and not np.allclose(
+            descriptions[row], kept, rtol=1e-4, atol=1e-6
+        ):
             changed.append(name)
     return (tuple(names[row] for row in new), descriptions[new]), changed
 

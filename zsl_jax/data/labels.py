@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from zsl_jax.data.arrays import as_indices, as_vector, check_length
 from zsl_jax.data.names import match_classes, name_key, split_list, tidy
-from zsl_jax.errors import ZslError, argument, did_you_mean
+from zsl_jax.errors import ZslError, argument, did_you_mean, warn
 
 UNLABELLED = -1
 TRAIN, TEST, UNUSED, BLANK = range(4)
@@ -106,7 +106,14 @@ def split_rows(
             "where the sample has a class. Write 'train' or 'test'."
         )
     held_out = match_classes(split_list(unseen, class_names), class_names, argument("--unseen"))
-    if held_out.size and not (split == TEST).any():
+    if (split == TEST).any():
+        if moved := np.count_nonzero(np.isin(labels, held_out) & (split == TRAIN)):
+            warn(
+                f"The split marks {moved:,} samples of the classes in {argument('--unseen')} as "
+                f"'train', but they are tested instead. To train on a few of each such class, use "
+                f"{argument('--shots K')}."
+            )
+    elif held_out.size:
         split[_fifth_of_each_class(labels, np.flatnonzero(split == TRAIN))] = TEST
     split[np.isin(labels, held_out) & (split == TRAIN)] = TEST
     return np.flatnonzero(split == TRAIN), np.flatnonzero(split == TEST)

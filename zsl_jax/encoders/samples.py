@@ -65,7 +65,7 @@ def encode_in_parts(
     size, label = _BATCHES_IN_PART * encoder.batch_size, f"Encoding {encoder.modality}s"
     for start in range(0, len(samples), size):
         part = list(samples[start : start + size])
-        with _without_library_noise():
+        with without_library_noise():
             keys = [_key(encoder, sample) for sample in part]
             # Equal samples are encoded once, and so get the very same vector in every run.
             new = {key: one for key, one in zip(keys, part, strict=True) if isinstance(key, bytes)}
@@ -171,7 +171,7 @@ def _read(encoder: Encoder, sample: Any) -> Any:
 
 
 @contextlib.contextmanager
-def _without_library_noise() -> Iterator[None]:
+def without_library_noise() -> Iterator[None]:
     """Pillow warns of sizes under our limit, and of odd metadata that changes no pixel.
 
     Filters belong to the whole process, so the calling thread sets them, around all of its workers.

@@ -16,7 +16,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _SAMPLE_BYTES = 2**20
 _MAX_CELL_CHARACTERS = 2**26
-_FORMULA = re.compile(r"'*[=+\-@]")
+_FORMULA = re.compile(r"'*\s*[=+\-@]")
 
 
 def open_text(path: Path) -> TextIO:
@@ -59,7 +59,7 @@ def _with_inner_quotes_kept(lines: Iterable[str], delimiter: str) -> Iterator[st
 def cell_text(cell: str) -> str:
     """A cell's text, without the apostrophe that kept a spreadsheet from computing it."""
     text = cell.strip()
-    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+    return text[1:].lstrip() if text.startswith("'") and _FORMULA.match(text) else text
 
 
 def write_rows(file: TextIO, rows: Iterable[Sequence[object]]) -> None:

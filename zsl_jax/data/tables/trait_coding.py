@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float32, Int
+from jaxtyping import Float32, Float64, Int
 
 from zsl_jax.data.arrays import as_float32, check_finite
 from zsl_jax.data.limits import check_description_size
 from zsl_jax.data.names import name_key, some_of
 from zsl_jax.data.tables.class_table import ClassTable, vector_place
-from zsl_jax.data.tables.traits import encode_trait, fit_trait, trait_numbers
+from zsl_jax.data.tables.traits import encode_trait, fit_trait, trait_numbers, unscaled
 from zsl_jax.errors import ZslError, ZslWarning, argument, warn
 
 TraitCoding = Mapping[str, Any]
@@ -27,10 +27,10 @@ def fit_coding(table: ClassTable, seen: Int[np.ndarray, " seen"]) -> TraitCoding
     # An encoder's numbers share one unit, and scaling each would bend the space that they span.
     vector = sorted(filter(vector_place, headers), key=vector_place)
     if table.encoder:
-        unscaled = dataclasses.replace(
+        plain = dataclasses.replace(
             table, scaled=False, columns={h: table.columns[h] for h in vector}
         )
-        traits = [fit_trait(unscaled, header, seen) for header in vector]
+        traits = [fit_trait(plain, header, seen) for header in vector]
         traits += [fit_trait(table, header, seen) for header in headers if not vector_place(header)]
     else:
         traits = [fit_trait(table, header, seen) for header in headers]
@@ -90,6 +90,23 @@ def _require_encoder(table: ClassTable, encoder: str | None) -> None:
 def _digest(encoder: str) -> str:
     """The same weights have one digest, whether they came from the hub or from a folder."""
     return encoder.lower().rpartition("@sha256:")[2]
+
+
+def traits_in_units(
+    encoding: TraitCoding | None, descriptions: Float32[np.ndarray, "classes attributes"]
+) -> tuple[list[str], Float64[np.ndarray, "classes traits"]] | None:
+    """The columns that mean something to a person, by name, as the table had them."""
+    names, columns, remaining = [], [], iter(descriptions.T.astype(np.float64))
+    for trait in encoding["columns"] if encoding else ():
+        for category in trait.get("categories", [None]):
+            values = next(remaining)
+            if category is not None:
+                names.append(f"{trait['name']} = {category}")
+                columns.append(values)
+            elif trait["scale"]:
+                names.append(trait["name"])
+                columns.append(unscaled(values, trait["scale"]))
+    return (names, np.stack(columns, axis=1)) if names else None
 
 
 def plain_cells(

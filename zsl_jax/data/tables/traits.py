@@ -181,3 +181,10 @@ def _scaled(
         return np.zeros_like(values)  # no seen class has the trait, so its unit is unknown
     size = np.abs(values) / scale
     return np.sign(values) * (np.minimum(size, 1) + np.log(np.maximum(size, 1)))
+
+
+def unscaled(
+    values: Float64[np.ndarray, " classes"], scale: float
+) -> Float64[np.ndarray, " classes"]:
+    size = np.abs(values)
+    return np.sign(values) * scale * np.where(size > 1, np.exp(size - 1), size)

@@ -1,0 +1,178 @@
+"""`teach`: a new run that has learnt from more labelled samples, without the old data."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float32
+
+from zsl_jax.api.embedding import OwnEncoder, with_features
+from zsl_jax.api.new_classes import (
+    ClassOptions,
+    NewClasses,
+    read_new_classes,
+    warn_of_misspellings,
+)
+from zsl_jax.api.saved import load_run
+from zsl_jax.contracts import Progress, no_progress
+from zsl_jax.data import Dataset
+from zsl_jax.data.arrays import as_float32, row_digests
+from zsl_jax.data.columns import match_columns
+from zsl_jax.data.faults import blaming
+from zsl_jax.data.formats.contents import Contents, Request
+from zsl_jax.data.formats.dispatch import locate
+from zsl_jax.data.labels import split_rows
+from zsl_jax.data.names import name_finder
+from zsl_jax.data.raw.corrections import read_labelled
+from zsl_jax.data.raw.spelling import distinct_spellings, respelt
+from zsl_jax.errors import ZslError, argument, warn
+from zsl_jax.files import PathLike
+from zsl_jax.model import Model
+from zsl_jax.runs.folder import REQUEST
+from zsl_jax.runs.run import Run
+from zsl_jax.runs.taught import save_taught
+
+Source = Dataset | PathLike
+
+
+class _Samples(NamedTuple):
+    features: Float32[np.ndarray, "samples features"]
+    labels: np.ndarray
+    ids: np.ndarray
+    sources: np.ndarray
+
+
+def teach(
+    run: Model | Run | PathLike,
+    data: Source | Sequence[Source],
+    out: PathLike,
+    *,
+    classes: PathLike | None = None,
+    class_names: PathLike | None = None,
+    word_vectors: PathLike | None = None,
+    name_vectors: PathLike | None = None,
+    weights: PathLike | None = None,
+    class_column: str | None = None,
+    ignore_columns: str | Iterable[str] | None = None,
+    fill_blanks: bool = False,
+    overwrite: bool = False,
+    progress: Progress | None = None,
+) -> Run:
+    """Writes a run folder in which every seed's model has learnt from `data` too.
+
+    `data` is one or several of: a folder of photographs, a table of texts or features, the review
+    page's corrections, or any DATA, of which the training rows are taken. A label that the run
+    doesn't know becomes a class. The other arguments are those of `zsl teach`.
+    """
+    run = run if isinstance(run, Run | Model) else load_run(run)
+    _check_out(Path(out), run, overwrite)
+    models = [run] if isinstance(run, Model) else list(map(run.model, run.results["seeds"]))
+    options = ClassOptions(
+        classes, class_names, word_vectors, name_vectors, class_column, ignore_columns, fill_blanks
+    )
+    sources = [data] if isinstance(data, Dataset | str | os.PathLike) else list(data)
+    if not (sources or any(options.files)):
+        raise ZslError(f"There is nothing to teach. Give DATA, or {argument('--classes')}.")
+    encoder = OwnEncoder(models[0].encoder, weights, progress or no_progress)
+    described = read_new_classes(models[0], encoder, options)
+    models = [described.added_to(model) for model in models]
+    if sources:
+        first = models[0]
+        parts = [_samples(first, encoder, source, options.column(first)) for source in sources]
+        samples = _latest(parts)
+        _warn_of_repeats(run, samples.features)
+        labels, named = _classes(first, encoder, samples.labels.tolist())
+        ids, shown = samples.ids.tolist(), samples.sources.tolist()
+        models = [
+            named.added_to(model).add_samples(samples.features, labels, ids=ids, sources=shown)
+            for model in models
+        ]
+    return save_taught(out, models, overwrite=overwrite)
+
+
+def _check_out(out: Path, run: Run | Model, overwrite: bool) -> None:
+    if isinstance(run, Run) and run.folder and out.resolve() == run.folder.resolve():
+        raise ZslError(
+            f"{out} is the run that is taught, which stays as it is. Choose another "
+            f"{argument('--out')}."
+        )
+    if (out / REQUEST).exists() and not overwrite:
+        raise ZslError(
+            f"{out} already holds a run. Choose another {argument('--out')}, or add "
+            f"{argument('--overwrite')} to replace it."
+        )
+
+
+def _samples(model: Model, encoder: OwnEncoder, source: Source, column: str | None) -> _Samples:
+    """The labelled training rows, as the model's features."""
+    if isinstance(source, Dataset):
+        where, rows = source.name, source.train_rows
+        contents = Contents(
+            source.features,
+            source.labels,
+            source.class_names,
+            ids=source.ids,
+            encoder=source.encoder,
+            feature_names=source.feature_names,
+            sources=source.sources,
+        )
+    else:
+        request = Request(class_column=column, width=model.feature_count, names=model.feature_names)
+        where, contents = str(source), read_labelled(locate(source), request)
+        with blaming(where):
+            rows = split_rows(contents.labels, contents.split, None, contents.class_names)[0]
+    if not len(rows):
+        remedy = (
+            "Put each class's photographs in a subfolder that bears its name."
+            if contents.modality == "image"
+            else "Give some samples a class, and no split but 'train'."
+        )
+        raise ZslError(f"{where} has no labelled training sample. {remedy}")
+    contents = with_features(contents.of_rows(rows), encoder, where)
+    model.require_encoder(contents.encoder, where)
+    order = match_columns(contents.feature_names, model.feature_names, where)
+    features = contents.features if order is None else contents.features[:, order]
+    model.require_width(features.shape[1], where)
+    return _Samples(
+        as_float32(np.asarray(features)),
+        np.array(contents.class_names, object)[contents.labels],
+        np.array(contents.ids, object),
+        np.array(contents.sources or [None] * len(features), object),
+    )
+
+
+def _latest(parts: Sequence[_Samples]) -> _Samples:
+    """A sample counts in the last input that has it, since each download holds all of a page."""
+    owners = np.concatenate([np.full(len(part.labels), n) for n, part in enumerate(parts)])
+    joined = _Samples(*map(np.concatenate, zip(*parts, strict=True)))
+    digests = row_digests(joined.features, np.arange(len(owners))).tolist()
+    last = dict(zip(digests, owners, strict=True))
+    is_kept = owners == [last[digest] for digest in digests]
+    return _Samples(*(column[is_kept] for column in joined))
+
+
+def _warn_of_repeats(run: Run | Model, features: Float32[np.ndarray, "samples features"]) -> None:
+    known = run.predictions.get("training_digests", ()) if isinstance(run, Run) else ()
+    if count := np.isin(row_digests(features, np.arange(len(features))), known).sum():
+        warn(
+            f"The run has already learnt from {count:,} of these {len(features):,} samples. They "
+            "now count twice, and an earlier label stays beside the new one."
+        )
+
+
+def _classes(model: Model, encoder: OwnEncoder, labels: list[str]) -> tuple[list[str], NewClasses]:
+    """The labels as the model spells them, and the new ones' names where the model reads those."""
+    given, find = list(dict.fromkeys(labels)), name_finder(model.class_names)
+    spelt = respelt(given, model.class_names)
+    new = distinct_spellings([name for name in spelt if not find(name)])
+    spelling = dict(zip(given, respelt(spelt, [*model.class_names, *new]), strict=True))
+    warn_of_misspellings("The labels", new, model.class_names)
+    reads_names = model.name_vectors is not None and (
+        model.method.uses_names or not model.has_traits
+    )
+    named = NewClasses()
+    if new and reads_names and encoder.is_ours:
+        named = NewClasses(new, None, encoder.name_vectors(dict.fromkeys(new, ()), model.prompt))
+    return [spelling[label] for label in labels], named
