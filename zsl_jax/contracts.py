@@ -168,6 +168,10 @@ class Method(Stage):
         """Higher for a likelier class. `classes.unseen` may end in classes added after training."""
         raise NotImplementedError
 
+    def cache_classes(self, weights: Weights, classes: Classes) -> Weights:
+        """The weights, with what `scores` would work out from the classes again for each batch."""
+        return weights
+
     def add_classes(self, weights: Weights, classes: Classes) -> Weights:
         """The weights for a longer list of unseen classes. Most methods need no change."""
         return weights

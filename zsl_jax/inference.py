@@ -59,6 +59,20 @@ def raw_scores(scorer: Scorer, features: Features) -> Scores:
     return scores if scorer.columns is None else scores[:, scorer.columns]
 
 
+@jax.default_matmul_precision("highest")
+def with_cached_classes(scorer: Scorer) -> Scorer:
+    """For many batches. With thousands of classes, their side costs more than a batch's."""
+    method = scorer.method
+    if type(method).cache_classes is Method.cache_classes:
+        return scorer
+    return scorer._replace(weights=_cache_classes(method, scorer.weights, scorer.classes))
+
+
+@jax.jit
+def _cache_classes(method: Method, weights: Weights, classes: Classes) -> Weights:
+    return method.cache_classes(weights, classes)
+
+
 @jax.jit
 def from_scores(
     raw: Scores, balance: Balance, allowed: Bool[Array, " classes"] | None = None

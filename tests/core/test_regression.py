@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist, cosine
 
+from zsl_jax.core import regression
 from zsl_jax.core.regression import KernelRidge, fit_regression, rbf_kernel
 
 RANDOM = np.random.default_rng(3)
@@ -14,6 +15,10 @@ TARGETS = np.sin(INPUTS @ RANDOM.normal(size=(3, 5))) + 0.2 * RANDOM.normal(size
 
 def kernel(left, right, length):
     return length**2 * np.exp(-cdist(left, right, "sqeuclidean") / 2 / length**2)
+
+
+def blocks(length):
+    return lambda rows, columns: rbf_kernel(INPUTS[rows], INPUTS[columns], length)
 
 
 SIZES = RANDOM.integers(1, 30, 23).astype(float)
@@ -40,9 +45,7 @@ def test_the_fit_takes_the_pair_that_refitting_without_each_row_would_choose():
         itertools.product(lengths, ridges),
         key=lambda pair: SIZES / (SIZES + 2) @ list(map(cosine, left_out(*pair), TARGETS)),
     )
-    fit = fit_regression(
-        [rbf_kernel(INPUTS, INPUTS, length) for length in lengths], ridges, TARGETS, SIZES
-    )
+    fit = fit_regression([blocks(length) for length in lengths], ridges, TARGETS, SIZES)
     assert (lengths[fit.kernel], fit.ridge) == best
     np.testing.assert_allclose(fit.left_out, left_out(*best), atol=1e-4)
     new = RANDOM.normal(size=(4, 3))
@@ -52,9 +55,27 @@ def test_the_fit_takes_the_pair_that_refitting_without_each_row_would_choose():
 
 def test_a_prior_gets_the_weight_that_it_has_in_the_targets():
     prior = 3 * RANDOM.normal(size=TARGETS.shape)
-    fit = fit_regression([kernel(INPUTS, INPUTS, 1.5)], [0.1], TARGETS + 0.8 * prior, SIZES, prior)
+    fit = fit_regression([blocks(1.5)], [0.1], TARGETS + 0.8 * prior, SIZES, prior)
     assert fit.prior_weight == pytest.approx(0.8, abs=0.02)
     rest = TARGETS + (0.8 - fit.prior_weight) * prior
     np.testing.assert_allclose(
         fit.left_out, fit.prior_weight * prior + left_out(1.5, 0.1, rest), atol=1e-4
     )
+
+
+def test_many_rows_are_fitted_on_landmarks(monkeypatch):
+    monkeypatch.setattr(regression, "_MOST_LANDMARKS", 9)
+    monkeypatch.setattr(regression, "_JITTER", 0)
+    across, noise = kernel(INPUTS, INPUTS[::3], 1.5), 1 + 2 / SIZES
+    low_rank = across @ np.linalg.solve(across[::3], across.T)
+    noisy = low_rank + np.diag(0.1 * noise / np.median(noise))
+    without = [
+        low_rank[i, rest] @ np.linalg.solve(noisy[rest][:, rest], TARGETS[rest])
+        for i, rest in enumerate(~np.eye(23, dtype=bool))
+    ]
+    fit = fit_regression([blocks(1.5)], [0.1], TARGETS, SIZES)
+    fitted = low_rank @ np.linalg.solve(noisy, TARGETS)
+    np.testing.assert_allclose(across @ fit.coefficients, fitted, atol=1e-4)
+    np.testing.assert_allclose(TARGETS - fit.residuals, fitted, atol=1e-4)
+    np.testing.assert_allclose(fit.left_out, without, atol=1e-4)
+    assert len(INPUTS[fit.landmarks]) == 8

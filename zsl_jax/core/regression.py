@@ -3,8 +3,7 @@
 The fit runs on the host, where it compiles nothing. A class's size says how well its mean is known.
 """
 
-import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -19,9 +18,14 @@ from zsl_jax.core.shapes import Scalar
 PRIOR_SAMPLES = 2.0
 """How many samples a mean that is predicted from a description is worth."""
 _MOST_ROWS_TO_CHOOSE_ON = 600
+# With more classes, the kernel is known by its columns for this many of them (Nyström).
+_MOST_LANDMARKS = 2048
+_JITTER = 1e-4
 _USUAL_PRIOR_WEIGHT = 0.4
 
 Matrix = Float[np.ndarray, "_rows _columns"]
+Kernel = Callable[[slice, slice], Matrix]
+"""Some rows and columns of a kernel matrix, whose whole may not fit in memory."""
 
 
 class KernelRidge(NamedTuple):
@@ -38,13 +42,16 @@ class KernelRidge(NamedTuple):
 class Regression(NamedTuple):
     """A prediction is `prior_weight` times the prior, plus the kernel's row times `coefficients`.
 
+    Those belong to the rows `landmarks`. `residuals` are what the fit leaves of the targets.
     `left_out` has each row's prediction from the others, and `merit` their mean cosine with it.
     """
 
     kernel: int
     ridge: float
     prior_weight: float
+    landmarks: slice
     coefficients: Matrix
+    residuals: Matrix
     left_out: Matrix
     merit: float
 
@@ -67,7 +74,7 @@ def sample_share(sizes: Float[Any, " classes"]) -> Float[Any, " classes"]:
 
 
 def fit_regression(
-    kernels: Sequence[Matrix],
+    kernels: Sequence[Kernel],
     ridges: Sequence[float],
     targets: Matrix,
     sizes: Float[np.ndarray, " rows"],
@@ -78,34 +85,73 @@ def fit_regression(
     Targets should be centred. The ridge is that of a class of the median size.
     """
 
-    def fit(number: int, ridge: float, step: int = 1) -> Regression:
-        some = slice(None, None, step)
-        given = targets[some], sizes[some], None if prior is None else prior[some]
-        return _solve(kernels[number][some, some], ridge, *given)._replace(kernel=number)
+    def fits(number: int, ridges: Sequence[float], step: int) -> list[Regression]:
+        rows = slice(None, None, step)
+        landmarks = slice(None, None, step * -(-len(targets[rows]) // _MOST_LANDMARKS))
+        kernel, shares = kernels[number](rows, landmarks), sample_share(sizes[rows])
+        given = targets[rows], shares, None if prior is None else prior[rows]
+        return [
+            _fit(_smoother(kernel, ridge * np.median(shares) / shares), *given)._replace(
+                kernel=number, ridge=ridge, landmarks=landmarks
+            )
+            for ridge in ridges
+        ]
 
     step = -(-len(targets) // _MOST_ROWS_TO_CHOOSE_ON)
-    pairs = itertools.product(range(len(kernels)), ridges)
-    best = max((fit(*pair, step) for pair in pairs), key=lambda fit: fit.merit)
-    return best if step == 1 else fit(best.kernel, best.ridge)
+    tried = (fit for number in range(len(kernels)) for fit in fits(number, ridges, step))
+    best = max(tried, key=lambda fit: fit.merit)
+    return best if step == 1 else fits(best.kernel, [best.ridge], 1)[0]
 
 
-def _solve(
-    kernel: Matrix, ridge: float, targets: Matrix, sizes: np.ndarray, prior: Matrix | None
+class _Smoother(NamedTuple):
+    """`solve` gives coefficients and residuals. A residual over `slack` is the left-out one."""
+
+    solve: Callable[[Matrix], tuple[Matrix, Matrix]]
+    slack: Float[np.ndarray, "rows 1"]
+
+
+def _smoother(kernel: Matrix, noise: Float[np.ndarray, " rows"]) -> _Smoother:
+    rows, landmarks = kernel.shape
+    noises = noise.astype(np.float32)[:, None]
+    if rows == landmarks:
+        noisy = kernel + np.diag(noise).astype(float)
+        inverse = scipy.linalg.inv(noisy, overwrite_a=True, check_finite=False).astype(np.float32)
+        return _Smoother(
+            lambda targets: (solved := inverse @ targets, noises * solved),
+            noises * np.diag(inverse)[:, None],
+        )
+    # A ridge regression on features whose products are the kernel's values.
+    among = kernel[:: -(-rows // _MOST_LANDMARKS)].astype(float)
+    to_features = _inverse_root(among + _JITTER * among[0, 0] * np.eye(landmarks))
+    weighted = kernel @ to_features / np.sqrt(noises)
+    to_basis = _inverse_root(weighted.T @ weighted + np.eye(landmarks))
+    basis = (weighted @ to_basis).astype(np.float32)
+
+    def solve(targets: Matrix) -> tuple[Matrix, Matrix]:
+        parts = basis.T @ (targets / np.sqrt(noises))
+        coefficients = (to_features @ (to_basis @ parts)).astype(np.float32)
+        return coefficients, targets - np.sqrt(noises) * (basis @ parts)
+
+    return _Smoother(solve, 1 - np.einsum("ij,ij->i", basis, basis)[:, None])
+
+
+def _inverse_root(matrix: Matrix) -> Matrix:
+    return scipy.linalg.lapack.dtrtri(scipy.linalg.cholesky(matrix))[0]
+
+
+def _fit(
+    smoother: _Smoother, targets: Matrix, shares: np.ndarray, prior: Matrix | None
 ) -> Regression:
-    """With A = (K + noise)⁻¹, the residual of a fit without row i is (A · targets)ᵢ / Aᵢᵢ."""
-    shares = sample_share(sizes)
-    noisy = kernel + np.diag(ridge * np.median(shares) / shares).astype(float)
-    inverse = scipy.linalg.inv(noisy, overwrite_a=True, check_finite=False).astype(np.float32)
-    diagonal, coefficients, weight = np.diag(inverse)[:, None], inverse @ targets, 0.0
+    (coefficients, residuals), weight = smoother.solve(targets), 0.0
     if prior is not None:
-        of_prior = inverse @ prior
-        wanted, offered = coefficients / diagonal, of_prior / diagonal
+        of_prior, prior_residuals = smoother.solve(prior)
+        wanted, offered = residuals / smoother.slack, prior_residuals / smoother.slack
         # Least squares on the residuals. With few classes it stays near the usual value.
         agreement = shares @ (wanted * offered).sum(axis=1) + 2 * _USUAL_PRIOR_WEIGHT
         weight = float(agreement / (shares @ (offered**2).sum(axis=1) + 2))
         coefficients = coefficients - weight * of_prior
-    left_out = targets - coefficients / diagonal
-    merit = float(
-        np.average((unit_rows(left_out) * unit_rows(targets)).sum(axis=1), weights=shares)
-    )
-    return Regression(0, ridge, weight, coefficients, left_out, merit)
+        residuals = residuals - weight * prior_residuals
+    left_out = targets - residuals / smoother.slack
+    cosines = np.einsum("ij,ij->i", unit_rows(left_out), unit_rows(targets))
+    merit = float(np.average(cosines, weights=shares))
+    return Regression(0, 0, weight, slice(None), coefficients, residuals, left_out, merit)

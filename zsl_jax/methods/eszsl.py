@@ -15,7 +15,7 @@ from zsl_jax.contracts import Classes, Method, Stage, Task, Weights
 from zsl_jax.core.numerics import unit_length
 from zsl_jax.core.shapes import Descriptions, Features, Scores
 from zsl_jax.options import option
-from zsl_jax.stages.moments import Covariance, Moments
+from zsl_jax.stages.moments import PrincipalAxes, Spectrum
 from zsl_jax.training.preprocessing import Preprocessing
 
 
@@ -55,10 +55,10 @@ class Eszsl(Method):
     )
 
     def earlier(self) -> tuple[Stage, ...]:
-        return (Moments(preprocess=self.preprocess, within_classes=False),)
+        return (PrincipalAxes(preprocess=self.preprocess, within_classes=False),)
 
     def init(self, key: PRNGKeyArray, task: Task) -> Weights:
-        return _solve(self, task.earlier[Moments.name], task.classes.seen)
+        return _solve(self, task.earlier[PrincipalAxes.name], task.classes.seen)
 
     def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
         is_plain = self.preprocess == "none"
@@ -75,7 +75,7 @@ class Eszsl(Method):
 
 @jax.jit
 @jax.default_matmul_precision("highest")
-def _solve(method: Eszsl, moments: Covariance, seen: Float[Array, "seen attributes"]) -> Weights:
+def _solve(method: Eszsl, moments: Spectrum, seen: Float[Array, "seen attributes"]) -> Weights:
     seen = method._prepared(seen, seen)
     # A (AᵀA + λI)⁻¹ = (AAᵀ + λI)⁻¹ A, and XᵀY holds each class's sum.
     targets = jnp.linalg.solve(seen @ seen.T + method.description_ridge * jnp.eye(len(seen)), seen)

@@ -50,7 +50,7 @@ class Fused(Method):
 
     def add_samples(self, weights: Weights, lesson: Lesson) -> Weights:
         descriptions = np.concatenate(lesson.classes)
-        covariance = Covariance.kept_in(weights).reordered(lesson.old_places)
+        covariance = Covariance(**weights["statistics"]).reordered(lesson.old_places)
         members = one_hot(lesson.labels, len(descriptions))
         return self.means.fit(
             covariance.with_samples(unit_rows(lesson.features), members), descriptions

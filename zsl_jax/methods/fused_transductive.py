@@ -47,7 +47,7 @@ class FusedTransductive(Method):
 
     def init(self, key: PRNGKeyArray, task: Task) -> Weights:
         weights, descriptions = task.earlier[Fused.name], np.concatenate(task.classes)
-        labelled, classes = Covariance.kept_in(weights), len(descriptions)
+        labelled, classes = Covariance(**weights["statistics"]), len(descriptions)
         rows = task.pool[: task.pool_count]
         pool = unit_rows(
             np.asarray(task.features[rows[:: -(-len(rows) // _MOST_POOL_ROWS)]], np.float32)

@@ -13,13 +13,14 @@ from jaxtyping import Float, PRNGKeyArray
 from zsl_jax.contracts import Classes, Lesson, Method, Metrics, Stage, Task, Weights
 from zsl_jax.core.numerics import unit_length
 from zsl_jax.core.regression import Matrix, sample_share, unit_rows
-from zsl_jax.core.shapes import Features, Prototypes, Scores
+from zsl_jax.core.shapes import Features, Prototypes, Scalar, Scores
 from zsl_jax.options import option
 from zsl_jax.stages.class_means import LENGTHS, RIDGES, fit_means, predicted_means
 from zsl_jax.stages.moments import Covariance, Moments, one_hot, prepared_rows
 from zsl_jax.training.preprocessing import Preprocessing
 
 _NEIGHBOURS = 3
+_MOST_MEASURED = 1024
 _LEAD_TAKEN = 0.25
 
 
@@ -58,7 +59,7 @@ class Gaussian(Method):
 
     def add_samples(self, weights: Weights, lesson: Lesson) -> Weights:
         seen = np.asarray(lesson.classes.seen)
-        old = Covariance.kept_in(weights).reordered(lesson.old_places[: len(seen)])
+        old = Covariance(**weights["statistics"]).reordered(lesson.old_places[: len(seen)])
         rows = prepared_rows("unit", old.centre, lesson.features)
         return _fit(self, old.with_samples(rows, one_hot(lesson.labels, len(seen))), seen)
 
@@ -66,14 +67,24 @@ class Gaussian(Method):
         return {name: weights["regression"]["fit"][name] for name in ("length", "ridge")}
 
     def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
+        whole = self.cache_classes(weights, classes)
+        return directions(whole, features) @ whole["means"].T - whole["offsets"][None]
+
+    def cache_classes(self, weights: Weights, classes: Classes) -> Weights:
         """Classes past those that `weights` has means for get predicted ones."""
-        known, samples = weights["means"], directions(weights, features)
-        predicted = unit_length(predicted_means(weights["regression"], classes.all[len(known) :]))
-        penalty = self.crowding * _crowdedness(predicted, known[: len(classes.seen)])
-        offsets = weights.get("offsets", jnp.zeros(1))  # format 1 has none
-        return jnp.concatenate(
-            [samples @ known.T - offsets[None], samples @ predicted.T - penalty[None]], axis=1
+        weights = {name: part for name, part in weights.items() if name != "statistics"}
+        known = weights["means"]
+        offsets = weights.get("offsets", jnp.zeros(len(known)))  # format 1 has none
+        if not len(later := classes.all[len(known) :]):
+            return weights | {"offsets": offsets}
+        predicted = unit_length(predicted_means(weights["regression"], later))
+        crowded = _crowdedness(
+            predicted, known[: len(classes.seen)], weights.get("usual_closeness")
         )
+        return weights | {
+            "means": jnp.concatenate([known, predicted]),
+            "offsets": jnp.concatenate([offsets, self.crowding * crowded]),
+        }
 
 
 def directions(weights: Weights, features: Features) -> Features:
@@ -83,29 +94,39 @@ def directions(weights: Weights, features: Features) -> Features:
 
 
 def _fit(method: Gaussian, moments: Covariance, descriptions: Matrix) -> Weights:
-    scale, share = moments.whitening_scale(method.shrinkage), sample_share(moments.sizes)
-    whitened = moments.rotated_means * scale
+    whitening, share = moments.whitening(method.shrinkage), sample_share(moments.sizes)
+    whitened = moments.means @ whitening
     middle = share @ whitened / share.sum()
     means, known = unit_rows(whitened - middle), np.isfinite(descriptions).all(axis=1)
     given = descriptions[known], means[known], moments.sizes[known]
     regression, fit = fit_means(*given, method.length, method.ridge)
     own = share[known, None]
-    residuals = fit.ridge * np.median(own) / own * fit.coefficients
-    smoothed = unit_rows(means[known] - method.smoothing * residuals)
+    smoothed = unit_rows(means[known] - method.smoothing * fit.residuals)
     means[known] = unit_rows(own * smoothed + (1 - own) * unit_rows(fit.left_out))
     return {
         **Preprocessing(moments.centre).weights,
-        "statistics": moments.statistics,
-        "whitening": moments.axes * scale,
+        "statistics": moments._asdict(),
+        "whitening": whitening,
         "middle": middle,
         "means": means,
         # Samples lie nearer to a mean that was measured, the more so the more samples it had.
         "offsets": _LEAD_TAKEN * (1 - fit.merit) * np.where(known, share, 1),
         "regression": regression,
+        "usual_closeness": _usual_closeness(means),
     }
 
 
-def _crowdedness(means: Prototypes, seen: Float[Array, "seen size"]) -> Float[Array, " classes"]:
+def _usual_closeness(means: Matrix) -> np.float32:
+    """The mean cosine of a seen class with its nearest others."""
+    count = max(min(_NEIGHBOURS, len(means) - 1), 1)
+    cosines = means[:: -(-len(means) // _MOST_MEASURED)] @ means.T
+    nearest = -np.partition(-cosines, min(count, len(means) - 1), axis=1)[:, : count + 1]
+    return np.mean(nearest.sum(axis=1) - nearest.max(axis=1)) / count
+
+
+def _crowdedness(
+    means: Prototypes, seen: Float[Array, "seen size"], usual: Scalar | None
+) -> Float[Array, " classes"]:
     """How much closer each mean is to its nearest seen means than those are to one another.
 
     A prediction that copies a seen class would otherwise take that class's samples.
@@ -113,5 +134,6 @@ def _crowdedness(means: Prototypes, seen: Float[Array, "seen size"]) -> Float[Ar
     count = min(_NEIGHBOURS, len(seen) - 1)
     if not count:
         return jnp.zeros(len(means))
-    usual = jax.lax.top_k(seen @ seen.T, count + 1)[0][:, 1:].mean()
+    if usual is None:  # in format 1
+        usual = jax.lax.top_k(seen @ seen.T, count + 1)[0][:, 1:].mean()
     return jax.lax.top_k(means @ seen.T, count)[0].mean(axis=1) - usual

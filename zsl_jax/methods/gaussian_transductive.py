@@ -22,7 +22,7 @@ from zsl_jax.training.pool import expected_shares, pool_option
 
 # A labelled sample says more of its class's mean than one whose class is guessed.
 _WORTH_OF_A_LABEL = 3
-_OF_LABELS_ALONE = ("statistics", "offsets")
+_OF_LABELS_ALONE = ("statistics", "offsets", "usual_closeness")
 
 
 class GaussianTransductive(Method):
@@ -66,6 +66,9 @@ class GaussianTransductive(Method):
 
     def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
         return self.inductive.scores(weights, features, classes)
+
+    def cache_classes(self, weights: Weights, classes: Classes) -> Weights:
+        return self.inductive.cache_classes(weights, classes)
 
 
 @jax.jit

@@ -20,7 +20,7 @@ from zsl_jax.data.columns import column_names, match_columns
 from zsl_jax.data.names import match_classes, name_key, split_list
 from zsl_jax.errors import ZslError, argument, warn
 from zsl_jax.files import PathLike
-from zsl_jax.inference import Balance, Inference, Scorer, infer
+from zsl_jax.inference import Balance, Inference, Scorer, infer, with_cached_classes
 from zsl_jax.model.examples import Examples
 from zsl_jax.model.growth import with_classes, with_samples
 from zsl_jax.model.thresholds import Thresholds, shortfalls, upper_quantile
@@ -264,7 +264,7 @@ class Model:
     def scorer(self) -> Scorer:
         """The model on the device, for `infer`."""
         weights, classes, places = jax.device_put((self.weights, self.classes, self.places))
-        return Scorer(self.method, weights, classes, places, self.scaling)
+        return with_cached_classes(Scorer(self.method, weights, classes, places, self.scaling))
 
     @property
     def balance(self) -> Balance:

@@ -21,6 +21,7 @@ CRITERIA = ("h", "zsl", "ausuc")
 MIN_CLASSES_TO_CHOOSE = 12
 MOST_SEEDS, MOST_FOLDS = 10_000, 100
 _VALIDATION_CLASSES_WANTED, _MOST_DEFAULT_FOLDS = 20, 5
+_VALIDATION_CLASSES_ENOUGH = 1000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -92,9 +93,13 @@ def make_plan(
     if folds is not None:
         require_within("--folds", folds, 1, len(splitter.class_lists) or MOST_FOLDS)
     else:
-        # Few validation classes make a noisy choice, so they take more turns.
-        needed = math.ceil(_VALIDATION_CLASSES_WANTED / splitter.validation_class_count)
-        folds = len(splitter.class_lists) or max(default_folds, min(needed, _MOST_DEFAULT_FOLDS))
+        # Few validation classes make a noisy choice, so they take more turns, and many fewer.
+        needed, enough = (
+            math.ceil(classes / splitter.validation_class_count)
+            for classes in (_VALIDATION_CLASSES_WANTED, _VALIDATION_CLASSES_ENOUGH)
+        )
+        turns = max(min(default_folds, enough), min(needed, _MOST_DEFAULT_FOLDS))
+        folds = len(splitter.class_lists) or turns
     all_seeds = tuple(range(first_seed, first_seed + seeds))
     return Plan(splitter, all_seeds, folds if splitter.can_validate else 0, select, scaling)
 

@@ -22,8 +22,9 @@ REFIT = -1
 # Two classes play unseen and two stay seen, or there is nothing to tell apart.
 MIN_CLASSES_TO_VALIDATE = 4
 _MOST_ROWS_SCORED, _FEWEST_ROWS_PER_CLASS = 5000, 10
+_MOST_SCORES, _FEWEST_ROWS_SCORED = 2**25, 2000
 _PROBE_ROWS = 512
-_LABELS, _CLASSES, _HELD_OUT, _SHOTS = range(4)
+_LABELS, _CLASSES, _HELD_OUT, _SHOTS, _SCORED = range(5)
 
 
 Truth = tuple[Int[np.ndarray, " _samples"], Bool[np.ndarray, " _samples"]]
@@ -145,7 +146,9 @@ class Splitter:
         labels = self.data.labels[rows]
         is_unseen = np.isin(labels, unseen)
         held = np.where(is_unseen, ranks >= self.shots, ranks < _fifth(self._class_sizes)[labels])
-        scored = rows[held][np.argsort(ranks[held], kind="stable")[: self._most_scored]]
+        # Where there is no room for a sample of each class, the classes are a random few.
+        turns = _generator(seed, _SCORED, fold).permutation(len(self._class_sizes))[labels[held]]
+        scored = rows[held][np.lexsort((turns, ranks[held]))[: self._most_scored]]
         train = np.concatenate([rows[~held & ~is_unseen], rows[~held & is_unseen]])
         seen = np.setdiff1d(self.data.seen, unseen)
         return Fold(seen, unseen, train, np.sort(rows[held]), np.sort(scored))
@@ -273,7 +276,9 @@ class Splitter:
 
     @property
     def _most_scored(self) -> int:
-        return max(_MOST_ROWS_SCORED, _FEWEST_ROWS_PER_CLASS * len(self.data.seen))
+        classes = len(self.data.seen)
+        wanted = max(_MOST_ROWS_SCORED, _FEWEST_ROWS_PER_CLASS * classes)
+        return min(wanted, max(_MOST_SCORES // classes, _FEWEST_ROWS_SCORED))
 
 
 def probe_positions(task: Task) -> Int[np.ndarray, " probe"]:

@@ -1,5 +1,6 @@
 """Predicting a class's mean from its description."""
 
+import functools
 from typing import Any
 
 import jax
@@ -34,9 +35,13 @@ def fit_means(
     centre = compressed(descriptions).mean(axis=0)
     inputs = unit_rows(compressed(descriptions) - centre)
     lengths = LENGTHS if length is None else (length,)
-    kernels = [rbf_kernel(inputs, inputs, length) for length in lengths]
+
+    def kernel(length: float, rows: slice, columns: slice) -> Matrix:
+        return rbf_kernel(inputs[rows], inputs[columns], length)
+
+    kernels = [functools.partial(kernel, length) for length in lengths]
     fit = fit_regression(kernels, RIDGES if ridge is None else (ridge,), means, sizes)
-    parts = inputs, fit.coefficients, lengths[fit.kernel], fit.ridge
+    parts = inputs[fit.landmarks], fit.coefficients, lengths[fit.kernel], fit.ridge
     ridge_fit = {
         name: np.asarray(part, np.float32)
         for name, part in zip(KernelRidge._fields, parts, strict=True)

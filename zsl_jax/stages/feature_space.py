@@ -9,7 +9,7 @@ from zsl_jax.contracts import Stage, Task, Weights
 from zsl_jax.core.numerics import nonzero
 from zsl_jax.core.shapes import Embeddings, Features
 from zsl_jax.options import option
-from zsl_jax.stages.moments import Moments
+from zsl_jax.stages.moments import PrincipalAxes
 
 
 class FeatureSpace(Stage):
@@ -26,13 +26,13 @@ class FeatureSpace(Stage):
     )
 
     def earlier(self) -> tuple[Stage, ...]:
-        return (Moments("centre", within_classes=False),) if self.scaling == "pca" else ()
+        return (PrincipalAxes("centre", within_classes=False),) if self.scaling == "pca" else ()
 
     def init(self, key: PRNGKeyArray, task: Task) -> Weights:
         if self.scaling == "minmax":
             features = np.asarray(task.features[task.rows[: task.count]], np.float32)
             return {"offset": features.min(axis=0), "scale": nonzero(jnp.ptp(features, axis=0))}
-        moments = task.earlier[Moments.name]
+        moments = task.earlier[PrincipalAxes.name]
         axes, variances = moments.axes[:, ::-1], moments.variances[::-1]
         kept = variances[: self.components]
         scale = (kept + 1e-3 * kept.mean()) ** (self.whitening / 2)

@@ -7,17 +7,17 @@ from jaxtyping import PRNGKeyArray
 from zsl_jax.contracts import Stage, Task, Weights
 from zsl_jax.core.shapes import Descriptions, Features
 from zsl_jax.stages.class_means import fit_means, predicted_means
-from zsl_jax.stages.moments import Moments
+from zsl_jax.stages.moments import PrincipalAxes
 
 
 class GaussianGenerator(Stage):
     name = "gaussian-generator"
 
     def earlier(self) -> tuple[Stage, ...]:
-        return (Moments("centre"),)
+        return (PrincipalAxes("centre"),)
 
     def init(self, key: PRNGKeyArray, task: Task) -> Weights:
-        moments = task.earlier[Moments.name]
+        moments = task.earlier[PrincipalAxes.name]
         means = moments.rotated_means @ moments.axes.T
         given = np.asarray(task.classes.seen), means - means.mean(axis=0), moments.sizes
         return {

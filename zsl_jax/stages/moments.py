@@ -1,4 +1,4 @@
-"""The stage that the closed forms share: class means and one eigendecomposition of a covariance.
+"""The stage that the closed forms share: class means and one covariance.
 
 It reads the features on the host in batches, so they need not fit in memory.
 """
@@ -11,8 +11,9 @@ import scipy.linalg
 import scipy.sparse
 from jaxtyping import Float, Int, PRNGKeyArray
 
-from zsl_jax.contracts import Stage, Task, Weights
+from zsl_jax.contracts import Stage, Task
 from zsl_jax.core.regression import Matrix, unit_rows
+from zsl_jax.data.arrays import as_float32
 from zsl_jax.errors import ZslError
 from zsl_jax.options import option
 
@@ -21,74 +22,55 @@ _NUMBERS_IN_A_BATCH = 2**23
 
 
 class Covariance(NamedTuple):
-    """A covariance's eigenvectors and eigenvalues, and the class means along those axes.
+    """That within classes is all that `gaussian` and `fused` keep of their samples."""
 
-    That within classes is all that `gaussian` and `fused` keep of their samples.
-    """
+    centre: Float[np.ndarray, " features"]
+    sizes: Float[np.ndarray, " classes"]
+    means: Float[np.ndarray, "classes features"]
+    scatter: Float[np.ndarray, "features features"]
+
+    @property
+    def freedom(self) -> float:
+        return float(np.maximum(self.sizes - 1, 0).sum())
+
+    def whitening(self, shrinkage: float) -> Float[np.ndarray, "features features"]:
+        """By Cholesky: a dozen shrinkages cost less that way than one eigendecomposition."""
+        # With one sample in each class there is no variance at all, and the identity is left.
+        usual = float(np.diag(self.scatter).mean()) or 1
+        shrunk = self.scatter * np.float32((1 - shrinkage) / usual)
+        np.fill_diagonal(shrunk, np.diag(shrunk) + shrinkage)
+        factor, failed = scipy.linalg.lapack.spotrf(shrunk.T, lower=True, overwrite_a=True)
+        inverse = scipy.linalg.lapack.strtri(factor, lower=True, overwrite_c=True)[0]
+        return np.full_like(shrunk, np.nan) if failed else inverse.T  # the protocol reports NaN
+
+    def reordered(self, places: Int[np.ndarray, " new"]) -> "Covariance":
+        """For other classes: each has its place among these, or else no sample yet."""
+        places = np.where(places < len(self.sizes), places, -1)
+        sizes, means = np.pad(self.sizes, (0, 1)), np.pad(self.means, ((0, 1), (0, 0)))
+        return self._replace(sizes=sizes[places], means=means[places])
+
+    def with_samples(self, rows: Matrix, members: Any) -> "Covariance":
+        """With more prepared rows. `members`, perhaps sparse, has their weights in each class."""
+        sizes = self.sizes + members.sum(axis=0)
+        sums = self.sizes[:, None] * self.means + members.T @ rows
+        means, pairs = sums / np.maximum(sizes, 1e-9)[:, None], scipy.sparse.coo_array(members)
+        # The scatter about the new means gains these parts' squares.
+        parts = (
+            np.sqrt(self.sizes)[:, None] * (self.means - means),
+            np.sqrt(pairs.data)[:, None] * (rows[pairs.row] - means[pairs.col]),
+        )
+        scatter = sum((_squares(part.astype(np.float32)) for part in parts), self.scatter)
+        return Covariance(self.centre, sizes.astype(np.float32), means.astype(np.float32), scatter)
+
+
+class Spectrum(NamedTuple):
+    """A covariance's eigenvalues, rising, and its eigenvectors, with the class means along them."""
 
     centre: Float[np.ndarray, " features"]
     sizes: Float[np.ndarray, " classes"]
     variances: Float[np.ndarray, " features"]
     axes: Float[np.ndarray, "features features"]
     rotated_means: Float[np.ndarray, "classes features"]
-
-    @classmethod
-    def of_scatter(
-        cls, centre: Any, sizes: Any, means: Matrix, scatter: Matrix, freedom: float
-    ) -> "Covariance":
-        if not np.isfinite(scatter).all():
-            scatter = np.zeros_like(scatter)  # the means then carry the overflow to the protocol
-        variances, axes = scipy.linalg.eigh(
-            scatter, driver="evd", overwrite_a=True, check_finite=False
-        )
-        parts = (
-            centre,
-            sizes,
-            np.maximum(variances, 0) / max(freedom, 1),
-            axes,
-            means.astype(axes.dtype) @ axes,
-        )
-        return cls._make(np.ascontiguousarray(part, np.float32) for part in parts)
-
-    @classmethod
-    def kept_in(cls, weights: Weights) -> "Covariance":
-        return cls(**weights["statistics"], axes=unit_rows(weights["whitening"].T).T)
-
-    @property
-    def statistics(self) -> Weights:
-        """For a method's weights, whose `whitening` has the axes already."""
-        return {name: part for name, part in self._asdict().items() if name != "axes"}
-
-    @property
-    def freedom(self) -> float:
-        return float(np.maximum(self.sizes - 1, 0).sum())
-
-    def whitening_scale(self, shrinkage: float) -> Float[np.ndarray, " features"]:
-        # With one sample in each class there is no variance at all, and the identity is left.
-        relative = self.variances / (self.variances.mean() or 1)
-        return (((1 - shrinkage) * relative + shrinkage) ** -0.5).astype(np.float32)
-
-    def reordered(self, places: Int[np.ndarray, " new"]) -> "Covariance":
-        """For other classes: each has its place among these, or else no sample yet."""
-        places = np.where(places < len(self.sizes), places, -1)
-        sizes, means = np.pad(self.sizes, (0, 1)), np.pad(self.rotated_means, ((0, 1), (0, 0)))
-        return self._replace(sizes=sizes[places], rotated_means=means[places])
-
-    def with_samples(self, rows: Matrix, members: Any) -> "Covariance":
-        """With more prepared rows. `members`, perhaps sparse, has their weights in each class."""
-        old, sizes = self.rotated_means @ self.axes.T, self.sizes + members.sum(axis=0)
-        means = (self.sizes[:, None] * old + members.T @ rows) / np.maximum(sizes, 1e-9)[:, None]
-        pairs = scipy.sparse.coo_array(members)
-        # The scatter about the new means is the sum of these parts' squares.
-        parts = (
-            (self.axes * np.sqrt(self.variances * max(self.freedom, 1))).T,
-            np.sqrt(self.sizes)[:, None] * (old - means),
-            np.sqrt(pairs.data)[:, None] * (rows[pairs.row] - means[pairs.col]),
-        )
-        scatter = sum(_squares(part.astype(np.float32, copy=False)) for part in parts)
-        return self.of_scatter(
-            self.centre, sizes, means, np.asarray(scatter), np.maximum(sizes - 1, 0).sum()
-        )
 
 
 class Moments(Stage):
@@ -122,12 +104,24 @@ class Moments(Stage):
             origins = (self.within_classes * means).astype(np.float32)
             for rows, labels in _batches(task):
                 scatter += _squares(prepared_rows(self.preprocess, centre, rows) - origins[labels])
-            if not self.within_classes:
-                return Covariance.of_scatter(centre, sizes, means, scatter, count)
-            # Shrinkage hides the smallest variances, so half the digits and half the time will do.
-            return Covariance.of_scatter(
-                centre, sizes, means, scatter.astype(np.float32), count - classes
-            )
+            # Shrinkage hides the smallest variances, so half the digits will do within classes.
+            scatter = scatter.astype(np.float32 if self.within_classes else float, copy=False)
+            return Covariance(*map(as_float32, (centre, sizes, means)), scatter)
+
+
+class PrincipalAxes(Moments):
+    """One eigendecomposition, which serves every ridge."""
+
+    name = "principal-axes"
+
+    def init(self, key: PRNGKeyArray, task: Task) -> Any:
+        centre, sizes, means, scatter = moments = super().init(key, task)
+        if not np.isfinite(scatter).all():
+            scatter = np.zeros_like(scatter)  # the means then carry the overflow to the protocol
+        values, axes = scipy.linalg.eigh(scatter.T, driver="evd", overwrite_a=True)
+        freedom = moments.freedom if self.within_classes else sizes.sum()
+        parts = centre, sizes, np.maximum(values, 0) / max(freedom, 1), axes, means @ axes
+        return Spectrum._make(np.ascontiguousarray(part, np.float32) for part in parts)
 
 
 def prepared_rows(preprocess: str, centre: Float[np.ndarray, " features"], rows: Matrix) -> Matrix:

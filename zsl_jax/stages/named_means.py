@@ -4,6 +4,7 @@ A name's vector lies far from its class's samples, and by much the same shift fo
 it is no mean itself, but the prior of a regression that predicts the mean.
 """
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +47,9 @@ class Described(NamedTuple):
         names = self.has_name[:, None] * (self.names - name_centre)
         return Described(unit_rows(names), unit_rows(np.nan_to_num(self.traits - trait_centre)))
 
+    def some(self, which: slice | np.ndarray) -> "Described":
+        return Described(self.names[which], self.traits[which])
+
     def kernel(self, other: "Described", trait_share: float) -> Matrix:
         of_names, of_traits = (
             rbf_kernel(*sides, _LENGTH) for sides in zip(self, other, strict=True)
@@ -80,18 +84,19 @@ class NamedMeans(Stage):
         name_factor: float = 1,
     ) -> Weights:
         """`covariance` has a size for every class, which is 0 where there is no sample."""
-        sizes, width = covariance.sizes, len(covariance.axes)
+        sizes, width = covariance.sizes, len(covariance.centre)
         classes, prior = Described.of(descriptions, width), self.covariance_prior * width
-        scale = covariance.whitening_scale(prior / (prior + covariance.freedom))
+        whitening = covariance.whitening(prior / (prior + covariance.freedom))
+        whitened = covariance.means @ whitening
         name_centre = _mean(classes.names, classes.has_name)
         # The middle of one or two classes would leave nothing of them, so it stops short of it.
         votes = sizes / (sizes + 0.5) / (np.sum(sizes / (sizes + 0.5)) + 0.25)
-        middle = votes @ covariance.rotated_means * scale
+        middle = votes @ whitened
         names = np.where(classes.has_name[:, None], classes.names, name_centre)
         labelled = np.minimum(sizes, 1).sum()
         weights = {
-            "statistics": covariance.statistics,
-            "whitening": covariance.axes * scale,
+            "statistics": covariance._asdict(),
+            "whitening": whitening,
             "middle": middle,
             "name_middle": name_centre + votes @ (names - name_centre),
             "name_centre": name_centre,
@@ -100,7 +105,7 @@ class NamedMeans(Stage):
             "name_lead": np.float32(name_factor * min(np.sqrt(len(sizes) - 1), 3.5)),
             "trust": np.float32(labelled / (labelled + _HALF_TRUSTED_CLASSES)),
         }
-        measured = unit_rows(covariance.rotated_means * scale - middle)
+        measured = unit_rows(whitened - middle)
         is_described = classes.has_name | classes.has_traits
         known = (sizes > 0) & is_described
         weights["regression"], left_out, merit = _regress(weights, classes, known, measured, sizes)
@@ -125,7 +130,7 @@ def _regress(
     weights: Weights, classes: Described, known: np.ndarray, measured: Matrix, sizes: np.ndarray
 ) -> tuple[Weights, Matrix, float]:
     """The regression's weights, each known class's prediction from the others, and their merit."""
-    inputs = Described(*(part[known] for part in _inputs(weights, classes)))
+    inputs = _inputs(weights, classes).some(known)
     regression = {**inputs._asdict(), "coefficients": measured[known]}
     if not known.any():
         return (
@@ -134,9 +139,17 @@ def _regress(
             0,
         )
     shares = _TRAIT_SHARES if inputs.traits.any() else _TRAIT_SHARES[:1]
-    kernels, prior = [inputs.kernel(inputs, share) for share in shares], _prior(weights, classes)
+
+    def kernel(share: float, rows: slice, columns: slice) -> Matrix:
+        return inputs.some(rows).kernel(inputs.some(columns), share)
+
+    kernels, prior = (
+        [functools.partial(kernel, share) for share in shares],
+        _prior(weights, classes),
+    )
     fit = fit_regression(kernels, _RIDGES, measured[known], sizes[known], prior[known])
-    regression |= {
+    regression = {
+        **inputs.some(fit.landmarks)._asdict(),
         "coefficients": fit.coefficients,
         "prior_weight": np.float32(fit.prior_weight),
         "trait_share": np.float32(shares[fit.kernel]),
@@ -172,10 +185,10 @@ def _prior(weights: Weights, classes: Described) -> Matrix:
 
 def _name_spread(covariance: Covariance, centred_names: Matrix) -> float:
     """The standard deviation, over the classes, of a training sample's cosines with the names."""
-    rotated, sizes = centred_names @ covariance.axes, covariance.sizes
-    within = max(covariance.freedom, 1) * np.mean(rotated**2 @ covariance.variances)
-    between = sizes @ np.mean((covariance.rotated_means @ rotated.T) ** 2, axis=1)
-    return float(np.sqrt((within + between) / max(sizes.sum(), 1e-9))) or _USUAL_NAME_SPREAD
+    means, sizes = covariance.means, covariance.sizes
+    squares = covariance.scatter + means.T @ (sizes[:, None] * means)
+    total = np.sum(centred_names @ squares * centred_names) / len(centred_names)
+    return float(np.sqrt(max(total, 0) / max(sizes.sum(), 1e-9))) or _USUAL_NAME_SPREAD
 
 
 def _mean(rows: Matrix, which: Bool[np.ndarray, " rows"]) -> Float[np.ndarray, " columns"]:
