@@ -17,6 +17,7 @@ from zsl_jax.core.shapes import Features, Prototypes, Scalar, Scores
 from zsl_jax.options import option
 from zsl_jax.stages.class_means import LENGTHS, RIDGES, fit_means, predicted_means
 from zsl_jax.stages.moments import Covariance, Moments, one_hot, prepared_rows
+from zsl_jax.stages.threads import blas_threads_for
 from zsl_jax.training.preprocessing import Preprocessing
 
 _NEIGHBOURS = 3
@@ -55,13 +56,16 @@ class Gaussian(Method):
         return (Moments(),)
 
     def init(self, key: PRNGKeyArray, task: Task) -> Weights:
-        return _fit(self, task.earlier[Moments.name], np.asarray(task.classes.seen))
+        moments = task.earlier[Moments.name]
+        with blas_threads_for(*moments.means.shape):
+            return _fit(self, moments, np.asarray(task.classes.seen))
 
     def add_samples(self, weights: Weights, lesson: Lesson) -> Weights:
         seen = np.asarray(lesson.classes.seen)
         old = Covariance(**weights["statistics"]).reordered(lesson.old_places[: len(seen)])
         rows = prepared_rows("unit", old.centre, lesson.features)
-        return _fit(self, old.with_samples(rows, one_hot(lesson.labels, len(seen))), seen)
+        with blas_threads_for(*old.means.shape):
+            return _fit(self, old.with_samples(rows, one_hot(lesson.labels, len(seen))), seen)
 
     def chosen_options(self, weights: Weights) -> Metrics:
         return {name: weights["regression"]["fit"][name] for name in ("length", "ridge")}

@@ -15,6 +15,7 @@ from zsl_jax.core.regression import Matrix, fit_regression, rbf_kernel, sample_s
 from zsl_jax.options import option
 from zsl_jax.stages.class_means import compressed
 from zsl_jax.stages.moments import Covariance, Moments
+from zsl_jax.stages.threads import blas_threads_for
 
 _LENGTH = 2.0
 _RIDGES = (0.3, 0.1, 1.0, 3.0, 30.0)
@@ -84,6 +85,12 @@ class NamedMeans(Stage):
         name_factor: float = 1,
     ) -> Weights:
         """`covariance` has a size for every class, which is 0 where there is no sample."""
+        with blas_threads_for(*covariance.means.shape):
+            return self._fit(covariance, descriptions, most_merit, name_factor)
+
+    def _fit(
+        self, covariance: Covariance, descriptions: Matrix, most_merit: float, name_factor: float
+    ) -> Weights:
         sizes, width = covariance.sizes, len(covariance.centre)
         classes, prior = Described.of(descriptions, width), self.covariance_prior * width
         whitening = covariance.whitening(prior / (prior + covariance.freedom))
