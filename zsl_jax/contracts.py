@@ -237,6 +237,12 @@ class Store(Protocol):
     def save(self, key: str, tree: Tree) -> None:
         """Replaces what is under the key."""
 
+    def save_in_background(self, key: str, tree: Tree) -> None:
+        """As `save`, but it may return first. The tree must not change meanwhile."""
+
+    def wait(self) -> None:
+        """Returns when all is saved, or raises what went wrong."""
+
 
 def as_host(tree: Any) -> Any:
     """A pytree's leaves as NumPy arrays of their own, which outlive a donated buffer."""

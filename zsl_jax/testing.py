@@ -41,7 +41,7 @@ def check_method(method: MethodLike, options: Mapping[str, Any] | None = None) -
         "It changes when the test rows are scrambled. Read `task.features` at `task.rows` and "
         "`task.pool` alone, and draw random numbers from `key` alone.",
     )
-    stacked = train(data, method, options, folds=1, seeds=2)
+    stacked = train(data, method, options, folds=1, seeds=2, wave_size=2)
     _require(
         np.allclose(_first_epoch(stacked), _first_epoch(run), rtol=1e-3, atol=1e-5, equal_nan=True),
         "Seed 0 trains otherwise beside another seed, under vmap, than alone.",

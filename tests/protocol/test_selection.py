@@ -9,7 +9,7 @@ from zsl_jax.methods.registry import make_method
 from zsl_jax.options import declared_options, option_values
 from zsl_jax.protocol.configurations import search_configurations
 from zsl_jax.protocol.halving import promise, rung_divisors, survivors
-from zsl_jax.protocol.selection import best_epoch
+from zsl_jax.protocol.stopping import best_epoch
 from zsl_jax.protocol.validation import failure
 
 DATA, OPTIONS = small_data(), QUICK["prototypical"]

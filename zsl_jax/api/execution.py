@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from zsl_jax.contracts import Method, Progress, no_progress
+from zsl_jax.contracts import Method, Progress, Store, no_progress
 from zsl_jax.engine.compilation import measuring_compilation
 from zsl_jax.engine.devices import describe_devices
 from zsl_jax.engine.engine import Engine
@@ -56,14 +56,21 @@ def execute(
 ) -> Run:
     def work(folder: Path | None) -> Run:
         started = time.perf_counter()
-        engine = Engine(
-            LeaderStore(FolderStore(folder / WORK)) if folder else MemoryStore(),
-            execution.progress or no_progress,
-            wave_size=execution.wave_size,
-            checkpoint_seconds=execution.checkpoint_seconds if folder else None,
-        )
-        signals = engine.stop.listening() if folder else contextlib.nullcontext()
-        with signals, measuring_compilation() as compiler:
+        with contextlib.ExitStack() as stack:
+            store: Store = MemoryStore()
+            if folder:
+                store = LeaderStore(
+                    stack.enter_context(contextlib.closing(FolderStore(folder / WORK)))
+                )
+            engine = Engine(
+                store,
+                execution.progress or no_progress,
+                wave_size=execution.wave_size,
+                checkpoint_seconds=execution.checkpoint_seconds if folder else None,
+            )
+            if folder:
+                stack.enter_context(engine.stop.listening())
+            compiler = stack.enter_context(measuring_compilation())
             outcome = run_experiment(configurations, plan, engine, halving=halving)
         total = time.perf_counter() - started
         seconds = {"compile": compiler.seconds, "train": total - compiler.seconds, "total": total}

@@ -1,11 +1,30 @@
-"""How much of a run's time goes to the compiler."""
+"""Keeping the compiler's share of a run small, and measuring it."""
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator
+import functools
+import os
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax.monitoring
+
+_LEVEL = "xla_backend_optimization_level"
+
+
+@functools.cache
+def compiled(function: Callable[..., Any], *, is_light: bool = False, **arguments: Any) -> Any:
+    """`jax.jit`, with less of LLVM's work on a CPU, unless `XLA_FLAGS` says how much.
+
+    Level 1 runs as fast as the default. A program that `is_light` takes milliseconds, and gets
+    none: it compiles four times sooner. Call this late, since it starts JAX's backend.
+    """
+    options: dict[str, Any] = {}
+    if jax.default_backend() == "cpu" and _LEVEL not in os.environ.get("XLA_FLAGS", ""):
+        options[_LEVEL] = 0 if is_light else 1
+        if is_light and jax.__version__.startswith("0.10."):  # an unknown option is an error
+            options["xla_cpu_use_fusion_emitters"] = False
+    return jax.jit(function, compiler_options=options, **arguments)
 
 
 @dataclasses.dataclass

@@ -9,16 +9,20 @@ from jax.experimental import multihost_utils
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from zsl_jax.contracts import as_host
+from zsl_jax.engine.hosts import highest
 
 RUN_AXIS = "runs"
 # A CPU gains from `vmap` only while a wave stays near its cache; past that each run gets slower.
-_CPU_WAVE_BYTES = 128 * 2**20
-# The rest is for activations, which the estimate of a run's size cannot see.
+_CPU_WAVE_BYTES = 32 * 2**20
+_CPU_SPARE_BYTES, _MOST_SPARE_BYTES = 128 * 2**20, 2 * 2**30
+# The rest is a margin: the estimate of a run's size cannot see how XLA lays it out.
 _SHARE_OF_ACCELERATOR_MEMORY = 0.5
+_UNSTATED_MEMORY = 8 * 2**30
 
 
 def run_mesh() -> Mesh:
-    return jax.make_mesh((jax.device_count(),), (RUN_AXIS,), axis_types=(AxisType.Auto,))
+    """Runs never talk to each other, so any order will do. `make_mesh` refuses several slices."""
+    return Mesh(np.array(jax.devices()), (RUN_AXIS,), axis_types=(AxisType.Auto,))
 
 
 def describe_devices() -> str:
@@ -28,13 +32,27 @@ def describe_devices() -> str:
     return devices + (f" on {jax.process_count()} hosts" if jax.process_count() > 1 else "")
 
 
-def runs_per_device(bytes_per_run: int, shared_bytes: int) -> int:
-    """By the device's size and not its load, so that a resumed run forms the same waves."""
+def memory_limit() -> int | None:
+    """An accelerator's bytes: its size and not its load, so a resumed run forms the same waves."""
     device = jax.local_devices()[0]
     if device.platform == "cpu":
+        return None
+    stated = (device.memory_stats() or {}).get("bytes_limit") or _UNSTATED_MEMORY
+    # All hosts must form the same waves, so the smallest device counts.
+    return -highest(-(stated >> 20))[0] << 20
+
+
+def runs_per_device(bytes_per_run: int, shared_bytes: int) -> int:
+    limit = memory_limit()
+    if limit is None:
         return max(1, _CPU_WAVE_BYTES // bytes_per_run)
-    free = device.memory_stats()["bytes_limit"] - shared_bytes
-    return max(1, int(_SHARE_OF_ACCELERATOR_MEMORY * free) // bytes_per_run)
+    return max(1, int(_SHARE_OF_ACCELERATOR_MEMORY * (limit - shared_bytes)) // bytes_per_run)
+
+
+def spare_bytes() -> int:
+    """The room for states that are not in the running wave."""
+    limit = memory_limit()
+    return _CPU_SPARE_BYTES if limit is None else min(limit // 8, _MOST_SPARE_BYTES)
 
 
 def place(tree: Any, mesh: Mesh, *, by_run: bool) -> Any:

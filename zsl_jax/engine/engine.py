@@ -1,26 +1,28 @@
 """Runs jobs in waves, each job once, and keeps what they give in a store. It knows no method."""
 
 import dataclasses
-import functools
-import math
 import time
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 from jax import Array
 from jaxtyping import Float
-from more_itertools import map_reduce
+from more_itertools import flatten, map_reduce
 
-from zsl_jax.contracts import History, Progress, Store, Task, Weights, as_host
-from zsl_jax.engine.devices import place, run_mesh, runs_per_device
+from zsl_jax.contracts import History, Progress, Store, Tree, Weights, as_host
+from zsl_jax.engine import devices, packing
+from zsl_jax.engine.earlier import EarlierOutputs, solve, stored_output, trained_before
 from zsl_jax.engine.hosts import highest
 from zsl_jax.engine.interrupts import Interrupted, StopRequest
-from zsl_jax.engine.jobs import Job, Judge, as_history, random_key
+from zsl_jax.engine.jobs import Job, Judge, Watcher, as_history
+from zsl_jax.engine.kept import KeptStates
 from zsl_jax.engine.mappings import make_room_for_programs
+from zsl_jax.engine.packing import Team
 from zsl_jax.engine.programs import RunInputs
-from zsl_jax.engine.wave import Wave, bytes_per_run
+from zsl_jax.engine.wave import Wave, footprint
+from zsl_jax.errors import ZslError, argument
 
 _CHECKPOINT = "wave"
 
@@ -37,60 +39,66 @@ class Engine:
 
     def __post_init__(self) -> None:
         self.histories = self.store.histories()
-        self._checkpoint = self.store.load(_CHECKPOINT)
-        self._mesh = run_mesh()
+        self._checkpoint = self.store.load(_CHECKPOINT) or {}
+        self._mesh = devices.run_mesh()
         self._placed: tuple[Any, Any] = None, None
-        # The jobs that share an earlier stage come together, so a few outputs at hand are enough.
-        self._earlier_output = functools.lru_cache(maxsize=4)(self._load_or_solve)
+        self._earlier = EarlierOutputs(self.store)
+        self._kept = KeptStates(devices.spare_bytes())
+        self._teams_at_once: dict[Hashable, int] = {}
+        self._known_to_fit: dict[Hashable, int] = {}
 
-    def run(self, jobs: Sequence[Job], label: str, judge: Judge | None = None) -> list[History]:
-        """Each job's history. Without a judge the jobs' outputs are kept too, for `output`."""
-        distinct = list(dict.fromkeys(jobs))
-        for name, earlier in map_reduce(
-            _trained_before(distinct), lambda job: job.stage.name
-        ).items():
-            self.run(earlier, f"{label}, {name}")
-        self._label, self._jobs = label, distinct
-        self._report()
-        self._solve_all([job for job in distinct if not job.stage.is_trained], judge)
-        trained = [job for job in distinct if job.stage.is_trained]
-        for alike in map_reduce(trained, _program_of).values():
-            for wave in self.waves(alike):
-                self._train(wave, judge)
+    def run(
+        self,
+        jobs: Sequence[Job],
+        label: str,
+        judge: Judge | None = None,
+        watcher: Watcher | None = None,
+    ) -> list[History]:
+        """Each job's history. Without a judge the jobs' outputs are kept too, for `output`.
+
+        A watcher may end a seed's folds early. Those that it lets run to the end of their jobs go
+        on from there, if the next call asks for more epochs of them.
+        """
+        self._kept.drop_all_but(jobs)
+        self._run(list(dict.fromkeys(jobs)), label, judge, watcher)
+        self.store.wait()
         return [self.histories[job.key] for job in jobs]
 
     def output(self, job: Job) -> Weights:
         """The output of a job that has run."""
-        stored = self.store.load(job.key)
-        assert stored is not None, f"{job.stage.name} has not run"
-        return stored
+        return stored_output(self.store, job)
 
-    def _device_features(self, job: Job) -> Float[Array, "rows features"]:
-        """The jobs of one call share their features, which go to the devices once."""
-        if self._placed[0] is not (features := job.split.task.features):
-            self._placed = (
-                features,
-                place(np.asarray(features, np.float32), self._mesh, by_run=False),
-            )
-        return self._placed[1]
+    def waves(self, jobs: Sequence[Job]) -> Iterator[list[Job]]:
+        """The waves that `run` forms for unjudged jobs that share a program."""
+        return flatten(self._cohorts([[job] for job in jobs], None))
 
-    def _task(self, job: Job) -> Task:
-        outputs = {earlier.stage.name: self._earlier_output(earlier) for earlier in job.earlier}
-        return job.split.task.replace(earlier=outputs)
+    def start(self, jobs: Sequence[Job], judge: Judge | None = None) -> Wave:
+        """One of `waves` on the devices: at its checkpoint, its kept states, or the start."""
+        keys, saved = [job.key for job in jobs], self._kept.take(jobs)
+        if set(keys) <= self._checkpoint.keys():
+            saved = [self._checkpoint[key] for key in keys]
+        return Wave(keys, self._runs(jobs), self._features(jobs[0]), self._mesh, judge, saved)
 
-    def _load_or_solve(self, job: Job) -> Weights:
-        return self.output(job) if job.stage.is_trained else self._solve(job)
-
-    def _solve(self, job: Job) -> Weights:
-        task = self._task(job)
-        return job.stage.output(job.stage.init(random_key(job.entropy, 0), task), task)
+    def _run(
+        self, jobs: list[Job], label: str, judge: Judge | None, watcher: Watcher | None
+    ) -> None:
+        for name, earlier in map_reduce(trained_before(jobs), lambda job: job.stage.name).items():
+            self._run(list(dict.fromkeys(earlier)), f"{label}, {name}", None, None)
+        self._label, self._jobs = label, jobs
+        self._report()
+        self._solve_all([job for job in jobs if not job.stage.is_trained], judge)
+        trained = [job for job in jobs if job.stage.is_trained]
+        teams = map_reduce(trained, lambda job: job.team if watcher else job.key).values()
+        for alike in map_reduce(teams, _programs_of).values():
+            while not self._train_all(alike, judge, watcher):
+                pass
 
     def _solve_all(self, jobs: Sequence[Job], judge: Judge | None) -> None:
         for split, of_split in map_reduce(self._unfinished(jobs), lambda job: job.split).items():
             make_room_for_programs()
             histories: dict[str, History] = {}
-            for job in of_split:
-                weights, figures = self._solve(job), {}
+            for job, task in self._earlier.tasks(of_split):
+                weights, figures = solve(job, task), {}
                 if judge is None:
                     self.store.save(job.key, as_host(weights))
                 else:
@@ -98,64 +106,124 @@ class Engine:
                 histories[job.key] = as_history(
                     {name: np.asarray(value)[None] for name, value in figures.items()}
                 )
+                del task, weights  # before the next are made
             self._finish(histories)
             self._report()
             if signal_number := highest(self.stop.signal_number)[0]:
                 raise Interrupted(signal_number)
 
-    def _run_of(self, job: Job) -> RunInputs:
-        task = self._task(job).replace(features=None)
-        return RunInputs(job.stage, job.entropy, task, job.split.holdout)
+    def _features(self, job: Job) -> Float[Array, "rows features"]:
+        """The jobs of one call share their features, which go to the devices once."""
+        if self._placed[0] is not (features := job.split.task.features):
+            placed = devices.place(np.asarray(features, np.float32), self._mesh, by_run=False)
+            self._placed = features, placed
+        return self._placed[1]
 
-    def waves(self, jobs: Sequence[Job]) -> Iterator[list[Job]]:
-        """Waves of one size, so that one compiled program serves them all.
+    def _runs(self, jobs: Sequence[Job]) -> list[RunInputs]:
+        tasks = {job: task.replace(features=None) for job, task in self._earlier.tasks(jobs)}
+        return [RunInputs(job.stage, job.entropy, tasks[job], job.split.holdout) for job in jobs]
 
-        They are cut from all the jobs, finished or not, so that a resumed run rounds as a whole
+    def _cohorts(self, teams: Sequence[Team], judge: Judge | None) -> Iterator[list[list[Job]]]:
+        """Waves are cut from all the jobs, finished or not, so that a resumed run rounds as a whole
         one does. An unfinished job stands in for the finished ones, and fills the last wave.
         """
-        if not self._unfinished(jobs):
+        first, programs, count = teams[0][0], _programs_of(teams[0]), self._mesh.size
+        if judge is None and not self._unfinished(flatten(teams)):
             return
-        devices, features = self._mesh.size, self._device_features(jobs[0])
-        most = self.wave_size or devices * runs_per_device(
-            bytes_per_run(self._run_of(jobs[0]), features), features.nbytes
-        )
-        waves = math.ceil(len(jobs) / max(most // devices * devices, devices))
-        size = math.ceil(len(jobs) / waves / devices) * devices
-        jobs = sorted(jobs, key=lambda job: (job.epochs, job.split.seed, job.split.fold))
-        for start in range(0, len(jobs), size):
-            wave = jobs[start : start + size]
-            if unfinished := self._unfinished(wave):
-                wave = [unfinished[0] if job.key in self.histories else job for job in wave]
-                yield wave + [unfinished[0]] * (size - len(wave))
+        features = self._features(first)
+        needs = footprint(self._runs([first])[0], features, judge)
+        most = self.wave_size or count * devices.runs_per_device(needs.total, features.nbytes)
+        most = max(min(most, self._known_to_fit.get(programs, most)) // count, 1) * count
+        at_once = packing.teams_at_once(teams, most, self._teams_at_once.get(programs))
+        self._teams_at_once[programs] = at_once
+        for cohort in packing.cohorts(teams, at_once, most, count):
+            waves = [self._filled(jobs, size) for jobs, size in cohort if self._unfinished(jobs)]
+            waiting = sum(map(len, waves[1:])) // count * needs.state
+            if waiting > devices.spare_bytes() or programs in self._known_to_fit:
+                yield from ([wave] for wave in waves)
+            elif waves:
+                yield waves
 
-    def start(self, jobs: Sequence[Job], judge: Judge | None = None) -> Wave:
-        """One of `waves` on the devices: at its checkpoint if it has one, and else at the start."""
-        keys, runs = [job.key for job in jobs], [self._run_of(job) for job in jobs]
-        return Wave(keys, runs, self._device_features(jobs[0]), self._mesh, judge, self._checkpoint)
+    def _filled(self, jobs: Sequence[Job], size: int) -> list[Job]:
+        stand_in = self._unfinished(jobs)[0]
+        places = [stand_in if job.key in self.histories else job for job in jobs]
+        return places + [stand_in] * (size - len(places))
 
-    def _train(self, jobs: Sequence[Job], judge: Judge | None) -> None:
+    def _train_all(
+        self, teams: Sequence[Team], judge: Judge | None, watcher: Watcher | None
+    ) -> bool:
+        """False where memory ran out, after which the waves are half as large."""
+        for cohort in self._cohorts(teams, judge):
+            members = set(flatten(cohort))
+            whole = [team for team in teams if watcher and members.issuperset(team)]
+            try:
+                self._train(cohort, whole, judge, watcher)
+            except (jax.errors.JaxRuntimeError, ValueError) as error:
+                if "RESOURCE_EXHAUSTED" not in str(error):
+                    raise
+                # Hosts could not agree to halve: the others may be waiting inside an epoch.
+                if sum(map(len, cohort)) == self._mesh.size or jax.process_count() > 1:
+                    raise _out_of_memory(cohort[0], self._mesh.size) from error
+                self._known_to_fit[_programs_of(teams[0])] = sum(map(len, cohort)) // 2
+                return False
+        return True
+
+    def _train(
+        self,
+        cohort: Sequence[Sequence[Job]],
+        teams: Sequence[Team],
+        judge: Judge | None,
+        watcher: Watcher | None,
+    ) -> None:
         make_room_for_programs()
-        wave = self.start(jobs, judge)
-        running = {job.key: job.epochs for job in jobs}
-        saved_at = time.monotonic()
+        waves = [self.start(jobs, judge) for jobs in cohort]
+        running = {job: wave for jobs, wave in zip(cohort, waves, strict=True) for job in jobs}
+        epoch, saved_at = max(wave.epoch for wave in waves), time.monotonic()
         while running:
-            wave.advance()
-            ended = [key for key in running if running[key] <= wave.epoch or wave.has_diverged(key)]
-            if ended:
-                if judge is None:
-                    for key, output in zip(ended, wave.outputs(ended), strict=True):
-                        self.store.save(key, output)
-                self._finish({key: wave.history(key) for key in ended})
-                running = {key: epochs for key, epochs in running.items() if key not in ended}
+            epoch += 1
+            for wave in dict.fromkeys(running.values()):
+                while wave.epoch < epoch:
+                    wave.advance()
+            ended = [j for j, w in running.items() if j.epochs <= epoch or w.has_diverged(j.key)]
+            if watcher:
+                ended += self._watch([t for t in teams if t[0] in running], running, watcher)
+            self._end({job: running.pop(job) for job in dict.fromkeys(ended)}, judge)
             every = self.checkpoint_seconds
             is_due = every is not None and time.monotonic() - saved_at >= every
             signal_number, save = highest(self.stop.signal_number, is_due)
             if running and (save or signal_number):
-                self.store.save(_CHECKPOINT, wave.checkpoint())
+                self.store.wait()  # so that the host never holds two
+                self.store.save_in_background(_CHECKPOINT, _saved(running, lambda job: job.key))
                 saved_at = time.monotonic()
-            self._report(wave.epoch * len(running))
+            self._report(epoch * len(running))
             if signal_number:
+                self.store.wait()
                 raise Interrupted(signal_number)
+
+    def _watch(
+        self, teams: Iterable[Team], waves: Mapping[Job, Wave], watcher: Watcher
+    ) -> list[Job]:
+        """The jobs that the watcher ends. Keeps the states of those that end only for now."""
+        ended, paused = [], []
+        for team in teams:
+            first, curves = team[0], [waves[job].curves(job.key) for job in team]
+            if any(waves[j].has_diverged(j.key) for j in team) or watcher.ends(first.stage, curves):
+                ended += team
+            elif waves[first].epoch == first.epochs < first.stage.epochs:
+                paused.append((watcher.promise(curves), team))
+        saved = _saved({j: waves[j] for _, team in paused for j in team}, lambda job: job.run_key)
+        for promise, team in paused:
+            runs = {job.run_key: saved[job.run_key] for job in team}
+            self._kept.offer(promise, len(waves[team[0]].keys), runs)
+        return ended
+
+    def _end(self, ended: Mapping[Job, Wave], judge: Judge | None) -> None:
+        if judge is None:
+            for wave, keys in map_reduce(ended, ended.__getitem__, lambda job: job.key).items():
+                for key, output in zip(keys, wave.outputs(keys), strict=True):
+                    self.store.save(key, output)
+        if ended:
+            self._finish({job.key: wave.history(job.key) for job, wave in ended.items()})
 
     def _unfinished(self, jobs: Iterable[Job]) -> list[Job]:
         return [job for job in jobs if job.key not in self.histories]
@@ -171,14 +239,20 @@ class Engine:
         self.progress(self._label, total - left + epochs_in_wave, total)
 
 
-def _trained_before(jobs: Iterable[Job]) -> Iterator[Job]:
-    """The nearest trained stages that the jobs wait for. Closed forms are solved when needed."""
-    for job in jobs:
-        for earlier in job.earlier:
-            yield from [earlier] if earlier.stage.is_trained else _trained_before([earlier])
+def _programs_of(team: Team) -> Hashable:
+    return tuple(map(packing.program_of, team))
 
 
-def _program_of(job: Job) -> Hashable:
-    """Equal for jobs whose static options and shapes agree, which can share a wave."""
-    leaves, structure = jax.tree.flatten((job.stage, job.split.task, job.split.holdout))
-    return structure, tuple(np.shape(leaf) for leaf in leaves)
+def _saved(waves: Mapping[Job, Wave], name: Callable[[Job], str]) -> dict[str, Tree]:
+    return {
+        name(job): run
+        for wave, jobs in map_reduce(waves, waves.__getitem__).items()
+        for job, run in zip(jobs, wave.saved([job.key for job in jobs]), strict=True)
+    }
+
+
+def _out_of_memory(wave: Sequence[Job], device_count: int) -> ZslError:
+    remedy = "Lower batch_size or the network's size, or free the device of other programs."
+    if len(wave) > device_count:
+        remedy = f"Give a {argument('--wave-size')} below {len(wave)}."
+    return ZslError(f"A device ran out of memory while it trained {wave[0].stage.name}. {remedy}")

@@ -62,3 +62,9 @@ class LeaderStore:
 
     def save(self, key: str, tree: Tree) -> None:
         on_leader(lambda: self._store.save(key, tree))
+
+    def save_in_background(self, key: str, tree: Tree) -> None:
+        on_leader(lambda: self._store.save_in_background(key, tree))
+
+    def wait(self) -> None:
+        on_leader(self._store.wait)

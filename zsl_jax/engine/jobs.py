@@ -5,10 +5,11 @@ import functools
 import hashlib
 import json
 import zlib
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, Protocol
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray, UInt32
 
@@ -18,6 +19,16 @@ from zsl_jax.options import option_values
 
 Judge = Callable[[Any, Weights, Task, Any], Metrics]
 """Scores a method's weights on a split's `holdout`. It is compiled into the epoch's program."""
+
+
+class Watcher(Protocol):
+    """Looks at the curves of a seed's folds after each epoch."""
+
+    def ends(self, stage: Any, folds: Sequence[History]) -> bool:
+        """Whether more epochs are of no use."""
+
+    def promise(self, folds: Sequence[History]) -> float:
+        """Higher for folds that are likelier to be asked for more epochs."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -50,11 +61,24 @@ class Job:
     @functools.cached_property
     def key(self) -> str:
         """The same for two jobs exactly when they give the same result."""
-        options = json.dumps(option_values(self.stage), sort_keys=True)
-        digest = hashlib.sha256(f"{self.stage.name} {options}".encode()).hexdigest()[:16]
-        return f"{digest}-{self.split.name}-epochs{self.epochs}"
+        return f"{self.run_key}-epochs{self.epochs}"
 
     @property
+    def run_key(self) -> str:
+        """The same for two jobs of which one is the beginning of the other."""
+        return f"{self._digest}-{self.split.name}"
+
+    @property
+    def team(self) -> Hashable:
+        """The same for the folds of one seed and configuration."""
+        return self._digest, self.split.seed
+
+    @functools.cached_property
+    def _digest(self) -> str:
+        options = json.dumps(option_values(self.stage), sort_keys=True)
+        return hashlib.sha256(f"{self.stage.name} {options}".encode()).hexdigest()[:16]
+
+    @functools.cached_property
     def earlier(self) -> list["Job"]:
         stages: dict[str, Stage] = {}
         for stage in self.stage.earlier():
@@ -74,10 +98,11 @@ class Job:
 
 def random_key(entropy: UInt32[Any, "3"], epoch: Any) -> PRNGKeyArray:
     """The key of an epoch, counted from 1. Epoch 0 is `init`."""
-    key = jax.random.key(0)
-    for number in (*entropy, epoch):
-        key = jax.random.fold_in(key, number)
-    return key
+    numbers = jnp.append(entropy, jnp.uint32(epoch))
+    # A loop, so that the hash is compiled once and not four times.
+    return jax.lax.scan(lambda k, n: (jax.random.fold_in(k, n), None), jax.random.key(0), numbers)[
+        0
+    ]
 
 
 def as_history(by_epoch: Mapping[str, np.ndarray]) -> History:

@@ -21,3 +21,8 @@ class MemoryStore:
 
     def save(self, key: str, tree: Tree) -> None:
         self._trees[key] = tree
+
+    save_in_background = save
+
+    def wait(self) -> None:
+        """Nothing is ever pending."""

@@ -12,6 +12,7 @@ from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Float, Int, PRNGKeyArray, UInt32
 
 from zsl_jax.contracts import Metrics, Stage, State, Task, Weights
+from zsl_jax.engine.compilation import compiled
 from zsl_jax.engine.devices import RUN_AXIS
 from zsl_jax.engine.jobs import Judge, random_key
 
@@ -28,7 +29,7 @@ class RunInputs(NamedTuple):
 class Programs(NamedTuple):
     """Each takes a wave of runs or states stacked along the first axis, and the features."""
 
-    init: Callable[..., State]
+    init: Any
     epoch: Callable[..., tuple[State, Metrics]]
     output: Callable[..., Weights]
 
@@ -36,11 +37,11 @@ class Programs(NamedTuple):
 @functools.cache
 def programs(mesh: Mesh, judge: Judge | None) -> Programs:
     """Data and options are arguments, so that the compile cache serves other values of them."""
-    epoch = functools.partial(_epoch, judge=judge)
+    epoch = functools.partial(epoch_of_run, judge=judge)
     return Programs(
-        jax.jit(_over_wave(init_run, mesh)),
-        jax.jit(_over_wave(epoch, mesh), donate_argnums=2),
-        jax.jit(_over_wave(_output, mesh)),
+        compiled(_over_wave(init_run, mesh)),
+        compiled(_over_wave(epoch, mesh), donate_argnums=2),
+        compiled(_over_wave(_output, mesh)),
     )
 
 
@@ -58,7 +59,7 @@ def _output(features: Float[Array, "rows features"], run: RunInputs, state: Stat
     return run.stage.output(state, run.task.replace(features=features))
 
 
-def _epoch(
+def epoch_of_run(
     features: Float[Array, "rows features"],
     run: RunInputs,
     state: State,

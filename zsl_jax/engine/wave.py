@@ -1,22 +1,31 @@
 """A wave: runs that are stacked on the devices and advance together, an epoch at a time."""
 
-from collections.abc import Sequence
-from typing import Any
+import functools
+import heapq
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax import Array
+from jax.extend.core import jaxprs_in_params
 from jax.sharding import Mesh
 from jaxtyping import Float
 
 from zsl_jax.contracts import History, Tree, Weights
-from zsl_jax.engine.devices import fetch, place
+from zsl_jax.engine.devices import fetch, memory_limit, place
 from zsl_jax.engine.jobs import Judge, as_history
-from zsl_jax.engine.programs import RunInputs, init_run, programs
+from zsl_jax.engine.programs import RunInputs, epoch_of_run, init_run, programs
+
+# About so many of an epoch's largest arrays are alive at once.
+_LIVE_ARRAYS = 4
 
 
 class Wave:
-    """`keys` names the job in each place. A job may stand in several, to fill the wave."""
+    """`keys` names the job in each place. A job may stand in several, to fill the wave.
+
+    `saved` has what `Wave.saved` gave for each place, all from one epoch.
+    """
 
     def __init__(
         self,
@@ -25,15 +34,15 @@ class Wave:
         features: Float[Array, "rows features"],
         mesh: Mesh,
         judge: Judge | None,
-        checkpoint: Tree | None = None,
+        saved: Sequence[Tree] | None = None,
     ) -> None:
         self.keys = list(keys)
         self._mesh, self._programs = mesh, programs(mesh, judge)
         self._inputs = features, place(jax.tree.map(_stack, *runs), mesh, by_run=True)
         self.epoch = 0
-        self._metrics: list[dict[str, np.ndarray]] = []
-        if checkpoint is not None and set(keys) <= set(checkpoint["keys"]):
-            self._restore(checkpoint)
+        self._metrics: dict[str, list[np.ndarray]] = {}
+        if saved:
+            self._restore(saved)
         else:
             self._state = self._programs.init(*self._inputs)
 
@@ -42,41 +51,84 @@ class Wave:
         self.epoch += 1
         epochs = place(np.full(len(self.keys), self.epoch, np.int32), self._mesh, by_run=True)
         self._state, metrics = self._programs.epoch(*self._inputs, self._state, epochs)
-        self._metrics.append(fetch(metrics))
+        for name, values in fetch(metrics).items():
+            self._metrics.setdefault(name, []).append(values)
+        self._curves = {n: np.array(v) for n, v in self._metrics.items() if v[0].ndim == 1}
+
+    def curves(self, key: str) -> History:
+        """The metrics that are one number for each epoch, which are cheap to look at often."""
+        position = self.keys.index(key)
+        return {name: values[:, position] for name, values in self._curves.items()}
 
     def history(self, key: str) -> History:
-        of_run = _take(self._metrics, self.keys.index(key))
-        return as_history(jax.tree.map(_stack, *of_run))
+        return as_history(self._metrics_of(self.keys.index(key)))
 
     def has_diverged(self, key: str) -> bool:
-        losses = self._metrics[-1].get("loss")
-        return losses is not None and not np.isfinite(losses[self.keys.index(key)])
+        losses = self._metrics.get("loss")
+        return losses is not None and not np.isfinite(losses[-1][self.keys.index(key)])
 
     def outputs(self, keys: Sequence[str]) -> list[Weights]:
         stacked = fetch(self._programs.output(*self._inputs, self._state))
         return [_take(stacked, self.keys.index(key)) for key in keys]
 
-    def checkpoint(self) -> Tree:
-        state = fetch(jax.tree.leaves(self._state))
-        metrics = jax.tree.map(_stack, *self._metrics)
-        return {"keys": self.keys, "epoch": self.epoch, "state": state, "metrics": metrics}
-
-    def _restore(self, checkpoint: Tree) -> None:
-        positions = [checkpoint["keys"].index(key) for key in self.keys]
-        structure = jax.tree.structure(jax.eval_shape(self._programs.init, *self._inputs))
-        state = jax.tree.unflatten(structure, _take(checkpoint["state"], positions))
-        self._state = place(state, self._mesh, by_run=True)
-        self.epoch = checkpoint["epoch"]
-        self._metrics = [
-            _take(_take(checkpoint["metrics"], e), positions) for e in range(self.epoch)
+    def saved(self, keys: Sequence[str]) -> list[Tree]:
+        """All that each of these runs needs to go on, on the host."""
+        positions = [self.keys.index(key) for key in keys]
+        # Leaf by leaf, so that the host never holds the whole wave twice.
+        leaves = (fetch(leaf) for leaf in jax.tree.leaves(self._state))
+        rows = [[_take(leaf, position) for position in positions] for leaf in leaves]
+        return [
+            {
+                "epoch": np.array(self.epoch),
+                "state": [row[n] for row in rows],
+                "metrics": self._metrics_of(position),
+            }
+            for n, position in enumerate(positions)
         ]
 
+    def _metrics_of(self, position: int) -> dict[str, np.ndarray]:
+        return {
+            name: np.array([v[position] for v in epochs]) for name, epochs in self._metrics.items()
+        }
 
-def bytes_per_run(run: RunInputs, features: Float[Array, "rows features"]) -> int:
-    """An estimate: the state and its gradients, the inputs, and one copy of the run's rows."""
+    def _restore(self, saved: Sequence[Tree]) -> None:
+        stacked = jax.tree.map(_stack, *saved)
+        structure = jax.tree.structure(self._programs.init.eval_shape(*self._inputs))
+        self._state = place(
+            jax.tree.unflatten(structure, stacked["state"]), self._mesh, by_run=True
+        )
+        self._metrics = {name: list(v.swapaxes(0, 1)) for name, v in stacked["metrics"].items()}
+        self.epoch = saved[0]["epoch"].item()
+
+
+class Footprint(NamedTuple):
+    """One run's bytes: its state alone, and an estimate of all that it needs while it trains."""
+
+    state: int
+    total: int
+
+
+def footprint(
+    run: RunInputs, features: Float[Array, "rows features"], judge: Judge | None
+) -> Footprint:
+    """The state and its gradients, the inputs, a copy of the run's rows, and the largest arrays
+    of a step or of validation. A CPU's waves go by its cache, for which those last matter little.
+    """
     state = jax.eval_shape(init_run, features, run)
     rows = (len(run.task.rows) + len(run.task.pool)) * features.shape[1] * features.dtype.itemsize
-    return 2 * _size(state) + _size(jax.eval_shape(lambda run: run, run)) + rows
+    total = 2 * _size(state) + _size(jax.eval_shape(lambda run: run, run)) + rows
+    if memory_limit() is not None:
+        epoch = jax.make_jaxpr(functools.partial(epoch_of_run, judge=judge))
+        arrays = _array_sizes(epoch(features, run, state, np.int32(1)).jaxpr)
+        total += sum(heapq.nlargest(_LIVE_ARRAYS, arrays))
+    return Footprint(_size(state), total)
+
+
+def _array_sizes(jaxpr: Any) -> Iterator[int]:
+    for equation in jaxpr.eqns:
+        yield _size([variable.aval for variable in equation.outvars])
+        for inner in jaxprs_in_params(equation.params):
+            yield from _array_sizes(inner)
 
 
 def _size(shapes: Any) -> int:
@@ -88,5 +140,5 @@ def _stack(*leaves: Any) -> np.ndarray:
     return stacked.astype(jax.dtypes.canonicalize_dtype(stacked.dtype), copy=False)
 
 
-def _take(tree: Any, positions: int | list[int]) -> Any:
-    return jax.tree.map(lambda leaf: np.array(leaf[positions]), tree)
+def _take(tree: Any, position: int) -> Any:
+    return jax.tree.map(lambda leaf: np.array(leaf[position]), tree)

@@ -36,6 +36,7 @@ class ClassEncoder(OneNetwork):
     presets: ClassVar = PRESETS
 
     epochs: int = learning.epochs_option(40)
+    patience: float = learning.patience_option()
     batch_size: int = learning.batch_size_option(256)
     learning_rate: float = learning.learning_rate_option(7e-4, search=(1e-4, 2e-3))
     latent: int = option(1000, "The size of the latent space.", high=2**16)

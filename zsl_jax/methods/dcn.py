@@ -49,6 +49,7 @@ class Dcn(OneNetwork):
     setting = "class-transductive"
 
     epochs: int = learning.epochs_option(30)
+    patience: float = learning.patience_option()
     batch_size: int = learning.batch_size_option(256)
     learning_rate: float = learning.learning_rate_option(3e-4, search=(3e-5, 3e-3))
     common: int = option(512, "The size of the common space.", high=2**16)

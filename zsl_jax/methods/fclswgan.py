@@ -43,6 +43,7 @@ class Fclswgan(Method):
     }
 
     epochs: int = learning.epochs_option(25)
+    patience: float = learning.patience_option()
     batch_size: int = learning.batch_size_option(128)
     learning_rate: float = learning.learning_rate_option(1e-3, search=(1e-4, 1e-2))
     source: GeneratorSource = group(GeneratorSource())

@@ -49,6 +49,7 @@ class Prototypical(OneNetwork):
     }
 
     epochs: int = learning.epochs_option(50)
+    patience: float = learning.patience_option()
     batch_size: int = learning.batch_size_option(512)
     learning_rate: float = learning.learning_rate_option(1e-3, search=(3e-4, 3e-3))
     hidden: int = option(2048, "Units in the MLP's hidden layer.", high=2**16)

@@ -16,6 +16,7 @@ from zsl_jax.core.metrics import (
     finalist_metrics,
 )
 from zsl_jax.core.shapes import Labels, Scalar, SeenMask
+from zsl_jax.engine.compilation import compiled
 from zsl_jax.inference import Inference
 from zsl_jax.model import Model
 
@@ -51,7 +52,7 @@ def score_batches(
         for b in batches
     ]
     raw, best, probability = jax.tree.map(lambda *parts: np.concatenate(parts), *reduced)
-    figures, predicted = _figures(raw, best, probability, labels, seen)
+    figures, predicted = compiled(_figures, is_light=True)(raw, best, probability, labels, seen)
     order = ("zsl", "unseen", "seen", "h", "ausuc", "raw_unseen", "raw_seen", "raw_h", "ece")
     return Scored(
         {name: float(figures[name]) for name in order},
@@ -65,7 +66,6 @@ def _finalists(scores: Float[Any, "samples classes"], seen: Bool[np.ndarray, " c
     return Finalists._make(part for s in sides for part in (s.argmax(1).astype(np.int32), s.max(1)))
 
 
-@jax.jit
 def _figures(
     raw: Finalists,
     best: Finalists,

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from jaxtyping import Float
+from more_itertools import flatten
 
 from zsl_jax.contracts import History, Method
 from zsl_jax.core.calibration import Calibration
@@ -16,10 +16,9 @@ from zsl_jax.protocol.configurations import candidates
 from zsl_jax.protocol.halving import promise, rung_divisors, survivors
 from zsl_jax.protocol.plan import Plan
 from zsl_jax.protocol.splits import Truth
+from zsl_jax.protocol.stopping import Stopping, best_epoch, criterion, mean_curve, smoothed
 from zsl_jax.protocol.validation import FIGURES, failure, judge
 
-_SMOOTHING = np.array([1, 2, 3, 2, 1])
-_LEVEL = 0.1
 # About what validation finds for SigLIP and for the sentence encoder.
 _NAMES_TEMPERATURE = 0.25
 _PER_SAMPLE = HeldOut._fields[:-2]
@@ -49,10 +48,7 @@ class Choice:
     method: Method
     peak: Peak
     failure: str | None = None
-
-    @property
-    def epochs_run(self) -> int:
-        return max(len(history["zsl"]) for history in self.peak.histories) * self.method.is_trained
+    epochs_run: int = 0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,17 +78,18 @@ def run_trials(
 ) -> list[Trial]:
     """Each configuration's trial, at the last rung that it reached.
 
-    A rung ranks all its configurations together, whatever the waves. Survivors are packed into new
-    waves and replay their first epochs, so that no state has to be kept for them.
+    A rung ranks all its configurations together, whatever the waves. Survivors go on from the
+    states that the engine had room for, and the others replay their first epochs.
     """
     divisors = [1]
     if halving and configurations[0].is_trained:
         divisors = rung_divisors(len(configurations), min(m.epochs for m in configurations))
     trials: dict[int, Trial] = {}
     alive = list(range(len(configurations)))
+    ended: dict[tuple[Method, int], Choice] = {}
     for rung, divisor in enumerate(divisors, 1):
         step = label + (f", rung {rung} of {len(divisors)}" if len(divisors) > 1 else "")
-        reached = _validate([configurations[n] for n in alive], divisor, plan, engine, step)
+        reached = _validate([configurations[n] for n in alive], divisor, ended, plan, engine, step)
         trials.update(zip(alive, reached, strict=True))
         alive = survivors({number: trials[number].promise for number in alive})
     return list(trials.values())
@@ -106,12 +103,6 @@ def unvalidated(method: Method) -> Choice:
     )
 
 
-def best_epoch(curve: Float[np.ndarray, " epochs"]) -> int:
-    """From 0: the first on the smoothed curve's peak, so that a level curve does not run on."""
-    merits = _smoothed(curve)
-    return int(np.argmax(merits >= merits.max() - _LEVEL))
-
-
 def find_peak(
     histories: Sequence[History],
     truths: Sequence[Truth],
@@ -122,12 +113,8 @@ def find_peak(
 ) -> Peak:
     """The best epoch of the folds' mean curve, one calibration for all of them, and its figures."""
 
-    def mean(name: str) -> Float[np.ndarray, " epochs"]:
-        return np.mean([history[name] for history in histories], axis=0)
-
-    # With one sample in each class none can be held out, and only zsl is known.
-    criterion = "zsl" if np.isnan(mean(select)).any() else select
-    curve = mean(criterion)
+    figure = criterion(histories, select)
+    curve = mean_curve(histories, figure)
     best = best_epoch(curve)
     folds = [
         HeldOut._make([*(history[name][best, : len(truth[0])] for name in _PER_SAMPLE), *truth])
@@ -136,15 +123,16 @@ def find_peak(
     scale, bias = choose_balance(folds) if fits_balance else (1.0, 0.0)
     of_folds = [fold.figures(scale, bias) for fold in folds]
     figures = {name: float(np.mean([fold[name] for fold in of_folds])) for name in FIGURES}
+    temperatures = smoothed(mean_curve(histories, "temperature"))
     return Peak(
         epochs=best + 1 if by_epoch else 0,
-        calibration=Calibration(scale, bias, float(_smoothed(mean("temperature"))[best])),
+        calibration=Calibration(scale, bias, float(temperatures[best])),
         figures=figures,
         # The curve has each fold under its own calibration, so what sharing one costs comes off.
-        merit=float(_smoothed(curve)[best] + figures[criterion] - curve[best]),
+        merit=float(smoothed(curve)[best] + figures[figure] - curve[best]),
         promise=promise(curve),
         histories=_curves(histories),
-        spread=float(mean("spread")[best]),
+        spread=float(mean_curve(histories, "spread")[best]),
         fold_figures=of_folds,
         held_out=folds,
     )
@@ -159,41 +147,55 @@ def _curves(histories: Sequence[History]) -> list[History]:
 
 
 def _validate(
-    configurations: Sequence[Method], divisor: int, plan: Plan, engine: Engine, label: str
+    configurations: Sequence[Method],
+    divisor: int,
+    ended: dict[tuple[Method, int], Choice],
+    plan: Plan,
+    engine: Engine,
+    label: str,
 ) -> list[Trial]:
-    def folds(method: Method, seed: int) -> list[Job]:
-        epochs = method.epochs // divisor if method.is_trained else 0
-        return [Job(method, split, epochs) for split in plan.validation_splits(method, seed)]
-
+    """One rung. `ended` has each method and seed that peaked in an earlier one, and gets more."""
+    splits = plan.validation_splits(configurations[0], plan.seeds[0])
+    stopping = Stopping(plan.select, min(len(split.task.classes.seen) for split in splits))
+    tried = {configuration: _tried(configuration, plan) for configuration in configurations}
     jobs = {
-        (configuration, seed): {
-            method: folds(method, seed) for method in _tried(configuration, plan)
-        }
-        for configuration in configurations
+        (method, seed): [
+            Job(method, split, method.epochs // divisor if method.is_trained else 0)
+            for split in plan.validation_splits(method, seed)
+        ]
+        for method in flatten(tried.values())
         for seed in plan.seeds
+        if (method, seed) not in ended
     }
-    engine.run([j for tried in jobs.values() for fs in tried.values() for j in fs], label, judge)
-
-    def choice(method: Method, folds: Sequence[Job]) -> Choice:
+    engine.run(list(flatten(jobs.values())), label, judge, stopping)
+    choices = dict(ended)
+    for (method, seed), folds in jobs.items():
         histories = [engine.histories[job.key] for job in folds]
-        for job, history in zip(folds, histories, strict=True):
-            if reason := failure(history, len(job.split.task.classes.seen)):
-                return Choice(method, Peak(histories=_curves(histories)), reason)
-        truths = [job.split.holdout.truth for job in folds]
-        rules = {"by_epoch": method.is_trained, "fits_balance": plan.fits_balance(method)}
-        return Choice(method, find_peak(histories, truths, plan.select, **rules))
+        last = stopping.last_epoch(method, histories) if method.is_trained else None
+        choices[method, seed] = _choice(method, folds, histories, last, plan)
+        if last:
+            ended[method, seed] = choices[method, seed]
 
-    def best_choice(configuration: Method, seed: int) -> Choice:
-        choices = (choice(method, folds) for method, folds in jobs[configuration, seed].items())
-        return max(choices, key=lambda choice: choice.peak.merit)
+    def trial(configuration: Method) -> Trial:
+        methods = tried[configuration]
+        best = [
+            max((choices[method, seed] for method in methods), key=lambda c: c.peak.merit)
+            for seed in plan.seeds
+        ]
+        has_ended = all((method, seed) in ended for method in methods for seed in plan.seeds)
+        return Trial(configuration, best, whole=divisor == 1 or has_ended)
 
-    whole = divisor == 1
-    return [
-        Trial(configuration, [best_choice(configuration, seed) for seed in plan.seeds], whole)
-        for configuration in configurations
-    ]
+    return [trial(configuration) for configuration in configurations]
 
 
-def _smoothed(curve: Float[np.ndarray, " epochs"]) -> Float[np.ndarray, " epochs"]:
-    padded = np.pad(curve, len(_SMOOTHING) // 2, mode="edge")
-    return np.convolve(padded, _SMOOTHING / _SMOOTHING.sum(), mode="valid")
+def _choice(
+    method: Method, folds: Sequence[Job], histories: Sequence[History], last: int | None, plan: Plan
+) -> Choice:
+    epochs_run = max(len(history["zsl"]) for history in histories) * method.is_trained
+    histories = [{name: values[:last] for name, values in h.items()} for h in histories]
+    for job, history in zip(folds, histories, strict=True):
+        if reason := failure(history, len(job.split.task.classes.seen)):
+            return Choice(method, Peak(histories=_curves(histories)), reason, epochs_run)
+    truths = [job.split.holdout.truth for job in folds]
+    rules = {"by_epoch": method.is_trained, "fits_balance": plan.fits_balance(method)}
+    return Choice(method, find_peak(histories, truths, plan.select, **rules), None, epochs_run)

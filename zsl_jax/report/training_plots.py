@@ -19,7 +19,10 @@ def training_panels(run: Run, colour: str) -> list[Panel]:
     panels = [] if run.results["test"] else _fold_panels(run)
     folds = [fold for seed in run.history for fold in seed["folds"]]
     if folds and any(run.results["chosen"]["epochs"]):
-        caption = "The mean over folds and seeds. A dashed line is a seed's chosen epoch."
+        caption = (
+            "The mean over folds and seeds, in which one that has stopped keeps its last value. "
+            "A dashed line is a seed's chosen epoch."
+        )
         draw = functools.partial(_draw_validation, folds, run.results["chosen"]["epochs"])
         panels.append(panel("Validation by epoch", caption, draw))
     for stage in run.history[0]["refit"]:
@@ -59,8 +62,11 @@ def _draw_folds(figures: Mapping[str, np.ndarray], axes: Axes) -> None:
 
 def _draw_validation(folds: Sequence[History], chosen: Sequence[int], axes: Axes) -> None:
     for name, colour in _FIGURE_COLOURS.items():
-        curves = np.array([fold[name] for fold in folds], float)  # None becomes NaN
-        _by_epoch(axes, curves.mean(axis=0).tolist(), color=colour, label=name)
+        # Seeds stop at different epochs. A figure that is None becomes NaN.
+        curves = [np.array(fold[name], float) for fold in folds]
+        longest = max(map(len, curves))
+        held = [np.pad(curve, (0, longest - len(curve)), mode="edge") for curve in curves]
+        _by_epoch(axes, np.mean(held, axis=0).tolist(), color=colour, label=name)
     for epoch in set(chosen):
         axes.axvline(epoch, color=FAINT, linestyle="--", linewidth=1, zorder=1)
     axes.set_ylabel("%")

@@ -117,6 +117,11 @@ def epochs_option(default: int) -> Any:
     return option(default, "The most passes through the training data.", high=100_000)
 
 
+def patience_option(default: float = 0.2) -> Any:
+    help = "Validation stops when this share of epochs, and at least 6, bring no gain. 1 runs all."
+    return option(default, help, high=1)
+
+
 def batch_size_option(default: int) -> Any:
     return option(default, "Training samples in each step.")
 

@@ -1,0 +1,76 @@
+"""Solving closed forms, and handing each job the outputs of its earlier stages."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import jax
+
+from zsl_jax.contracts import Store, Task, Weights, as_host
+from zsl_jax.engine.compilation import compiled
+from zsl_jax.engine.jobs import Job, random_key
+
+
+class EarlierOutputs:
+    """Each earlier stage is solved once for a split, and held only while a job still needs it."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._held: dict[Job, Weights] = {}
+        self._stored: dict[Job, Any] = {}
+
+    def tasks(self, jobs: Iterable[Job]) -> Iterator[tuple[Job, Task]]:
+        """Each job with its task, in an order in which those that share a stage come together."""
+        needs = {job: list(_ancestors(job)) for job in jobs}
+        order = sorted(needs, key=lambda job: (job.split.name, [a.key for a in needs[job]]))
+        last_user = {ancestor: job for job in order for ancestor in needs[job]}
+        try:
+            for job in order:
+                yield job, self._task(job)
+                for ancestor in needs[job]:
+                    if last_user[ancestor] is job:
+                        self._held.pop(ancestor, None)
+        finally:
+            self._held.clear()
+
+    def _task(self, job: Job) -> Task:
+        for earlier in job.earlier:
+            if earlier not in self._held:
+                self._held[earlier] = self._output(earlier)
+            # A trained stage comes back to its split in each rung, and so does the stage after it.
+            if job.stage.is_trained and not (earlier.stage.is_trained or earlier in self._stored):
+                leaves, layout = jax.tree.flatten(as_host(self._held[earlier]))
+                self._store.save(f"{earlier.key}-leaves", leaves)
+                self._stored[earlier] = layout
+        return job.split.task.replace(earlier={e.stage.name: self._held[e] for e in job.earlier})
+
+    def _output(self, job: Job) -> Weights:
+        if job in self._stored:
+            return self._stored[job].unflatten(self._store.load(f"{job.key}-leaves"))
+        return (
+            stored_output(self._store, job) if job.stage.is_trained else solve(job, self._task(job))
+        )
+
+
+def solve(job: Job, task: Task) -> Weights:
+    key = compiled(random_key, is_light=True)(job.entropy, 0)
+    return job.stage.output(job.stage.init(key, task), task)
+
+
+def stored_output(store: Store, job: Job) -> Weights:
+    stored = store.load(job.key)
+    assert stored is not None, f"{job.stage.name} has not run"
+    return stored
+
+
+def trained_before(jobs: Iterable[Job]) -> Iterator[Job]:
+    """The nearest trained stages that the jobs wait for. Closed forms are solved when needed."""
+    for job in jobs:
+        for earlier in job.earlier:
+            yield from [earlier] if earlier.stage.is_trained else trained_before([earlier])
+
+
+def _ancestors(job: Job) -> Iterator[Job]:
+    """What must be at hand to start the job, the earliest first."""
+    for earlier in job.earlier:
+        yield from () if earlier.stage.is_trained else _ancestors(earlier)
+        yield earlier

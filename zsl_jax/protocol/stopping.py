@@ -1,0 +1,77 @@
+"""Reading the curves of a seed's folds: where they peak, and when more epochs are of no use."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Float
+
+from zsl_jax.contracts import History, Method
+from zsl_jax.options import option_values
+from zsl_jax.protocol.halving import promise
+from zsl_jax.protocol.validation import is_at_chance
+
+_SMOOTHING = np.array([1, 2, 3, 2, 1])
+_LEVEL = 0.1
+_LEAST_PATIENCE = 6
+
+
+@dataclasses.dataclass(frozen=True)
+class Stopping:
+    """The engine's `Watcher`. It sees one seed and configuration, so no other can sway it."""
+
+    select: str
+    seen_classes: int
+
+    def ends(self, stage: Method, folds: Sequence[History]) -> bool:
+        return self._has_peaked(folds, len(folds[0]["zsl"]), _patience(stage))
+
+    def promise(self, folds: Sequence[History]) -> float:
+        return promise(mean_curve(folds, criterion(folds, self.select)))
+
+    def last_epoch(self, method: Method, folds: Sequence[History]) -> int | None:
+        """The first epoch after which `ends` holds. Folds that did not fit in memory together have
+        run past it, and what they found there must not count.
+        """
+        patience, known = _patience(method), min(len(fold["zsl"]) for fold in folds)
+        epochs = range(patience + 1, known + 1)
+        return next((epoch for epoch in epochs if self._has_peaked(folds, epoch, patience)), None)
+
+    def _has_peaked(self, folds: Sequence[History], epochs: int, patience: int) -> bool:
+        if epochs <= patience:
+            return False
+        # A late learner's curve is level at first, too.
+        accuracy = min(fold["training_accuracy"][epochs - 1] for fold in folds)
+        if is_at_chance(accuracy, self.seen_classes):
+            return False
+        so_far = [{name: fold[name][:epochs] for name in (self.select, "zsl")} for fold in folds]
+        curve = mean_curve(so_far, criterion(so_far, self.select))
+        return epochs - (best_epoch(curve) + 1) >= patience
+
+
+def mean_curve(folds: Sequence[History], name: str) -> Float[np.ndarray, " epochs"]:
+    return np.mean([fold[name] for fold in folds], axis=0, dtype=float)
+
+
+def criterion(folds: Sequence[History], select: str) -> str:
+    """With one sample in each class none can be held out, and only zsl is known."""
+    return "zsl" if np.isnan(mean_curve(folds, select)).any() else select
+
+
+def best_epoch(curve: Float[np.ndarray, " epochs"]) -> int:
+    """From 0: the first on the smoothed curve's peak, so that a level curve does not run on."""
+    merits = smoothed(curve)
+    return int(np.argmax(merits >= merits.max() - _LEVEL))
+
+
+def smoothed(curve: Float[np.ndarray, " epochs"]) -> Float[np.ndarray, " epochs"]:
+    padded = np.pad(curve, len(_SMOOTHING) // 2, mode="edge")
+    return np.convolve(padded, _SMOOTHING / _SMOOTHING.sum(), mode="valid")
+
+
+def _patience(method: Method) -> int:
+    """In epochs. A method without the option runs all of its own."""
+    share = option_values(method).get("patience")
+    share = share if isinstance(share, float) else 1
+    return max(math.ceil(share * method.epochs - 1e-9), _LEAST_PATIENCE)
