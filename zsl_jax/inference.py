@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float, Int, Shaped
 
 from zsl_jax.contracts import Classes, Method, Weights
 from zsl_jax.core.calibration import OWN_SHARE, Calibration, calibrate, standard_scores
-from zsl_jax.core.information import probability_vector, regularised_entropy
+from zsl_jax.core.information import regularised_entropy
 from zsl_jax.core.numerics import nonzero
 from zsl_jax.core.scaling import Scaling
 from zsl_jax.core.shapes import Features, Scalar, Scores
@@ -85,4 +85,5 @@ def from_scores(
     allowed = jnp.ones(raw.shape[1], bool) if allowed is None else allowed
     among = jnp.where(allowed[None], logits, -jnp.inf)
     entropy = regularised_entropy(among) * jnp.log2(len(allowed)) / nonzero(jnp.log2(allowed.sum()))
-    return Inference(raw, logits, probability_vector(among), entropy)
+    # With large logits, the exponential of a log-softmax can round to more than 1.
+    return Inference(raw, logits, jax.nn.softmax(among), entropy)

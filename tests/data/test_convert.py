@@ -6,7 +6,9 @@ from zsl_jax.cli.data import app
 from zsl_jax.data import load, save
 from zsl_jax.errors import ZslError, ZslWarning
 
-pytestmark = pytest.mark.filterwarnings("error::zsl_jax.errors.ZslWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "error::zsl_jax.errors.ZslWarning", "ignore:The split marks"
+)
 
 
 def through_every_form(data, folder):
@@ -84,10 +86,16 @@ def test_the_commands(tables, tmp_path):
     assert lines["left out"] == "'mass'"
 
 
-def test_check_reports_twins_and_data_that_cannot_train(npz):
+def test_check_reports_data_that_cannot_train(npz):
+    result = CliRunner().invoke(app, ["check", str(npz(split=np.full(35, "test")))])
+    assert "35 unseen samples" in result.stdout
+    assert "no training samples" in str(result.exception)
+
+
+def test_check_reports_twins_and_passes_data_with_no_unseen_class(npz):
     with pytest.warns(ZslWarning, match="same description.*'wolf', 'émeu'"):
         result = CliRunner().invoke(
             app, ["check", str(npz(split=None, descriptions=np.eye(4)[[0, 0, 1, 2, 3]]))]
         )
     assert "35 samples" in result.stdout
-    assert "no unseen class" in str(result.exception)
+    assert result.exit_code == 0

@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+import scipy.io
 
 from zsl_jax.data import Dataset, load
 from zsl_jax.data.classes import read_class_list
@@ -43,8 +44,16 @@ def test_unseen_holds_out_classes_and_a_fifth_of_the_rest():
 
 
 def test_unseen_never_moves_a_test_sample_into_training(npz):
-    before, after = load(npz()), load(npz(), unseen=["wolf"])
+    with pytest.warns(ZslWarning, match=r"as 'train', 6 in all.*`shots`"):
+        before, after = load(npz()), load(npz(), unseen=["wolf"])
     assert set(after.test_rows) == set(before.test_rows) | set(range(0, 35, 5))
+
+
+@pytest.mark.filterwarnings("error")
+def test_holding_out_more_of_a_benchmark_is_no_cause_for_a_warning(benchmark):
+    for source, name in (("glyphs", "a"), (benchmark(scipy.io.savemat), "wolf")):
+        data = load(source, unseen=[name])
+        assert data.class_names.index(name) in data.unseen
 
 
 @pytest.mark.parametrize(
@@ -93,12 +102,10 @@ def test_what_is_not_data_is_refused(npz, tmp_path):
 
 def test_data_that_can_only_be_scored_loads_but_is_not_trainable(npz):
     load(npz()).require_trainable()
-    for data, cause in [
-        (load(npz(split=None)), "no unseen class"),
-        (load(npz(split=np.full(35, "test"))), "no training samples"),
-    ]:
-        with pytest.raises(ZslError, match=cause):
-            data.require_trainable()
+    load(npz(split=None)).require_trainable()  # no class need be unseen
+    data = load(npz(split=np.full(35, "test")))
+    with pytest.raises(ZslError, match="no training samples"):
+        data.require_trainable()
 
 
 def test_a_row_cannot_both_train_and_test(arrays):

@@ -14,7 +14,9 @@ from zsl_jax.data.tables.cells import write_rows
 from zsl_jax.data.tables.class_table import read_class_table
 from zsl_jax.errors import ZslError, ZslWarning
 
-pytestmark = pytest.mark.filterwarnings("error::zsl_jax.errors.ZslWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "error::zsl_jax.errors.ZslWarning", "ignore:The split marks"
+)
 
 
 def rewritten(text, delimiter=",", cell=lambda cell: cell, rows=lambda rows: rows):

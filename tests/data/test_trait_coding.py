@@ -6,7 +6,9 @@ import pytest
 from zsl_jax.data import load, read_classes
 from zsl_jax.errors import ZslError, ZslWarning
 
-pytestmark = pytest.mark.filterwarnings("error::zsl_jax.errors.ZslWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "error::zsl_jax.errors.ZslWarning", "ignore:The split marks"
+)
 SEEN = ["grey wolf", "Émeu", "007", "NA", '"hare, arctic"']
 
 

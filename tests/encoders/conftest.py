@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 from safetensors.numpy import save_file
 
+from tests.encoders.paints import Paints
 from tests.encoders.reference import random_resnet
 from zsl_jax.encoders.cache import cache_file
 
@@ -33,6 +34,12 @@ def weights(tmp_path_factory):
     path = tmp_path_factory.mktemp("weights") / "tiny.safetensors"
     save_file(random_resnet(), path)
     return path
+
+
+@pytest.fixture
+def paints(tmp_path, monkeypatch):
+    """The stand-in for SigLIP, and a working directory with `species.txt`."""
+    return Paints.install(tmp_path, monkeypatch)
 
 
 @pytest.fixture

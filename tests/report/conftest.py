@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from zsl_jax.core.calibration import Calibration
-from zsl_jax.inference import from_scores
+from zsl_jax.inference import Balance, from_scores
 from zsl_jax.protocol.scoring import score_batches
 from zsl_jax.runs.files import strict_json
 from zsl_jax.runs.results import by_seed

@@ -14,7 +14,7 @@ from zsl_jax.api.embedding import OwnEncoder, none_readable, warn_of_foreign_tex
 from zsl_jax.data.formats.contents import Request
 from zsl_jax.data.formats.dispatch import GLYPHS, holds_features, locate, open_features
 from zsl_jax.data.raw.image_files import holds_images, list_images
-from zsl_jax.data.raw.texts import open_texts, read_sources
+from zsl_jax.data.raw.texts import open_texts, read_sources, require_feature_columns
 from zsl_jax.data.tables.cells import TABLE_SUFFIXES
 from zsl_jax.encoders.encoder import Encoder
 from zsl_jax.encoders.pixels import ImageLike
@@ -57,6 +57,8 @@ def open_input(
             opened, texts = encoder.open("text"), read_sources(table, "text", request)
             warn_of_foreign_texts(opened, texts.sources or (), source)
             return _encoded(encoder, opened, origin, texts.ids, texts.sources or (), keep_all)
+        if path and encoder.is_ours and path.suffix.lower() in TABLE_SUFFIXES:
+            require_feature_columns(path, request)
         return _features(model, encoder, source, origin, request)
     if not holds_images(path):
         raise ZslError(
@@ -79,7 +81,7 @@ def raw_samples(given: Any, model: Model, encoder: OwnEncoder) -> Any:
             return np.atleast_2d(given)
         return [given] if given.ndim == 2 or given.shape[2:] in [(1,), (3,), (4,)] else list(given)
     if hasattr(given, "columns"):
-        return given
+        return list(given["text"]) if "text" in given.columns and encoder.is_ours else given
     if isinstance(given, ImageLike) and not isinstance(given, np.ndarray):
         return [given]
     if hasattr(given, "read"):
@@ -165,10 +167,5 @@ def _features(
         warn(f"{argument('--weights')} does nothing here: {source} holds features, not images.")
     stream = open_features(source, request)
     model.require_encoder(stream.encoder, stream.name)
-    if encoder.is_ours and stream.rows is None and stream.width != model.feature_count:
-        raise ZslError(
-            f"{stream.name} has neither a column 'text' nor the model's {model.feature_count:,} "
-            "features. If it holds texts, head their column 'text'."
-        )
     model.require_width(stream.width, stream.name)
     return Input("features", origin, batches(), stream.rows)

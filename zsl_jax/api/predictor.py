@@ -49,7 +49,9 @@ class Predictor:
         given = raw_samples(samples, self.model, self.encoder)
         if isinstance(given, list):
             return self._encoded(given, strict=True).features
-        return np.asarray(given, np.float32)
+        if len(given):
+            raise ZslError("These are rows of numbers, not images or texts. Give them to `model`.")
+        return given
 
     def predict(
         self,

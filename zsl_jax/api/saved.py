@@ -11,12 +11,12 @@ import numpy as np
 from jaxtyping import Bool, Float32, Int, Num, UInt64
 
 from zsl_jax.api.class_figures import class_figures, true_ranks
-from zsl_jax.api.training import DataLike, as_dataset
+from zsl_jax.api.loading import load
+from zsl_jax.api.training import DataLike
 from zsl_jax.data import UNLABELLED, Dataset
 from zsl_jax.data.arrays import row_digests
 from zsl_jax.data.classes import compare_classes
 from zsl_jax.data.columns import match_columns
-from zsl_jax.data.formats.contents import Described
 from zsl_jax.data.names import match_classes, name_finder, some_of
 from zsl_jax.data.tables.trait_coding import encode, plain_coding
 from zsl_jax.errors import ZslError, argument, warn
@@ -46,14 +46,15 @@ def evaluate(
     If the data was loaded with `classes`, those that are new to the run are added as unseen.
     A `Model` counts as one seed. `per_class` adds top-5 figures and a record of each class.
     """
-    run, data = run if isinstance(run, Run | Model) else load_run(run), as_dataset(data)
+    run = run if isinstance(run, Run | Model) else load_run(run)
     models = iter([run]) if isinstance(run, Model) else map(run.model, run.results["seeds"])
+    first = next(models)
+    data = data if isinstance(data, Dataset) else load(data, like=first)
     rows = data.test_rows if len(data.test_rows) else np.flatnonzero(data.labels != UNLABELLED)
     if not len(rows):
         raise ZslError(f"{data.name} has no labelled sample to score. Use zsl predict.")
     present, labels = np.unique(data.labels[rows], return_inverse=True)
     names = [data.class_names[label] for label in present]
-    first = next(models)
     added = _added_classes(first, data)
     vectors = _name_vectors(first, data, added[0]) if added else None
     features, places = _as_trained(first, data, rows)
@@ -94,8 +95,13 @@ def _name_vectors(model: Model, data: Dataset, names: Sequence[str]) -> np.ndarr
     return data.name_vectors[match_classes(names, data.class_names, data.name)]
 
 
-def _added_classes(model: Model, data: Dataset) -> Described | None:
+def _added_classes(model: Model, data: Dataset) -> tuple[Sequence[str], np.ndarray | None] | None:
     """The new classes of a file that the user gave. What it can't change is refused."""
+    have_names = model.name_vectors is not None and data.name_vectors is not None
+    if have_names and model.has_traits != data.has_traits:  # so only the names can be compared
+        find = name_finder(model.class_names)
+        new = [name for name in data.class_names if not find(name)]
+        return (new, None) if new and data.describer else None
     known = (model.class_names, model.descriptions)
     if data.describer is None:
         with contextlib.suppress(ZslError):  # the data's own descriptions need not fit the run

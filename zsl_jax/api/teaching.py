@@ -1,12 +1,13 @@
 """`teach`: a new run that has learnt from more labelled samples, without the old data."""
 
+import itertools
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float32
+from jaxtyping import Float32, UInt64
 
 from zsl_jax.api.embedding import OwnEncoder, with_features
 from zsl_jax.api.new_classes import (
@@ -17,6 +18,7 @@ from zsl_jax.api.new_classes import (
 )
 from zsl_jax.api.saved import load_run
 from zsl_jax.contracts import Progress, no_progress
+from zsl_jax.core.regression import unit_rows
 from zsl_jax.data import Dataset
 from zsl_jax.data.arrays import as_float32, row_digests
 from zsl_jax.data.columns import match_columns
@@ -78,18 +80,20 @@ def teach(
     encoder = OwnEncoder(models[0].encoder, weights, progress or no_progress)
     described = read_new_classes(models[0], encoder, options)
     models = [described.added_to(model) for model in models]
+    recorded = run.predictions if isinstance(run, Run) else {}
+    learnt = recorded.get("training_digests", np.zeros(0, np.uint64))
     if sources:
         first = models[0]
         parts = [_samples(first, encoder, source, options.column(first)) for source in sources]
         samples = _latest(parts)
-        _warn_of_repeats(run, samples.features)
-        labels, named = _classes(first, encoder, samples.labels.tolist())
+        learnt = _with_digests(learnt, samples.features)
+        labels, named = _classes(first, encoder, samples)
         ids, shown = samples.ids.tolist(), samples.sources.tolist()
         models = [
             named.added_to(model).add_samples(samples.features, labels, ids=ids, sources=shown)
             for model in models
         ]
-    return save_taught(out, models, overwrite=overwrite)
+    return save_taught(out, models, learnt, overwrite=overwrite)
 
 
 def _check_out(out: Path, run: Run | Model, overwrite: bool) -> None:
@@ -120,7 +124,7 @@ def _samples(model: Model, encoder: OwnEncoder, source: Source, column: str | No
         )
     else:
         request = Request(class_column=column, width=model.feature_count, names=model.feature_names)
-        where, contents = str(source), read_labelled(locate(source), request)
+        where, contents = str(source), read_labelled(locate(source), request, encoder.is_ours)
         with blaming(where):
             rows = split_rows(contents.labels, contents.split, None, contents.class_names)[0]
     if not len(rows):
@@ -153,18 +157,22 @@ def _latest(parts: Sequence[_Samples]) -> _Samples:
     return _Samples(*(column[is_kept] for column in joined))
 
 
-def _warn_of_repeats(run: Run | Model, features: Float32[np.ndarray, "samples features"]) -> None:
-    known = run.predictions.get("training_digests", ()) if isinstance(run, Run) else ()
-    if count := np.isin(row_digests(features, np.arange(len(features))), known).sum():
+def _with_digests(
+    learnt: UInt64[np.ndarray, " old"], features: Float32[np.ndarray, "samples features"]
+) -> UInt64[np.ndarray, " all"]:
+    """By these, `teach` and `evaluate` know the samples again."""
+    digests = row_digests(features, np.arange(len(features)))
+    if count := np.isin(digests, learnt).sum():
         warn(
             f"The run has already learnt from {count:,} of these {len(features):,} samples. They "
             "now count twice, and an earlier label stays beside the new one."
         )
+    return np.union1d(learnt, digests)
 
 
-def _classes(model: Model, encoder: OwnEncoder, labels: list[str]) -> tuple[list[str], NewClasses]:
+def _classes(model: Model, encoder: OwnEncoder, samples: _Samples) -> tuple[list[str], NewClasses]:
     """The labels as the model spells them, and the new ones' names where the model reads those."""
-    given, find = list(dict.fromkeys(labels)), name_finder(model.class_names)
+    given, find = list(dict.fromkeys(samples.labels)), name_finder(model.class_names)
     spelt = respelt(given, model.class_names)
     new = distinct_spellings([name for name in spelt if not find(name)])
     spelling = dict(zip(given, respelt(spelt, [*model.class_names, *new]), strict=True))
@@ -172,7 +180,13 @@ def _classes(model: Model, encoder: OwnEncoder, labels: list[str]) -> tuple[list
     reads_names = model.name_vectors is not None and (
         model.method.uses_names or not model.has_traits
     )
-    named = NewClasses()
-    if new and reads_names and encoder.is_ours:
-        named = NewClasses(new, None, encoder.name_vectors(dict.fromkeys(new, ()), model.prompt))
-    return [spelling[label] for label in labels], named
+    labels = [spelling[label] for label in samples.labels]
+    if not (new and reads_names and encoder.is_ours):
+        return labels, NewClasses()
+    vectors = encoder.name_vectors(dict.fromkeys(new, ()), model.prompt)
+    # A name such as `other` or `site 4` would count against its own samples. It is used only where
+    # it fits them better than any known class's name does.
+    means = np.stack([samples.features[np.array(labels) == name].mean(axis=0) for name in new])
+    rivals = means @ unit_rows(np.asarray(model.name_vectors)).T
+    fits = np.sum(means * vectors, axis=1) > rivals.max(axis=1)
+    return labels, NewClasses(list(itertools.compress(new, fits)), None, vectors[fits])

@@ -55,10 +55,7 @@ def evaluate(
         stderr.print("With no DATA, these are the figures that the run recorded.")
         results["test"] = recorded_figures(run)
     else:
-        model = run.model()
-        data = source.load(
-            encoding=model.encoding, known_classes=(model.class_names, model.descriptions)
-        )
+        data = source.load(like=run.model())
         test = zsl_jax.evaluate(run, data, per_class=bool(out) or not as_json)
         results |= {"test": test, "data": {"name": data.name}}
     figures = results["test"]

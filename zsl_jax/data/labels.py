@@ -95,8 +95,13 @@ def split_rows(
     split: Int[np.ndarray, " given"] | None,
     unseen: str | Iterable[object] | None,
     class_names: Sequence[str],
+    *,
+    is_benchmark: bool = False,
 ) -> tuple[Int[np.ndarray, " train"], Int[np.ndarray, " test"]]:
-    """The training and the test rows. A sample that `split` gives to the test never trains."""
+    """The training and the test rows. A sample that `split` gives to the test never trains.
+
+    A benchmark's split is not the user's own, so `unseen` overrules it with no warning.
+    """
     split = np.full(len(labels), TRAIN) if split is None else split
     check_length(split, "split", len(labels), "labels")
     split = np.where(labels == UNLABELLED, UNUSED, split)
@@ -107,11 +112,12 @@ def split_rows(
         )
     held_out = match_classes(split_list(unseen, class_names), class_names, argument("--unseen"))
     if (split == TEST).any():
-        if moved := np.count_nonzero(np.isin(labels, held_out) & (split == TRAIN)):
+        moved = np.count_nonzero(np.isin(labels, held_out) & (split == TRAIN))
+        if moved and not is_benchmark:
             warn(
-                f"The split marks {moved:,} samples of the classes in {argument('--unseen')} as "
-                f"'train', but they are tested instead. To train on a few of each such class, use "
-                f"{argument('--shots K')}."
+                f"The split marks samples of the classes in {argument('--unseen')} as 'train', "
+                f"{moved:,} in all, but they are tested instead. To train on a few of each such "
+                f"class, use {argument('--shots K')}."
             )
     elif held_out.size:
         split[_fifth_of_each_class(labels, np.flatnonzero(split == TRAIN))] = TEST

@@ -302,7 +302,13 @@ def _matched(
 
 def _split(path: Path | None, contents: Contents, unseen: str | Iterable[str] | None) -> SplitRows:
     with blaming(path or GLYPHS):
-        return split_rows(contents.labels, contents.split, unseen, contents.class_names)
+        return split_rows(
+            contents.labels,
+            contents.split,
+            unseen,
+            contents.class_names,
+            is_benchmark=contents.is_benchmark,
+        )
 
 
 def _dataset(

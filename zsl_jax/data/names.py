@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Int
 
 from zsl_jax.data.faults import reading
-from zsl_jax.data.tables.cells import cell_text, open_text
+from zsl_jax.data.tables.cells import FENCE, cell_text, open_text
 from zsl_jax.errors import ZslError, did_you_mean
 
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u00ad"))
@@ -97,7 +97,8 @@ def _split_commas(text: str, known: Sequence[str]) -> list[str]:
 def read_lines(path: Path, form: str) -> list[tuple[int, str]]:
     """The lines that hold anything, after their numbers."""
     with reading(path, form), open_text(path) as file:
-        return [(number, line.strip()) for number, line in enumerate(file, 1) if tidy(line)]
+        lines = [(number, line.strip()) for number, line in enumerate(file, 1) if tidy(line)]
+    return [(number, line) for number, line in lines if not FENCE.fullmatch(line)]
 
 
 def bare_name(line: str) -> str:

@@ -36,7 +36,13 @@ class Entry:
 
 def gather(runs: Iterable[RunLike]) -> list[list[Entry]]:
     """A list of entries for each test set."""
-    groups = list(map_reduce(pool(map(as_run, runs)), identity_of_test).values())
+    opened = list(map(as_run, runs))
+    if taught := [run for run in opened if run.results.get("taught")]:
+        raise ZslError(
+            f"{taught[0].folder} was taught, not trained, so it has no figures to report. Score it "
+            "with zsl evaluate, on labelled samples that it has not learnt from."
+        )
+    groups = list(map_reduce(pool(opened), identity_of_test).values())
     if not groups:
         raise ZslError("A report needs at least one run. Give the folder of a train or a sweep.")
     data_names = _numbered([group[0].results["data"]["name"] for group in groups])

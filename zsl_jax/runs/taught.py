@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from zsl_jax.files import PathLike
 from zsl_jax.model import Model
@@ -16,7 +17,10 @@ from zsl_jax.runs.results import by_seed, versions
 from zsl_jax.runs.run import Run, save_run
 
 
-def save_taught(folder: PathLike, models: Sequence[Model], *, overwrite: bool = False) -> Run:
+def save_taught(
+    folder: PathLike, models: Sequence[Model], digests: ArrayLike = (), *, overwrite: bool = False
+) -> Run:
+    """`digests` are those of the samples that the models are known to have learnt from."""
     first, path, seeds = models[0], Path(folder), [model.seed for model in models]
     method, no_rows = first.method, np.zeros(0, int)
     results = {
@@ -46,7 +50,11 @@ def save_taught(folder: PathLike, models: Sequence[Model], *, overwrite: bool = 
     }
     history = [{"seed": seed, "folds": [], "refit": {}} for seed in seeds]
     classes = {"class_names": np.array(first.class_names), "seen": first.seen}
-    predictions = classes | {"rows": no_rows, "labels": no_rows}
+    predictions = classes | {
+        "rows": no_rows,
+        "labels": no_rows,
+        "training_digests": np.asarray(digests, np.uint64),
+    }
     run = Run(results, history, predictions, [], path, dict(zip(seeds, models, strict=True)))
     claimed = RunFolder(path)
     try:

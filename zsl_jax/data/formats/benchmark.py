@@ -61,6 +61,7 @@ def read_benchmark(folder: Path, request: Request) -> Contents:
         labels=labels,
         class_names=names,
         split=split,
+        is_benchmark=True,
         # The first release's val_loc holds seen test images too, so only its classes are used.
         validation_classes=tuple(names[i] for i in np.unique(labels[rows.get("val_loc", [])])),
         ids=ids if len(ids) == len(labels) else None,

@@ -41,6 +41,7 @@ class Contents:
     encoder: str | None = None
     feature_names: tuple[str, ...] | None = None
     has_numeric_labels: bool = False
+    is_benchmark: bool = False
     # Where the file has no names and only numbers its classes, the first class's number.
     first_number: int | None = None
     # The classes whose order the file fixes, where those aren't `class_names`.

@@ -36,7 +36,7 @@ def draw_glyphs() -> Contents:
     labels = np.repeat(np.arange(len(LETTERS)), per_class)
     tested = np.concatenate([random.permutation(per_class) < per_class // 5 for _ in LETTERS])
     split = np.where(tested | unseen[labels], TEST, TRAIN)
-    return Contents(_images(random), labels, tuple(LETTERS), descriptions, split)
+    return Contents(_images(random), labels, tuple(LETTERS), descriptions, split, is_benchmark=True)
 
 
 def _decompositions() -> Float32[np.ndarray, "classes parts"]:

@@ -3,13 +3,14 @@
 import collections
 import itertools
 import json
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from zsl_jax.data.faults import reading
 from zsl_jax.data.formats.matrix import read_names
-from zsl_jax.data.names import name_finder, name_key, split_list, tidy
+from zsl_jax.data.names import name_finder, name_key, some_of, split_list, tidy
 from zsl_jax.data.tables.cells import cell_text, open_text
 from zsl_jax.data.tables.class_table import (
     ClassTable,
@@ -24,6 +25,7 @@ from zsl_jax.errors import ZslError, argument, warn
 _HEADINGS = {"name", "names", "classes", "class name", "class names", "species", "label", "labels"}
 _HEADINGS |= {"category", "categories", "intent", "intents"}
 _NO_PHRASE = ("", "na", "n/a", "nan", "null", "none", "-", "?")
+_BULLET = re.compile(r"^[-*•–] +")
 _ROWS_TO_JUDGE = 50
 
 
@@ -80,6 +82,11 @@ def _is_list(table: Sheet) -> bool:
     words = [" ".join(cells).split() for cells in rows]
     if all(len(row) > 1 and all(map(readings, row)) for row in words):
         return False
+    if len(rows) == 1 and len(rows[0]) > 1:
+        raise ZslError(
+            f"{table.path} has just one line, with {some_of(rows[0])}. Write one name on each "
+            "line, and put quotes around a name that holds a comma."
+        )
     if all(len(cells) == 2 and cells[0].strip(" .").isdigit() for cells in rows):
         return table.delimiter is not None
     return 2 * sum(len(cells) > 1 for cells in rows) <= len(rows) or _has_prose_commas(table)
@@ -100,10 +107,13 @@ def _bare_names(table: Sheet) -> tuple[str, ...]:
         names = tuple(dict.fromkeys(filter(None, cells)))
     else:
         names = read_names(table.path)
-    if name_key(names[0]).replace("_", " ") in _HEADINGS and len(names) > 1:
+    is_heading = name_key(names[0]).replace("_", " ") in _HEADINGS or names[0].endswith(":")
+    if is_heading and len(names) > 1:
         warn(f"{table.path}: {names[0]!r} is taken for a header, and not for a class.")
-        return names[1:]
-    return names
+        names = names[1:]
+    return (
+        tuple(_BULLET.sub("", name) for name in names) if all(map(_BULLET.match, names)) else names
+    )
 
 
 def _one_row_each(
@@ -113,7 +123,8 @@ def _one_row_each(
     groups, find = collections.defaultdict(list), name_finder(sorted(known))
     for row in table.rows(unread=set(range(len(table.header))) - {key, text, *traits}):
         name = cell_text(row.cells[key])
-        groups[row.number if text is None else (name_key(name), *find(name))].append(row)
+        spelling = (name_key(name).rstrip("."), *find(name.rstrip(".")))
+        groups[row.number if text is None else spelling].append(row)
     merged, phrases = [], []
     for rows in groups.values():
         cells = list(rows[0].cells)

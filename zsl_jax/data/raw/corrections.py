@@ -10,14 +10,22 @@ from zsl_jax.data.formats.contents import Contents, Request
 from zsl_jax.data.formats.dispatch import open_features, read_contents
 from zsl_jax.data.formats.folder import read_table
 from zsl_jax.data.names import some_of
-from zsl_jax.data.raw.texts import open_texts, open_with_column, read_sources
+from zsl_jax.data.raw.texts import (
+    open_texts,
+    open_with_column,
+    read_sources,
+    require_feature_columns,
+)
 from zsl_jax.data.tables.cells import TABLE_SUFFIXES
 from zsl_jax.data.tables.sheet import Sheet
 from zsl_jax.errors import ZslError
 
 
-def read_labelled(path: Path | None, request: Request) -> Contents:
-    """Any DATA; or one table of features, of texts, of images' paths or of a file's ids."""
+def read_labelled(path: Path | None, request: Request, takes_raw: bool) -> Contents:
+    """Any DATA; or one table of features, of texts, of images' paths or of a file's ids.
+
+    `takes_raw` says that the model has an encoder, so that a table is likelier not of features.
+    """
     if path is None or path.is_dir() or path.suffix.lower() not in TABLE_SUFFIXES:
         return read_contents(path, request)
     if request.names is None and open_texts(path, request):
@@ -29,6 +37,8 @@ def read_labelled(path: Path | None, request: Request) -> Contents:
     table = open_with_column(path, "source", request)
     if table and table.find("id") is not None and not set(request.names or ()) & {*table.header}:
         return _by_ids(table, request)
+    if takes_raw:
+        require_feature_columns(path, request)
     return read_table(path, request)
 
 

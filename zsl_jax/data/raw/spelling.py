@@ -48,4 +48,5 @@ def distinct_spellings(names: Sequence[str]) -> tuple[str, ...]:
 
 
 def _keys(names: Sequence[str]) -> list[str]:
-    return [re.sub(r"(?<=\w)[ -]+(?=\w)", "", name_key(name)) for name in clean_names(names)]
+    """Without the gaps between words, or a full stop at the end."""
+    return [re.sub(r"(?<=\w)([ -]+(?=\w)|\.$)", "", name_key(name)) for name in clean_names(names)]

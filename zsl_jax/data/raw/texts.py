@@ -30,6 +30,17 @@ def open_with_column(path: Path, header: str, request: Request) -> Sheet | None:
     return table if place is not None and table.holds_words(place) else None
 
 
+def require_feature_columns(path: Path, request: Request) -> None:
+    """For a model with an encoder, a narrow table is one of samples under another header."""
+    table = open_table(path, (request.class_column, "class", "id"))
+    if len(table.header) < (request.width or 0):
+        raise ZslError(
+            f"{path} has the columns {some_of(table.header)}, and not the model's "
+            f"{request.width:,} features. Texts go in a column 'text' and, for teaching, the paths "
+            "of photographs in a column 'image'."
+        )
+
+
 def read_texts(path: Path, table: Sheet, request: Request) -> Contents:
     """The texts, their classes and their split. Their features are still to be made."""
     own = own_class_file(path) if path.is_dir() and not request.classes else None

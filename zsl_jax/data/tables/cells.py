@@ -16,6 +16,8 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _SAMPLE_BYTES = 2**20
 _MAX_CELL_CHARACTERS = 2**26
+# What stands around a table or a list that was copied from Markdown.
+FENCE = re.compile(r"\s*```\w*\s*")
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
 
 
@@ -39,7 +41,7 @@ def csv_rows(path: Path, delimiter: str, *, strict: bool = True) -> Generator[li
             for cells in csv.reader(
                 lines, delimiter=delimiter, skipinitialspace=True, strict=strict
             ):
-                yield cells
+                yield [] if len(cells) == 1 and FENCE.fullmatch(cells[0]) else cells
                 number += 1
         except csv.Error as error:
             raise ZslError(

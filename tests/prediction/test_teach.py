@@ -1,0 +1,87 @@
+"""`teach`, `--coverage` and the review page, on tables of features."""
+
+import collections
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import zsl_jax
+from zsl_jax.data.tables.cells import cell_text, write_csv
+
+FORMAT_1 = Path(__file__).parents[1] / "formats/format-1"
+
+
+@pytest.fixture(scope="module")
+def gaussian(tmp_path_factory, tables):
+    out = tmp_path_factory.mktemp("runs") / "gaussian"
+    zsl_jax.train(tables, "gaussian", {"shrinkage": 0.5}, folds=1, seeds=2, out=out)
+    return out
+
+
+@pytest.fixture
+def lynxes(tmp_path, world):
+    """Three samples of a class that no table describes, with the columns in another order."""
+    rows = [[f"x{row}", "lynx", *world.features[row, ::-1]] for row in (8, 17, 26)]
+    write_csv(tmp_path / "lynxes.csv", [["id", "class", *world.headers[::-1]], *rows])
+    return tmp_path / "lynxes.csv"
+
+
+def test_every_seed_learns_as_add_samples_does(zsl, gaussian, lynxes, world, tmp_path):
+    zsl("teach", gaussian, lynxes, "--out", tmp_path / "new")
+    for seed in (0, 1):
+        old, new = (zsl_jax.load_model(run, seed) for run in (gaussian, tmp_path / "new"))
+        expected = old.add_samples(world.features[[8, 17, 26]], ["lynx"] * 3)
+        np.testing.assert_allclose(
+            new.scores(world.features), expected.scores(world.features), atol=1e-3
+        )
+        assert set(new.predict(world.features[35::9]).classes[:, 0]) == {"lynx"}
+    assert "--overwrite" in zsl("teach", gaussian, lynxes, "--out", tmp_path / "new", status=2).err
+
+
+def test_corrections_find_their_features_by_id(gaussian, lynxes, world, tmp_path):
+    rows = [["id", "class", "source"], ["x17", "ant", lynxes]]
+    write_csv(corrections := tmp_path / "corrections.csv", rows)
+    taught = zsl_jax.teach(gaussian, corrections, tmp_path / "new").model()
+    expected = zsl_jax.load_model(gaussian).add_samples(world.features[[17]], ["ant"])
+    np.testing.assert_allclose(
+        taught.scores(world.features), expected.scores(world.features), atol=1e-3
+    )
+    write_csv(corrections, [*rows, ["x99", "ant", lynxes]])
+    with pytest.raises(zsl_jax.ZslError, match="0 samples with the id 'x99'"):
+        zsl_jax.teach(gaussian, corrections, tmp_path / "newer")
+
+
+def test_samples_that_were_learnt_already_get_a_warning(zsl, gaussian, tables, lynxes, tmp_path):
+    said = zsl("teach", gaussian, tables, lynxes, "--out", tmp_path / "new").err
+    assert "already learnt from 48 of these 51" in said
+
+
+def test_runs_that_cannot_be_taught_say_what_to_run(zsl, run, lynxes, tmp_path):
+    old = (FORMAT_1 / "runs/gaussian", FORMAT_1 / "data.npz")
+    for given in ((run, lynxes), old):
+        assert "zsl train" in zsl("teach", *given, "--out", tmp_path / "new", status=2).err
+    assert not (tmp_path / "new").exists()
+
+
+def test_coverage_writes_each_samples_set_best_first(zsl, gaussian, world, tmp_path):
+    between = (world.features[:40] + world.features[41:81]) / 2
+    np.save(tmp_path / "new.npy", between)
+    result = zsl("predict", gaussian, tmp_path / "new.npy", "--coverage", 0.95)
+    assert result.err.count("an estimate") == 1
+    model, sets = zsl_jax.load_model(gaussian), collections.defaultdict(list)
+    for row in result.rows:
+        sets[int(row["id"])].append(cell_text(row["class"]))
+    with pytest.warns(zsl_jax.ZslWarning):
+        members = model.prediction_sets(between, 0.95)
+    assert members.sum(axis=1).max() > 1
+    for row, order in enumerate(np.argsort(-model.probabilities(between), kind="stable")):
+        assert sets[row] == ([model.class_names[c] for c in order if members[row, c]] or [""])
+    refusal = zsl("predict", gaussian, tmp_path / "new.npy", "--coverage=0.9", "--top=2", status=2)
+    assert "Leave out --top" in refusal.err
+
+
+def test_a_run_of_the_first_format_gets_a_review_page(zsl, tmp_path):
+    page = tmp_path / "review.html"
+    zsl("predict", FORMAT_1 / "runs/eszsl", FORMAT_1 / "data.npz", "--out", page)
+    assert "class 3" in page.read_text()
