@@ -4,8 +4,12 @@ It adds two scores: zero-shot's cosine to the name, and the whitened cosine to a
 comes from the class's samples, its name and its traits. With no label the second is 0.
 """
 
+from typing import Any
+
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import PRNGKeyArray
+from jax import Array
+from jaxtyping import Float, Int, PRNGKeyArray
 
 from zsl_jax.contracts import Classes, Lesson, Method, Stage, Task, Weights
 from zsl_jax.core.numerics import unit_length
@@ -16,6 +20,11 @@ from zsl_jax.stages.moments import Covariance, one_hot
 from zsl_jax.stages.named_means import NamedMeans
 
 
+def name_weight_option(*candidates: float) -> Any:
+    meaning = "The weight of zero-shot's scores, in their standard deviations, against a cosine."
+    return option(None, meaning, positive=True, candidates=candidates, search=(0.01, 1))
+
+
 class Fused(Method):
     """A closed form that starts from zero-shot, and adds what labels and traits tell."""
 
@@ -24,13 +33,7 @@ class Fused(Method):
     default_folds = 4
     uses_names = True
 
-    name_weight: float = option(
-        None,
-        "The weight of zero-shot's scores, in their standard deviations, against a cosine.",
-        positive=True,
-        candidates=(0.1, 0.02, 0.05, 0.2),
-        search=(0.01, 1),
-    )
+    name_weight: float = name_weight_option(0.1, 0.02, 0.05, 0.2)
     means: NamedMeans = group(NamedMeans())
 
     def earlier(self) -> tuple[Stage, ...]:
@@ -43,7 +46,12 @@ class Fused(Method):
         samples, rows = unit_length(features), weights["rows"]
         directions = unit_length(samples @ weights["whitening"] - weights["middle"][None])
         of_means = directions @ rows["means"].T * (1 + self.name_weight * rows["stand_in"])[None]
-        return of_means + self.name_weight * samples @ rows["names"].T - rows["offsets"][None]
+        of_names = self.name_weight * samples @ rows["names"].T
+        scores = of_means + of_names - rows["offsets"][None]
+        # A few classes can't tell how near a sample lies to its mean. So the labelled ones keep at
+        # least the lead over the others that their names alone give them.
+        lost = jnp.maximum(_lead(of_names, rows["side"]) - _lead(scores, rows["side"]), 0)
+        return scores + weights["floor"] * lost * (rows["side"] == 1)[None]
 
     def add_classes(self, weights: Weights, classes: Classes) -> Weights:
         return self.means.add_classes(weights, classes)
@@ -58,3 +66,12 @@ class Fused(Method):
 
     def diagnose(self, weights: Weights) -> Weights:
         return {"trait_share": weights["regression"]["trait_share"]}
+
+
+def _lead(scores: Scores, side: Int[Array, " classes"]) -> Float[Array, "samples 1"]:
+    """The best score on side 1, less the best on side -1."""
+    ours, theirs = (
+        jnp.max(scores, axis=1, keepdims=True, where=side[None] == one, initial=-1e6)
+        for one in (1, -1)
+    )
+    return ours - theirs

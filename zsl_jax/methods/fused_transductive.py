@@ -12,7 +12,7 @@ from zsl_jax.contracts import Classes, Lesson, Method, Stage, Task, Weights
 from zsl_jax.core.propagation import concentration, mutual_neighbours, propagate
 from zsl_jax.core.regression import Matrix, unit_rows
 from zsl_jax.core.shapes import Features, Scores
-from zsl_jax.methods.fused import Fused
+from zsl_jax.methods.fused import Fused, name_weight_option
 from zsl_jax.options import group, option
 from zsl_jax.stages.moments import Covariance
 from zsl_jax.stages.named_means import NamedMeans
@@ -27,6 +27,12 @@ _MOST_MERIT = 0.6
 _scores = jax.jit(Fused.scores)
 
 
+class Start(Fused):
+    """The pool moves the means to where the classes lie, so the names need less of a say."""
+
+    name_weight: float = name_weight_option(0.05, 0.01, 0.02)
+
+
 class FusedTransductive(Method):
     """The fused closed form, whose means and covariance then follow the unlabelled samples."""
 
@@ -35,7 +41,7 @@ class FusedTransductive(Method):
     default_folds = 4
     uses_names = True
 
-    inductive: Fused = group(Fused(name_weight=0.05, means=NamedMeans(3.0)))
+    inductive: Fused = group(Start(means=NamedMeans(3.0)))
     pool: str = pool_option()
     pool_weight: float = option(
         0.5, "What an unlabelled sample is worth, against a labelled one.", high=1, search=(0.1, 1)
@@ -65,6 +71,7 @@ class FusedTransductive(Method):
             members = np.pad(guessed * (guessed > _LEAST_MEMBERSHIP), ((0, 0), (first, 0)))
             covariance = labelled.with_samples(pool, self.pool_weight * members)
             weights = self.inductive.means.fit(covariance, descriptions, _MOST_MERIT, factor)
+            weights["floor"] = np.float32(0)  # a class without guessed samples is not in the pool
             scores = self._pool_scores(weights, pool, task)[:, first:]
             rarity = -np.log(guessed.mean(axis=0) * guessed.shape[1] + 0.1)
             penalty = 2 * few * rarity * _spread(scores) / _SHARPNESS
@@ -88,7 +95,7 @@ class FusedTransductive(Method):
     def _pool_scores(self, weights: Weights, pool: Matrix, task: Task) -> Matrix:
         # Padded as the task's pool is, so that all the folds share one compiled program.
         padding = min(len(task.pool), _MOST_POOL_ROWS) - len(pool)
-        used = {name: weights[name] for name in ("whitening", "middle", "rows")}
+        used = {name: weights[name] for name in ("whitening", "middle", "rows", "floor")}
         scores = _scores(self.inductive, used, np.pad(pool, ((0, padding), (0, 0))), task.classes)
         return np.asarray(scores)[: len(pool)]
 

@@ -23,6 +23,8 @@ _TRAIT_SHARES = (0.0, 0.5, 0.8)
 # With this many labelled classes, a predicted mean has half of its full say.
 _HALF_TRUSTED_CLASSES = 15
 _USUAL_NAME_SPREAD = 0.05
+# Between these numbers of labelled classes, validation takes over from the floor in `fused`.
+_FLOOR_FADES = (12, 30)
 
 
 class Described(NamedTuple):
@@ -124,7 +126,9 @@ class NamedMeans(Stage):
         # Samples lie nearer to a measured mean than to a predicted one. Half of that comes off.
         lead = (0.42 + 0.2 * (1 - trust)) * (1 - trust * min(max(merit, 0), most_merit))
         rows |= {"means": means * (share + (1 - share) * trust), "offsets": lead * share[:, 0]}
-        return weights | {"rows": rows}
+        rows["side"] = (classes.has_name * np.where(sizes > 0, 1, -1)).astype(np.int8)
+        floor = np.interp(labelled, _FLOOR_FADES, (1, 0)) * ({1, -1} <= {*rows["side"].tolist()})
+        return weights | {"rows": rows, "floor": np.float32(floor)}
 
     def add_classes(self, weights: Weights, classes: Classes) -> Weights:
         old = weights["rows"]
@@ -175,6 +179,7 @@ def _predicted_rows(weights: Weights, classes: Described) -> Weights:
     return {
         "means": weights["trust"] * unit_rows(means),
         "offsets": np.zeros(len(names), np.float32),
+        "side": np.zeros(len(names), np.int8),
         "names": names / weights["name_spread"],
         # A class with no name makes up from its mean what the others' samples gain from theirs.
         "stand_in": ~has_name * weights["name_lead"],
