@@ -9,7 +9,7 @@ from scipy.special import softmax
 from scipy.stats import ortho_group
 
 import zsl_jax
-from zsl_jax.core.propagation import concentration, mutual_neighbours, propagate
+from zsl_jax.core.propagation import evening_bias, evenness, mutual_neighbours, propagate
 from zsl_jax.testing import named_data
 
 DATA = named_data()
@@ -113,9 +113,15 @@ def test_mutual_neighbours_and_propagation_equal_their_definitions():
     np.testing.assert_allclose(propagate(logits, links, 1), softmax(logits + gained, axis=1), 1e-5)
 
 
-def test_concentration_tells_a_pool_of_few_classes_from_an_even_one():
-    assert concentration(np.eye(100)[np.arange(500) % 100]) == 0
-    assert concentration(np.eye(100)[np.arange(500) % 3]) > 0.9
+def test_evenness_tells_a_pool_of_few_classes_from_an_even_one():
+    assert evenness(np.eye(100)[np.arange(5000) % 100]) == pytest.approx(1, abs=0.03)
+    assert evenness(np.eye(100)[np.arange(5000) % 5]) == pytest.approx(0.05, abs=0.01)
+
+
+def test_the_full_evening_bias_gives_equal_shares():
+    logits = np.random.default_rng(0).normal(size=(200, 4)) + np.arange(4)
+    shares = softmax(logits + evening_bias(logits, 1), axis=1).mean(axis=0)
+    np.testing.assert_allclose(shares, 0.25, atol=0.01)
 
 
 @pytest.mark.parametrize(

@@ -10,13 +10,20 @@ from zsl_jax.core.regression import Matrix, unit_rows
 _ROWS_AT_ONCE = 1024
 
 
-def concentration(scores: Matrix) -> float:
-    """0 for a pool that has most of the classes, and up to 1 for one that has very few."""
+def evenness(scores: Matrix) -> float:
+    """About 1 for a pool with as much of one class as of another, and near 0 if it has very few."""
     samples, classes = scores.shape
     shares = np.bincount(scores.argmax(axis=1)) / samples
-    # Two samples have one class this often, against how often they would in an even pool.
-    evenness = (1 / classes + 1 / samples) / (shares @ shares)
-    return float(np.clip(1 - evenness / 0.45, 0, 1))
+    # How often two samples would have one class in an even pool, against how often they have.
+    return float((1 / classes + 1 / samples) / (shares @ shares))
+
+
+def evening_bias(logits: Matrix, strength: float) -> Float[np.ndarray, " classes"]:
+    """For each class. At strength 1 all get equal shares, as by Sinkhorn's iteration."""
+    bias = np.zeros(logits.shape[1], np.float32)
+    for _ in range(10 if strength else 0):
+        bias = strength * (bias - np.log(softmax(logits + bias, 1).mean(0) * len(bias) + 0.02))
+    return bias
 
 
 def mutual_neighbours(samples: Matrix, count: int) -> scipy.sparse.csr_array:

@@ -1,25 +1,30 @@
 """`fused`, which also learns from unlabelled samples, with or without any label.
 
 The pool's samples join their likeliest classes, in part, and the means and the covariance are
-fitted again. Nothing assumes that the pool has every class, or as much of one as of another.
+fitted again. Only a pool that looks even is drawn toward equal shares, and only part of the way.
 """
+
+from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Int, PRNGKeyArray
 
 from zsl_jax.contracts import Classes, Lesson, Method, Stage, Task, Weights
-from zsl_jax.core.propagation import concentration, mutual_neighbours, propagate
+from zsl_jax.core.propagation import evening_bias, evenness, mutual_neighbours, propagate
 from zsl_jax.core.regression import Matrix, unit_rows
 from zsl_jax.core.shapes import Features, Scores
 from zsl_jax.methods.fused import Fused, name_weight_option
 from zsl_jax.options import group, option
-from zsl_jax.stages.moments import Covariance
+from zsl_jax.stages.moments import Covariance, one_hot
 from zsl_jax.stages.named_means import NamedMeans
 from zsl_jax.training.pool import pool_option
 
 _MOST_POOL_ROWS = 20_000
 _SHARPNESS = 3.5
+_SURE = 50
+_EVEN = (0.62, 0.8)
+_TELLING_CLASS_SIZE = 5
 _LEAST_MEMBERSHIP = 0.05
 # Classes that were guessed from their names agree with them more than true ones would.
 _MOST_MERIT = 0.6
@@ -46,6 +51,9 @@ class FusedTransductive(Method):
     pool_weight: float = option(
         0.5, "What an unlabelled sample is worth, against a labelled one.", high=1, search=(0.1, 1)
     )
+    balance: float = option(
+        0.6, "From 0 to 1: the pull toward equal shares, in a pool that looks even.", high=1
+    )
     iterations: int = option(3, "Rounds of guessing and fitting.", high=100)
 
     def earlier(self) -> tuple[Stage, ...]:
@@ -54,29 +62,35 @@ class FusedTransductive(Method):
     def init(self, key: PRNGKeyArray, task: Task) -> Weights:
         weights, descriptions = task.earlier[Fused.name], np.concatenate(task.classes)
         labelled, classes = Covariance(**weights["statistics"]), len(descriptions)
-        rows = task.pool[: task.pool_count]
-        pool = unit_rows(
-            np.asarray(task.features[rows[:: -(-len(rows) // _MOST_POOL_ROWS)]], np.float32)
-        )
+        pool = _unit_features(task, _thinned(task.pool[: task.pool_count]))
         first = len(task.classes.seen) if self.pool == "unseen" else 0
+        # Labelled samples are neighbours too, whose class is sure.
+        anchors = _thinned(np.arange(0 if first else task.count))
+        sure = _SURE * one_hot(task.labels[anchors], classes - first).toarray()
         scores = self._pool_scores(weights, pool, task)[:, first:]
         # A pool of few classes needs its neighbours most: absent classes take parts of the others.
-        few = concentration(scores)
-        links = (2 + 13 * few) * mutual_neighbours(pool, round(5 + 5 * few))
+        few = np.interp(evenness(scores), (0, 0.45), (1, 0)).item()
+        nodes = np.concatenate([pool, _unit_features(task, task.rows[anchors])])
+        links = (2 + 13 * few) * mutual_neighbours(nodes, round(5 + 5 * few))
+        pull = self.balance * np.interp(evenness(scores), _EVEN, (0, 1)).item()
+        pull *= min(len(pool) / scores.shape[1] / _TELLING_CLASS_SIZE, 1) ** 2
         # A pool with a sample or two for each class says less than the names do.
         more = min(0.6 * classes / (len(pool) + int(task.count)), 0.3)
         factor = 1 + more / self.inductive.name_weight
         for _ in range(self.iterations):
-            guessed = propagate(_SHARPNESS * scores / (_spread(scores) or 1), links)
+            logits = _SHARPNESS * scores / (_spread(scores) or 1)
+            bias = evening_bias(logits, pull)
+            guessed = propagate(np.concatenate([logits + bias, sure]), links)[: len(pool)]
             members = np.pad(guessed * (guessed > _LEAST_MEMBERSHIP), ((0, 0), (first, 0)))
             covariance = labelled.with_samples(pool, self.pool_weight * members)
             weights = self.inductive.means.fit(covariance, descriptions, _MOST_MERIT, factor)
             weights["floor"] = np.float32(0)  # a class without guessed samples is not in the pool
             scores = self._pool_scores(weights, pool, task)[:, first:]
             rarity = -np.log(guessed.mean(axis=0) * guessed.shape[1] + 0.1)
-            penalty = 2 * few * rarity * _spread(scores) / _SHARPNESS
-            weights["rows"]["offsets"][first:] += penalty - penalty.min()
+            unit = _spread(scores) / _SHARPNESS
+            penalty = 2 * few * unit * (rarity - rarity.min())
             scores = scores - penalty
+        weights["rows"]["offsets"][first:] += penalty - unit * bias
         shares = np.bincount(first + scores.argmax(axis=1), minlength=classes) / len(pool)
         return weights | {"pool_shares": shares.astype(np.float32)}
 
@@ -98,6 +112,14 @@ class FusedTransductive(Method):
         used = {name: weights[name] for name in ("whitening", "middle", "rows", "floor")}
         scores = _scores(self.inductive, used, np.pad(pool, ((0, padding), (0, 0))), task.classes)
         return np.asarray(scores)[: len(pool)]
+
+
+def _thinned(places: Any) -> Int[np.ndarray, " kept"]:
+    return places[:: max(-(-len(places) // _MOST_POOL_ROWS), 1)]
+
+
+def _unit_features(task: Task, rows: Any) -> Matrix:
+    return unit_rows(np.asarray(task.features[rows], np.float32))
 
 
 def _spread(scores: Matrix) -> float:
