@@ -56,6 +56,11 @@ class Study:
         saving = {"out": folder, "resume": True}
         return call(self.data, method, changed, seeds=seeds, **arguments, **saving)
 
+    def on(self, data: Dataset, variant: object) -> "Study":
+        """For runs on data that was made from this study's."""
+        named = dataclasses.replace(data, name=f"{self.data.name}-{variant}".replace(" ", "-"))
+        return dataclasses.replace(self, data=named)
+
     def table(
         self, part: str, header: Sequence[str], rows: Iterable[Sequence[Any]], caption: str
     ) -> None:
