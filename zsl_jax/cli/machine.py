@@ -7,6 +7,7 @@ import glob
 import os
 import re
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -25,6 +26,9 @@ def use_compile_cache() -> None:
         cache = platformdirs.user_cache_path("zsl_jax") / "compiled"
         jax.config.update("jax_compilation_cache_dir", str(cache))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    # JAX only warns of a cache that it cannot write, but XLA's own, on a GPU, end the run.
+    if "JAX_PERSISTENT_CACHE_ENABLE_XLA_CACHES" not in os.environ:
+        jax.config.update("jax_persistent_cache_enable_xla_caches", "none")
     warnings.filterwarnings("always", module="jax._src.compiler")
 
 
@@ -72,9 +76,34 @@ class HostFlags:
             self.coordinator,
             self.num_processes,
             self.process_id,
+            local_device_ids=_gpus_of_this_task(os.environ) if self.slurm else None,
             cluster_detection_method="slurm" if self.slurm else "deactivate",
             # JAX listens on every interface unless told, which a job on one machine has no use for.
             coordinator_bind_address=self.coordinator
             if host in ("127.0.0.1", "localhost")
             else None,
         )
+
+
+def _gpus_of_this_task(environment: Mapping[str, str]) -> list[int] | None:
+    """Its share of those that it sees. [] is all of them, and None is JAX's rule of one a task."""
+    if environment.get("JAX_LOCAL_DEVICE_IDS"):
+        return None
+    # As "2(x3),1": three nodes with two tasks, and then one with one.
+    counts = re.findall(r"(\d+)(?:\(x(\d+)\))?", environment.get("SLURM_STEP_TASKS_PER_NODE", ""))
+    by_node = [int(tasks) for tasks, nodes in counts for _ in range(int(nodes or 1))]
+    if not by_node:
+        return None
+    tasks = by_node[int(environment.get("SLURM_NODEID", 0))]
+    listed = environment.get("CUDA_VISIBLE_DEVICES") or environment.get("ROCR_VISIBLE_DEVICES")
+    visible = len(listed.split(",")) if listed else 0
+    binding = environment.get("SLURM_GPU_BIND", "")
+    has_its_own = binding != "none" and (
+        binding
+        or "SLURM_GPUS_PER_TASK" in environment
+        or "gpu" in environment.get("SLURM_TRES_PER_TASK", "")
+    )
+    if tasks == 1 or has_its_own or 0 < visible < tasks:
+        return []
+    share, place = visible // tasks, int(environment["SLURM_LOCALID"])
+    return list(range(place * share, (place + 1) * share)) or None

@@ -4,12 +4,17 @@ import contextlib
 import dataclasses
 import functools
 import os
+import threading
+import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
 import jax.monitoring
 
 _LEVEL = "xla_backend_optimization_level"
+_COMPILED, _WAITED = "/jax/core/compile/backend_compile_duration", "/zsl_jax/waited_for_compiler"
+_BACKGROUND = ThreadPoolExecutor(1)
 
 
 @functools.cache
@@ -27,9 +32,22 @@ def compiled(function: Callable[..., Any], *, is_light: bool = False, **argument
     return jax.jit(function, compiler_options=options, **arguments)
 
 
+def in_background(compiling: Callable[[], Any]) -> Future[Any]:
+    """XLA compiles on little more than one core, and lets go of Python's lock meanwhile."""
+    return _BACKGROUND.submit(compiling)
+
+
+def wait_for(compiling: Future[Any]) -> None:
+    """What went wrong there is not raised: the program's first call will meet it again."""
+    started = time.perf_counter()
+    if not compiling.done():
+        wait([compiling])
+        jax.monitoring.record_event_duration_secs(_WAITED, time.perf_counter() - started)
+
+
 @dataclasses.dataclass
 class Compilation:
-    """`seconds` is the compiler's time, or the cache's. `programs` counts those really compiled."""
+    """`seconds` is the wait for the compiler or its cache. `programs` counts those compiled."""
 
     seconds: float = 0.0
     programs: int = 0
@@ -37,11 +55,12 @@ class Compilation:
 
 @contextlib.contextmanager
 def measuring_compilation() -> Iterator[Compilation]:
-    tally = Compilation()
+    tally, caller = Compilation(), threading.current_thread()
 
     def note(event: str, duration_secs: float, **details: Any) -> None:
-        if event == "/jax/core/compile/backend_compile_duration":
+        if event in (_COMPILED, _WAITED) and threading.current_thread() is caller:
             tally.seconds += duration_secs
+        if event == _COMPILED:
             tally.programs += 1
         elif event == "/jax/compilation_cache/cache_retrieval_time_sec":
             tally.programs -= 1

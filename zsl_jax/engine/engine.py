@@ -1,8 +1,10 @@
 """Runs jobs in waves, each job once, and keeps what they give in a store. It knows no method."""
 
 import dataclasses
+import functools
 import time
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from typing import Any
 
 import jax
@@ -13,6 +15,7 @@ from more_itertools import flatten, map_reduce
 
 from zsl_jax.contracts import History, Progress, Store, Tree, Weights, as_host
 from zsl_jax.engine import devices, packing
+from zsl_jax.engine.compilation import in_background, wait_for
 from zsl_jax.engine.earlier import EarlierOutputs, solve, stored_output, trained_before
 from zsl_jax.engine.hosts import highest
 from zsl_jax.engine.interrupts import Interrupted, StopRequest
@@ -21,7 +24,7 @@ from zsl_jax.engine.kept import KeptStates
 from zsl_jax.engine.mappings import make_room_for_programs
 from zsl_jax.engine.packing import Team
 from zsl_jax.engine.programs import RunInputs
-from zsl_jax.engine.wave import Wave, footprint
+from zsl_jax.engine.wave import Wave, compile_ahead, footprint
 from zsl_jax.errors import ZslError, argument
 
 _CHECKPOINT = "wave"
@@ -45,7 +48,9 @@ class Engine:
         self._earlier = EarlierOutputs(self.store)
         self._kept = KeptStates(devices.spare_bytes())
         self._teams_at_once: dict[Hashable, int] = {}
-        self._known_to_fit: dict[Hashable, int] = {}
+        self._halved_to: dict[Hashable, int] = {}
+        self._to_compile: Callable[[], None] | None = None
+        self._compiling: Future[None] | None = None
 
     def run(
         self,
@@ -60,9 +65,24 @@ class Engine:
         on from there, if the next call asks for more epochs of them.
         """
         self._kept.drop_all_but(jobs)
+        if self._compiling and judge is None:
+            wait_for(self._compiling)
         self._run(list(dict.fromkeys(jobs)), label, judge, watcher)
         self.store.wait()
         return [self.histories[job.key] for job in jobs]
+
+    def expect(self, jobs: Sequence[Job]) -> None:
+        """Unjudged jobs like these will come, so their programs compile while the next jobs train.
+
+        Not where they wait for earlier stages, whose outputs' shapes are not yet known.
+        """
+        if (
+            jobs[0].stage.is_trained
+            and not jobs[0].earlier
+            and (wave := next(self.waves(jobs), None))
+        ):
+            inputs = self._runs(wave), self._features(wave[0]), self._mesh
+            self._to_compile = functools.partial(compile_ahead, *inputs)
 
     def output(self, job: Job) -> Weights:
         """The output of a job that has run."""
@@ -133,13 +153,13 @@ class Engine:
         features = self._features(first)
         needs = footprint(self._runs([first])[0], features, judge)
         most = self.wave_size or count * devices.runs_per_device(needs.total, features.nbytes)
-        most = max(min(most, self._known_to_fit.get(programs, most)) // count, 1) * count
+        most = max(min(most, self._halved_to.get(programs, most)) // count, 1) * count
         at_once = packing.teams_at_once(teams, most, self._teams_at_once.get(programs))
         self._teams_at_once[programs] = at_once
         for cohort in packing.cohorts(teams, at_once, most, count):
             waves = [self._filled(jobs, size) for jobs, size in cohort if self._unfinished(jobs)]
             waiting = sum(map(len, waves[1:])) // count * needs.state
-            if waiting > devices.spare_bytes() or programs in self._known_to_fit:
+            if waiting > devices.spare_bytes() or programs in self._halved_to:
                 yield from ([wave] for wave in waves)
             elif waves:
                 yield waves
@@ -164,7 +184,7 @@ class Engine:
                 # Hosts could not agree to halve: the others may be waiting inside an epoch.
                 if sum(map(len, cohort)) == self._mesh.size or jax.process_count() > 1:
                     raise _out_of_memory(cohort[0], self._mesh.size) from error
-                self._known_to_fit[_programs_of(teams[0])] = sum(map(len, cohort)) // 2
+                self._halved_to[_programs_of(teams[0])] = sum(map(len, cohort)) // 2
                 return False
         return True
 
@@ -177,6 +197,8 @@ class Engine:
     ) -> None:
         make_room_for_programs()
         waves = [self.start(jobs, judge) for jobs in cohort]
+        if self._to_compile and judge:  # only now, so that the judge's program goes first
+            self._compiling, self._to_compile = in_background(self._to_compile), None
         running = {job: wave for jobs, wave in zip(cohort, waves, strict=True) for job in jobs}
         epoch, saved_at = max(wave.epoch for wave in waves), time.monotonic()
         while running:

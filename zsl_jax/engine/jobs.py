@@ -18,7 +18,7 @@ from zsl_jax.errors import ZslError
 from zsl_jax.options import option_values
 
 Judge = Callable[[Any, Weights, Task, Any], Metrics]
-"""Scores a method's weights on a split's `holdout`. It is compiled into the epoch's program."""
+"""Scores a method's weights on a split's `holdout`. For a trained method it is compiled."""
 
 
 class Watcher(Protocol):

@@ -30,19 +30,24 @@ class Programs(NamedTuple):
     """Each takes a wave of runs or states stacked along the first axis, and the features."""
 
     init: Any
-    epoch: Callable[..., tuple[State, Metrics]]
-    output: Callable[..., Weights]
+    epoch: Any
+    output: Any
 
 
 @functools.cache
-def programs(mesh: Mesh, judge: Judge | None) -> Programs:
+def programs(mesh: Mesh) -> Programs:
     """Data and options are arguments, so that the compile cache serves other values of them."""
-    epoch = functools.partial(epoch_of_run, judge=judge)
     return Programs(
         compiled(_over_wave(init_run, mesh)),
-        compiled(_over_wave(epoch, mesh), donate_argnums=2),
+        compiled(_over_wave(epoch_of_run, mesh), donate_argnums=2),
         compiled(_over_wave(_output, mesh)),
     )
+
+
+@functools.cache
+def judging_program(mesh: Mesh, judge: Judge) -> Any:
+    """Apart from the epoch's, so that two cores can compile them at once."""
+    return compiled(_over_wave(functools.partial(judge_run, judge=judge), mesh))
 
 
 def epoch_shape(stage: Stage, task: Task) -> tuple[int, int]:
@@ -59,13 +64,18 @@ def _output(features: Float[Array, "rows features"], run: RunInputs, state: Stat
     return run.stage.output(state, run.task.replace(features=features))
 
 
+def judge_run(
+    features: Float[Array, "rows features"], run: RunInputs, state: State, *, judge: Judge
+) -> Metrics:
+    task = run.task.replace(features=features)
+    return judge(run.stage, run.stage.output(state, task), task, run.holdout)
+
+
 def epoch_of_run(
     features: Float[Array, "rows features"],
     run: RunInputs,
     state: State,
     epoch: Int[Array, ""],
-    *,
-    judge: Judge | None,
 ) -> tuple[State, Metrics]:
     stage, task = run.stage, run.task.replace(features=features)
     order_key, steps_key, end_key = jax.random.split(random_key(run.entropy, epoch), 3)
@@ -79,8 +89,6 @@ def epoch_of_run(
     metrics = {name: values.mean() for name, values in per_step.items()} | at_end
     if "loss" in per_step:
         metrics["first_loss"] = per_step["loss"][0]
-    if judge is not None:
-        metrics |= judge(stage, stage.output(state, task), task, run.holdout)
     return state, metrics
 
 

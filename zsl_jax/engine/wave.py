@@ -13,9 +13,17 @@ from jax.sharding import Mesh
 from jaxtyping import Float
 
 from zsl_jax.contracts import History, Tree, Weights
+from zsl_jax.engine.compilation import in_background, wait_for
 from zsl_jax.engine.devices import fetch, memory_limit, place
 from zsl_jax.engine.jobs import Judge, as_history
-from zsl_jax.engine.programs import RunInputs, epoch_of_run, init_run, programs
+from zsl_jax.engine.programs import (
+    RunInputs,
+    epoch_of_run,
+    init_run,
+    judge_run,
+    judging_program,
+    programs,
+)
 
 # About so many of an epoch's largest arrays are alive at once.
 _LIVE_ARRAYS = 4
@@ -37,8 +45,12 @@ class Wave:
         saved: Sequence[Tree] | None = None,
     ) -> None:
         self.keys = list(keys)
-        self._mesh, self._programs = mesh, programs(mesh, judge)
-        self._inputs = features, place(jax.tree.map(_stack, *runs), mesh, by_run=True)
+        self._mesh, self._programs = mesh, programs(mesh)
+        self._inputs = _inputs(runs, features, mesh)
+        self._judge = judge and judging_program(mesh, judge)
+        if self._judge:
+            state = _state_shapes(self._inputs, mesh)
+            self._judge_is_ready = in_background(self._judge.lower(*self._inputs, state).compile)
         self.epoch = 0
         self._metrics: dict[str, list[np.ndarray]] = {}
         if saved:
@@ -51,6 +63,9 @@ class Wave:
         self.epoch += 1
         epochs = place(np.full(len(self.keys), self.epoch, np.int32), self._mesh, by_run=True)
         self._state, metrics = self._programs.epoch(*self._inputs, self._state, epochs)
+        if self._judge:
+            wait_for(self._judge_is_ready)
+            metrics |= self._judge(*self._inputs, self._state)
         for name, values in fetch(metrics).items():
             self._metrics.setdefault(name, []).append(values)
         self._curves = {n: np.array(v) for n, v in self._metrics.items() if v[0].ndim == 1}
@@ -93,12 +108,34 @@ class Wave:
 
     def _restore(self, saved: Sequence[Tree]) -> None:
         stacked = jax.tree.map(_stack, *saved)
-        structure = jax.tree.structure(self._programs.init.eval_shape(*self._inputs))
+        structure = jax.tree.structure(_state_shapes(self._inputs, self._mesh))
         self._state = place(
             jax.tree.unflatten(structure, stacked["state"]), self._mesh, by_run=True
         )
         self._metrics = {name: list(v.swapaxes(0, 1)) for name, v in stacked["metrics"].items()}
         self.epoch = saved[0]["epoch"].item()
+
+
+def compile_ahead(
+    runs: Sequence[RunInputs], features: Float[Array, "rows features"], mesh: Mesh
+) -> None:
+    """Compiles what an unjudged wave of such runs will need. JAX keeps it for the first call."""
+    inputs, (init, epoch, _) = _inputs(runs, features, mesh), programs(mesh)
+    epochs = place(np.zeros(len(runs), np.int32), mesh, by_run=True)
+    init.lower(*inputs).compile()
+    epoch.lower(*inputs, _state_shapes(inputs, mesh), epochs).compile()
+
+
+def _inputs(
+    runs: Sequence[RunInputs], features: Float[Array, "rows features"], mesh: Mesh
+) -> tuple[Any, Any]:
+    return features, place(jax.tree.map(_stack, *runs), mesh, by_run=True)
+
+
+def _state_shapes(inputs: tuple[Any, Any], mesh: Mesh) -> Any:
+    by_run = inputs[1].entropy.sharding
+    shapes = programs(mesh).init.eval_shape(*inputs)
+    return jax.tree.map(lambda shape: shape.update(sharding=by_run), shapes)
 
 
 class Footprint(NamedTuple):
@@ -118,8 +155,12 @@ def footprint(
     rows = (len(run.task.rows) + len(run.task.pool)) * features.shape[1] * features.dtype.itemsize
     total = 2 * _size(state) + _size(jax.eval_shape(lambda run: run, run)) + rows
     if memory_limit() is not None:
-        epoch = jax.make_jaxpr(functools.partial(epoch_of_run, judge=judge))
-        arrays = _array_sizes(epoch(features, run, state, np.int32(1)).jaxpr)
+        traced = [jax.make_jaxpr(epoch_of_run)(features, run, state, np.int32(1))]
+        if judge:
+            traced += [
+                jax.make_jaxpr(functools.partial(judge_run, judge=judge))(features, run, state)
+            ]
+        arrays = (size for program in traced for size in _array_sizes(program.jaxpr))
         total += sum(heapq.nlargest(_LIVE_ARRAYS, arrays))
     return Footprint(_size(state), total)
 

@@ -12,6 +12,7 @@ from zsl_jax.errors import DivergedError, warn
 from zsl_jax.methods.zero_shot import ZeroShot
 from zsl_jax.model import Model
 from zsl_jax.protocol.cautions import validation_warnings
+from zsl_jax.protocol.configurations import candidates
 from zsl_jax.protocol.plan import Plan
 from zsl_jax.protocol.refit import final_model
 from zsl_jax.protocol.scaling import settle_scaling
@@ -69,6 +70,8 @@ def _choose_and_score(
 ) -> Outcome:
     splitter, data = plan.splitter, plan.splitter.data
     if plan.folds:
+        likely = candidates(configurations[0])[0]
+        engine.expect([Job.whole(likely, plan.refit_split(likely, seed)) for seed in plan.seeds])
         trials = run_trials(configurations, plan, engine, halving=halving)
     else:
         trials = [

@@ -33,7 +33,9 @@ def score_model(
     labels: Int[np.ndarray, " samples"],
 ) -> Scored:
     """`labels` number the classes as the model does."""
-    parts = np.split(rows, range(model.batch_size, len(rows), model.batch_size))
+    # Half a batch goes through the model's small program, so a small test needs no large one.
+    size = model.batch_size if len(rows) > 2 * model.batch_size else max(model.batch_size // 2, 1)
+    parts = np.split(rows, range(size, len(rows), size))
     batches = (batch for part in parts for batch in model.inferences(features[part]))
     return score_batches(batches, labels, model.seen)
 

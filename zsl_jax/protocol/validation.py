@@ -28,7 +28,7 @@ FIGURES = ("zsl", "unseen", "seen", "h", "ausuc")
 
 
 def judge(method: Method, weights: Weights, task: Task, holdout: Holdout) -> Metrics:
-    """Works on the host, for a closed form, as it does inside an epoch's compiled program."""
+    """Works on the host, for a closed form, as it does inside a wave's compiled program."""
     scorer, numpy = Scorer(method, weights, holdout.classes), task.features.__array_namespace__()
     rows = numpy.concatenate([holdout.rows, holdout.probe_rows])
     scores = raw_scores(scorer, numpy.asarray(task.features[rows], numpy.float32))
