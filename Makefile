@@ -3,8 +3,11 @@ PYTHON ?= python3
 DEMO := .venv-demo
 DEV := .venv
 LOWEST := .venv-lowest
+GPU := .venv-gpu
+# The extra that suits the driver: cuda or cuda12.
+CUDA ?= cuda
 
-.PHONY: demo test check lowest
+.PHONY: demo test check lowest gpu-check
 
 demo: $(DEMO)/installed
 	$(DEMO)/bin/zsl train --out runs/demo --overwrite
@@ -27,6 +30,20 @@ lowest: $(LOWEST)/installed
 	$(LOWEST)/bin/zsl train runs/lowest/mat --method gaussian --folds 1 --out runs/lowest/run
 	$(LOWEST)/bin/zsl predict runs/lowest/run runs/lowest/mat --out runs/lowest/predictions.csv
 	$(LOWEST)/bin/zsl report runs/lowest/demo runs/lowest/run --out runs/lowest/report.html
+
+# Every method against its CPU figures, then the step benchmark. Without a GPU, at small sizes.
+ifneq ($(shell command -v nvidia-smi),)
+gpu-check: $(GPU)/installed-$(CUDA)
+	JAX_PLATFORMS=cuda,cpu $(GPU)/bin/python -m experiments.gpu_check
+else
+gpu-check: $(DEV)/installed
+	$(DEV)/bin/python -m experiments.gpu_check
+endif
+
+$(GPU)/installed-$(CUDA): pyproject.toml requirements.txt
+	$(PYTHON) -m venv --clear $(GPU)
+	$(GPU)/bin/pip install --quiet --editable ".[bench,$(CUDA)]"
+	touch $@
 
 $(LOWEST)/installed: pyproject.toml requirements.txt $(DEV)/installed
 	$(PYTHON) -m venv --clear --without-pip $(LOWEST)

@@ -49,7 +49,8 @@ def two_processes(*flags, slurm=False):
     processes = []
     for number in map(str, range(2)):
         job = {"SLURM_JOB_ID": "1", "SLURM_STEP_NODELIST": "127.0.0.1", "SLURM_NTASKS": "2"}
-        job |= {"SLURM_PROCID": number, "SLURM_LOCALID": number}
+        job |= {"SLURM_PROCID": number, "SLURM_LOCALID": "0", "SLURM_NODEID": number}
+        job |= {"SLURM_STEP_TASKS_PER_NODE": "1(x2)"}
         place = ["--slurm"] if slurm else ["--num-processes", 2, "--process-id", number]
         environment = os.environ | (job if slurm else {})
         processes.append(start_zsl(*flags, "--coordinator", address, *place, env=environment))

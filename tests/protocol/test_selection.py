@@ -1,5 +1,6 @@
 import math
 
+import jax
 import numpy as np
 import pytest
 
@@ -8,7 +9,7 @@ from tests.helpers import QUICK, figures, small_data
 from zsl_jax.methods.registry import make_method
 from zsl_jax.options import declared_options, option_values
 from zsl_jax.protocol.configurations import search_configurations
-from zsl_jax.protocol.halving import promise, rung_divisors, survivors
+from zsl_jax.protocol.halving import promise, rung_divisors, rung_epochs, survivors
 from zsl_jax.protocol.stopping import best_epoch
 from zsl_jax.protocol.validation import failure
 
@@ -111,19 +112,29 @@ def test_the_first_configuration_goes_on_unless_it_failed():
 
 
 @pytest.mark.parametrize(
-    ("configurations", "epochs", "divisors"),
-    [(4, 50, [1]), (5, 50, [3, 1]), (32, 50, [9, 3, 1]), (1000, 50, [9, 3, 1]), (32, 5, [1])],
+    ("configurations", "epochs", "rungs"),
+    [
+        (4, 50, [50]),
+        (5, 50, [12, 50]),
+        (32, 50, [3, 12, 50]),
+        (1000, 50, [3, 12, 50]),
+        (32, 20, [2, 5, 20]),
+        (32, 3, [3]),
+        (32, 1, [1]),
+    ],
 )
-def test_rungs_leave_a_final_and_two_epochs(configurations, epochs, divisors):
-    assert rung_divisors(configurations, epochs) == divisors
+def test_rungs_leave_a_final_and_two_epochs(configurations, epochs, rungs):
+    assert [rung_epochs(epochs, part) for part in rung_divisors(configurations, epochs)] == rungs
 
 
 def test_halving_keeps_the_best_whatever_the_wave_size():
     def search(**arguments):
-        return zsl_jax.sweep(DATA, options=FIXED | {"epochs": 20}, search=18, folds=1, **arguments)
+        return zsl_jax.sweep(
+            DATA, options=FIXED | {"epochs": 20, "patience": 1}, search=18, folds=1, **arguments
+        )
 
     run, in_sixes, whole = search(), search(wave_size=6), search(halving=False)
-    assert sorted(row["epochs_run"] for row in run.trials) == [2] * 13 + [6] * 3 + [20] * 2
+    assert sorted(row["epochs_run"] for row in run.trials) == [2] * 13 + [5] * 3 + [20] * 2
     assert run.trials[0]["status"] == "finished"
     assert [row["status"] for row in in_sixes.trials] == [row["status"] for row in run.trials]
     assert in_sixes.results["sweep"] == run.results["sweep"]
@@ -133,13 +144,14 @@ def test_halving_keeps_the_best_whatever_the_wave_size():
             assert halved["validation_h"] == pytest.approx(unhalved["validation_h"], abs=0.01)
 
 
-def test_numbers_share_a_compilation_and_shapes_form_groups():
+def test_numbers_share_a_compilation_and_shapes_form_groups(caplog):
     def sweep(**grid):
         return zsl_jax.sweep(DATA, options={"epochs": 3}, grid=grid, folds=1, wave_size=1)
 
     first = sweep(hidden=[8, 16], learning_rate=[0.01, 0.02])
     assert [row["hidden"] for row in first.trials] == [8, 8, 16, 16]
     hidden = first.results["options"]["hidden"]
-    other = sweep(hidden=[hidden], learning_rate=[0.011, 0.021], mi_weight=[0, 1])
-    assert other.results["seconds"]["compile"] == 0
+    with jax.log_compiles():
+        other = sweep(hidden=[hidden], learning_rate=[0.011, 0.021], mi_weight=[0, 1], patience=[1])
+    assert "Compiling" not in caplog.text
     assert figures(other) != figures(first)

@@ -4,6 +4,7 @@ import contextlib
 import json
 import resource
 import signal
+import threading
 import time
 
 import jax.numpy as jnp
@@ -20,6 +21,7 @@ from tests.helpers import (
     small_data,
     start_zsl,
 )
+from zsl_jax.engine.interrupts import Interrupted
 from zsl_jax.engine.wave import Wave
 from zsl_jax.runs.checkpoints import load_tree, save_tree
 from zsl_jax.runs.store import FolderStore
@@ -52,6 +54,7 @@ def killed_again_and_again(call, monkeypatch, writes_between_kills):
 
         return wrapped
 
+    monkeypatch.setattr(FolderStore, "save_in_background", lambda store, *what: store.save(*what))
     for name in ("save", "add_histories"):
         monkeypatch.setattr(FolderStore, name, dying(getattr(FolderStore, name)))
     while True:
@@ -65,18 +68,23 @@ def killed_again_and_again(call, monkeypatch, writes_between_kills):
         (zsl_jax.train, {"options": QUICK["prototypical"], "seeds": 3}),
         (zsl_jax.train, {"method": "fclswgan", "options": QUICK["fclswgan"] | {"gan_epochs": 4}}),
         (zsl_jax.sweep, {"options": {"hidden": 32, "epochs": 8}, "search": 6, "wave_size": 2}),
+        (
+            zsl_jax.train,
+            {"options": QUICK["prototypical"] | {"epochs": 30}, "wave_size": 1, "folds": 2},
+        ),
     ],
-    ids=["seeds", "stages", "sweep"],
+    ids=["seeds", "stages", "sweep", "folds that take turns"],
 )
 @pytest.mark.filterwarnings("ignore::zsl_jax.ZslWarning")
 def test_kills_change_nothing_and_repeat_no_saved_work(
     call, arguments, tmp_path, epochs, monkeypatch
 ):
-    whole = call(DATA, folds=1, **arguments)
+    arguments = {"folds": 1} | arguments
+    whole = call(DATA, **arguments)
     needed = len(epochs)
     saving = {"out": tmp_path, "resume": True, "checkpoint_seconds": 0}
     resumed, kills = killed_again_and_again(
-        lambda: call(DATA, folds=1, **arguments, **saving), monkeypatch, 5
+        lambda: call(DATA, **arguments, **saving), monkeypatch, 5
     )
     assert kills >= 2
     assert (figures(resumed), resumed.history, resumed.trials) == (
@@ -86,7 +94,9 @@ def test_kills_change_nothing_and_repeat_no_saved_work(
     )
     assert_same_tree(resumed.model().weights, whole.model().weights)
     # Only a kill between a job's output and its history costs an epoch: that job's last.
-    assert needed <= len(epochs) - needed <= needed + min(kills, 2)
+    # A survivor of halving replays the two of its first rung, too.
+    replayed = 2 if "search" in arguments else 0
+    assert needed <= len(epochs) - needed <= needed + min(kills, 2) + replayed
     assert not (tmp_path / "checkpoints").exists()
 
 
@@ -113,6 +123,30 @@ def test_a_kill_inside_a_save_keeps_the_checkpoint_before_it(tmp_path):
     }
     save_tree(path, tree)
     assert_same_tree(load_tree(path), tree)
+
+
+def test_training_goes_on_while_a_checkpoint_is_written_and_a_stop_waits_for_it(
+    tmp_path, monkeypatch
+):
+    has_advanced, save, waits = threading.Event(), FolderStore.save, []
+
+    def held_save(store, key, tree):
+        waits.append(has_advanced.wait(60))
+        time.sleep(0.2)
+        save(store, key, tree)
+
+    def progress(label, done, total):
+        if done == 1:  # the first epoch's checkpoint has been handed over
+            has_advanced.set()
+            signal.raise_signal(signal.SIGTERM)
+
+    monkeypatch.setattr(FolderStore, "save", held_save)
+    saving = {"out": tmp_path, "checkpoint_seconds": 0, "progress": progress}
+    with pytest.raises(Interrupted):
+        zsl_jax.train(DATA, options=QUICK["prototypical"], folds=1, **saving)
+    assert waits == [True, True]
+    (run,) = load_tree(tmp_path / "checkpoints" / "wave.npz").values()
+    assert run["epoch"] == 2
 
 
 @pytest.fixture(scope="module")

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 from jaxtyping import Real
 
-_LENGTHENING, _THINNING = 3, 4
-_FEWEST_EPOCHS_IN_A_RUNG = 2
+# Each rung keeps one configuration in so many, for so many times the epochs.
+_FACTOR = 4
+_FEWEST_EPOCHS = 2
 # The share of its latest gain that a run is expected to make again.
 _OPTIMISM = 0.75
 
@@ -15,12 +16,15 @@ _OPTIMISM = 0.75
 def rung_divisors(configurations: int, epochs: int) -> list[int]:
     """What the epochs are divided by at each rung. The last is 1."""
     divisors = [1]
-    # A final between at least two, and no rung too short to tell anything.
-    while configurations > _THINNING ** len(divisors) and (
-        epochs // (divisors[0] * _LENGTHENING) >= _FEWEST_EPOCHS_IN_A_RUNG
-    ):
-        divisors.insert(0, divisors[0] * _LENGTHENING)
+    # A final between at least two, and no rung that is hardly shorter than the next.
+    while configurations > _FACTOR ** len(divisors) and epochs // divisors[0] >= 2 * _FEWEST_EPOCHS:
+        divisors.insert(0, divisors[0] * _FACTOR)
     return divisors
+
+
+def rung_epochs(epochs: int, divisor: int) -> int:
+    """One epoch alone would show no gain to go by."""
+    return min(max(epochs // divisor, _FEWEST_EPOCHS), epochs)
 
 
 def promise(curve: Real[np.ndarray, " epochs"]) -> float:
@@ -39,4 +43,4 @@ def survivors(promises: Mapping[int, float]) -> list[int]:
     """
     sound = [number for number, value in promises.items() if math.isfinite(value)]
     ranked = sorted(sound, key=lambda number: (number != 0, -promises[number]))
-    return sorted(ranked[: math.ceil(len(promises) / _THINNING)])
+    return sorted(ranked[: math.ceil(len(promises) / _FACTOR)])

@@ -13,7 +13,7 @@ from zsl_jax.engine.engine import Engine
 from zsl_jax.engine.jobs import Job
 from zsl_jax.protocol.balance import HeldOut, choose_balance
 from zsl_jax.protocol.configurations import candidates
-from zsl_jax.protocol.halving import promise, rung_divisors, survivors
+from zsl_jax.protocol.halving import promise, rung_divisors, rung_epochs, survivors
 from zsl_jax.protocol.plan import Plan
 from zsl_jax.protocol.splits import Truth
 from zsl_jax.protocol.stopping import Stopping, best_epoch, criterion, mean_curve, smoothed
@@ -160,7 +160,7 @@ def _validate(
     tried = {configuration: _tried(configuration, plan) for configuration in configurations}
     jobs = {
         (method, seed): [
-            Job(method, split, method.epochs // divisor if method.is_trained else 0)
+            Job(method, split, rung_epochs(method.epochs, divisor) if method.is_trained else 0)
             for split in plan.validation_splits(method, seed)
         ]
         for method in flatten(tried.values())

@@ -41,8 +41,8 @@ class Stopping:
     def _has_peaked(self, folds: Sequence[History], epochs: int, patience: int) -> bool:
         if epochs <= patience:
             return False
-        # A late learner's curve is level at first, too.
-        accuracy = min(fold["training_accuracy"][epochs - 1] for fold in folds)
+        # A late learner's curve is level at first too, so the wait begins once it learns.
+        accuracy = min(fold["training_accuracy"][epochs - patience] for fold in folds)
         if is_at_chance(accuracy, self.seen_classes):
             return False
         so_far = [{name: fold[name][:epochs] for name in (self.select, "zsl")} for fold in folds]
