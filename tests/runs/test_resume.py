@@ -96,7 +96,8 @@ def test_kills_change_nothing_and_repeat_no_saved_work(
     # Only a kill between a job's output and its history costs an epoch: that job's last.
     # A survivor of halving replays the two of its first rung, too.
     replayed = 2 if "search" in arguments else 0
-    assert needed <= len(epochs) - needed <= needed + min(kills, 2) + replayed
+    outputs = 5 if "method" in arguments else 2
+    assert needed <= len(epochs) - needed <= needed + min(kills, outputs) + replayed
     assert not (tmp_path / "checkpoints").exists()
 
 
