@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, Int
 from sklearn.metrics import roc_auc_score
@@ -117,8 +118,8 @@ def _taught(model: Model, data: Dataset, rows: Int[np.ndarray, " rows"]) -> Mode
 
 def _h(model: Model, data: Dataset, rows: Int[np.ndarray, " rows"]) -> float:
     seen = np.isin(np.arange(len(data.class_names)), data.seen)
-    scores = model.scores(data.features[rows])
-    return float(zsl_jax.core.gzsl_metrics(scores, data.labels[rows], seen)["h"])
+    given = map(jnp.asarray, (model.scores(data.features[rows]), data.labels[rows], seen))
+    return float(zsl_jax.core.gzsl_metrics(*given)["h"])
 
 
 def _auroc(high: Float[np.ndarray, " some"], low: Float[np.ndarray, " others"]) -> float:

@@ -47,7 +47,7 @@ def _without_labels(study: Study) -> None:
     data, table = study.data, []
     labels = data.labels[data.test_rows]
     draws = [np.random.default_rng(seed).permutation(np.unique(labels))[:5] for seed in range(5)]
-    pools = {"all classes": [labels], "five classes": draws[: 1 if study.flags.quick else None]}
+    pools = {"all classes": [labels], "five classes": draws[: 2 if study.flags.quick else None]}
     for name, kinds in pools.items():
         pairs = []
         for number, classes in enumerate(kinds):
@@ -64,7 +64,9 @@ def _without_labels(study: Study) -> None:
             )
             pairs.append([_accuracy(run, data, rows) for run in runs])
         before, after = np.transpose(pairs)
-        table.append([name, mean_sd(before), mean_sd(after), f"{min(after - before):+.1f}"])
+        table.append(
+            [name, mean_sd(list(before)), mean_sd(list(after)), f"{min(after - before):+.1f}"]
+        )
     header = ["pool", "zero-shot", "fused-transductive", "least gain"]
     study.table("no-labels", header, table, "Accuracy on a pool with no label")
 

@@ -71,6 +71,16 @@ def test_a_few_labelled_classes_end_no_lower_than_zero_shot(labelled):
     assert gain(model, data, np.arange(24, 240)) > -0.01
 
 
+def test_labels_make_up_for_a_name_that_says_nothing():
+    data = like_an_encoder(20)
+    names = data.name_vectors.copy()
+    names[0] = names[1:].mean(axis=0)
+    data = dataclasses.replace(data, descriptions=names, name_vectors=names)
+    few = with_labels_of(range(20), dataclasses.replace(data, train_rows=np.arange(160)))
+    model = zsl_jax.train(few, "fused", FIXED, folds=1).model()
+    assert np.mean(model.scores(data.features[160::20]).argmax(axis=1) == 0) > 0.85
+
+
 @pytest.mark.parametrize("present", [30, 3])
 def test_a_pool_with_no_label_gains_whatever_classes_it_lacks(present):
     data = like_an_encoder(30)

@@ -26,8 +26,6 @@ _SURE = 50
 _EVEN = (0.62, 0.8)
 _TELLING_CLASS_SIZE = 5
 _LEAST_MEMBERSHIP = 0.05
-# Classes that were guessed from their names agree with them more than true ones would.
-_MOST_MERIT = 0.6
 
 _scores = jax.jit(Fused.scores)
 
@@ -65,8 +63,8 @@ class FusedTransductive(Method):
         pool = _unit_features(task, _thinned(task.pool[: task.pool_count]))
         first = len(task.classes.seen) if self.pool == "unseen" else 0
         # Labelled samples are neighbours too, whose class is sure.
-        anchors = _thinned(np.arange(0 if first else task.count))
-        sure = _SURE * one_hot(task.labels[anchors], classes - first).toarray()
+        anchors = _thinned(np.arange(0 if first else int(task.count)))
+        sure = _SURE * one_hot(np.asarray(task.labels)[anchors], classes - first).toarray()
         scores = self._pool_scores(weights, pool, task)[:, first:]
         # A pool of few classes needs its neighbours most: absent classes take parts of the others.
         few = np.interp(evenness(scores), (0, 0.45), (1, 0)).item()
@@ -83,8 +81,7 @@ class FusedTransductive(Method):
             guessed = propagate(np.concatenate([logits + bias, sure]), links)[: len(pool)]
             members = np.pad(guessed * (guessed > _LEAST_MEMBERSHIP), ((0, 0), (first, 0)))
             covariance = labelled.with_samples(pool, self.pool_weight * members)
-            weights = self.inductive.means.fit(covariance, descriptions, _MOST_MERIT, factor)
-            weights["floor"] = np.float32(0)  # a class without guessed samples is not in the pool
+            weights = self.inductive.means.fit(covariance, descriptions, factor)
             scores = self._pool_scores(weights, pool, task)[:, first:]
             rarity = -np.log(guessed.mean(axis=0) * guessed.shape[1] + 0.1)
             unit = _spread(scores) / _SHARPNESS

@@ -143,7 +143,7 @@ class Model:
                 "For unseen classes the coverage is an estimate, not a guarantee: it was set on "
                 "other classes, which played unseen in validation."
             )
-        unseen, seen = (upper_quantile(side, coverage) for side in self.thresholds.shortfall)
+        unseen, seen = self.thresholds.shortfall_limits(coverage, int(allowed.sum()))
         limits = unseen + self.balance.seen * (seen - unseen)
         return allowed & self._inferred(
             lambda batch: shortfalls(np.where(allowed, batch.logits, -np.inf)) <= limits, features

@@ -19,6 +19,8 @@ class Thresholds(NamedTuple):
 
     novelty: list[Sorted]
     shortfall: list[Sorted]
+    classes: int
+    """How many classes validation chose among."""
 
     @classmethod
     def of(
@@ -26,10 +28,17 @@ class Thresholds(NamedTuple):
         novelty: Float[np.ndarray, " samples"],
         shortfall: Float[np.ndarray, " samples"],
         is_seen: Bool[np.ndarray, " samples"],
+        classes: int,
     ) -> "Thresholds":
         # A side with no held-out sample borrows the other's.
         sides = [side if side.any() else ~side for side in (~is_seen, is_seen)]
-        return cls(*([_thinned(values[side]) for side in sides] for values in (novelty, shortfall)))
+        rising = ([_thinned(values[side]) for side in sides] for values in (novelty, shortfall))
+        return cls(next(rising), next(rising), classes)
+
+    def shortfall_limits(self, coverage: float, classes: int) -> list[float]:
+        """For unseen and for seen classes. More rivals than validation had cause more misses."""
+        missed = (1 - coverage) * math.sqrt(min(self.classes / classes, 1))
+        return [upper_quantile(values, 1 - missed) for values in self.shortfall]
 
     def novelty_limit(self, lost: float) -> float:
         """Neither side loses more than this share."""

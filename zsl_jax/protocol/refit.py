@@ -49,7 +49,8 @@ def final_model(choice: Choice, weights: Weights, split: Split, splitter: Splitt
         model = dataclasses.replace(model, examples=examples)
     if peak.spread is not None:
         parts = [(f.novelty, f.shortfall(peak.calibration), f.is_seen) for f in peak.held_out]
-        thresholds = Thresholds.of(*map(np.concatenate, zip(*parts, strict=True)))
+        novelty, shortfall, is_seen = map(np.concatenate, zip(*parts, strict=True))
+        thresholds = Thresholds.of(novelty, shortfall, is_seen, len(data.seen))
         return dataclasses.replace(
             model, spread=peak.spread, own_share=OWN_SHARE, thresholds=thresholds
         )

@@ -106,7 +106,7 @@ class Moments(Stage):
                 scatter += _squares(prepared_rows(self.preprocess, centre, rows) - origins[labels])
             # Shrinkage hides the smallest variances, so half the digits will do within classes.
             scatter = scatter.astype(np.float32 if self.within_classes else float, copy=False)
-            return Covariance(*map(as_float32, (centre, sizes, means)), scatter)
+            return Covariance(as_float32(centre), as_float32(sizes), as_float32(means), scatter)
 
 
 class PrincipalAxes(Moments):

@@ -22,6 +22,8 @@ _RIDGES = (0.3, 0.1, 1.0, 3.0, 30.0)
 _TRAIT_SHARES = (0.0, 0.5, 0.8)
 # With this many labelled classes, a predicted mean has half of its full say.
 _HALF_TRUSTED_CLASSES = 15
+# Classes that were guessed from their names agree with them more than true ones would.
+_MOST_GUESSED_MERIT = 0.6
 _USUAL_NAME_SPREAD = 0.05
 # Between these numbers of labelled classes, validation takes over from the floor in `fused`.
 _FLOOR_FADES = (12, 30)
@@ -80,18 +82,17 @@ class NamedMeans(Stage):
         return self.fit(covariance, descriptions)
 
     def fit(
-        self,
-        covariance: Covariance,
-        descriptions: Matrix,
-        most_merit: float = 1,
-        name_factor: float = 1,
+        self, covariance: Covariance, descriptions: Matrix, name_factor: float | None = None
     ) -> Weights:
-        """`covariance` has a size for every class, which is 0 where there is no sample."""
+        """`covariance` has a size for every class, which is 0 where there is no sample.
+
+        Give `name_factor` where the samples' classes were guessed, and so are no check on a name.
+        """
         with blas_threads_for(*covariance.means.shape):
-            return self._fit(covariance, descriptions, most_merit, name_factor)
+            return self._fit(covariance, descriptions, name_factor or 1, name_factor is not None)
 
     def _fit(
-        self, covariance: Covariance, descriptions: Matrix, most_merit: float, name_factor: float
+        self, covariance: Covariance, descriptions: Matrix, name_factor: float, is_guessed: bool
     ) -> Weights:
         sizes, width = covariance.sizes, len(covariance.centre)
         classes, prior = Described.of(descriptions, width), self.covariance_prior * width
@@ -124,8 +125,12 @@ class NamedMeans(Stage):
         share = np.where(is_described, sample_share(sizes), 1).astype(np.float32)[:, None]
         means = unit_rows(share * measured + (1 - share) * predicted)
         # Samples lie nearer to a measured mean than to a predicted one. Half of that comes off.
-        lead = (0.42 + 0.2 * (1 - trust)) * (1 - trust * min(max(merit, 0), most_merit))
+        merit = np.clip(merit, 0, _MOST_GUESSED_MERIT if is_guessed else 1).item()
+        lead = (0.42 + 0.2 * (1 - trust)) * (1 - trust * merit)
         rows |= {"means": means * (share + (1 - share) * trust), "offsets": lead * share[:, 0]}
+        if is_guessed:
+            return weights | {"rows": rows, "floor": np.float32(0)}
+        rows["stand_in"] = rows["stand_in"] + _misfit(weights, rows["names"], classes, covariance)
         rows["side"] = (classes.has_name * np.where(sizes > 0, 1, -1)).astype(np.int8)
         floor = np.interp(labelled, _FLOOR_FADES, (1, 0)) * ({1, -1} <= {*rows["side"].tolist()})
         return weights | {"rows": rows, "floor": np.float32(floor)}
@@ -184,6 +189,17 @@ def _predicted_rows(weights: Weights, classes: Described) -> Weights:
         # A class with no name makes up from its mean what the others' samples gain from theirs.
         "stand_in": ~has_name * weights["name_lead"],
     }
+
+
+def _misfit(
+    weights: Weights, names: Matrix, classes: Described, covariance: Covariance
+) -> Float[np.ndarray, " classes"]:
+    """What a class makes up from its mean, where its name suits its samples less than is usual."""
+    leads = np.einsum("ij,ij->i", covariance.means, names - names.mean(axis=0))
+    usual = np.median([*leads[classes.has_name & (covariance.sizes > 0)], weights["name_lead"]])
+    lack = classes.has_name * np.maximum(usual - leads, 0)
+    # Twice, since a sample's cosine with its own mean is about a half.
+    return (2 * sample_share(covariance.sizes) * lack).astype(np.float32)
 
 
 def _inputs(weights: Weights, classes: Described) -> Described:
