@@ -1,1 +1,1 @@
-"""The speed benchmark: our training step beside the same step in PyTorch."""
+"""The speed benchmark: whole commands beside an earlier commit, and training beside PyTorch."""

@@ -1,13 +1,16 @@
-"""python -m experiments.speed [--json] [--scale]"""
+"""python -m experiments.speed [--json | --commands DATA | --peers DATA | --scale]"""
 
 import argparse
 import importlib.util
+import itertools
 import json
 import os
 import statistics
 import sys
 from collections.abc import Iterator
 from typing import Any
+
+from experiments.speed import commands
 
 Row = dict[str, Any]
 METHODS, SIZES = ("prototypical", "class-encoder"), ("awa2", "cub", "sun")
@@ -17,6 +20,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Time our training step beside PyTorch's.")
     parser.add_argument("--json", action="store_true", help="print the rows as JSON")
     parser.add_argument("--scale", action="store_true", help="time whole runs on growing data")
+    parser.add_argument("--commands", metavar="DATA", help="time whole runs beside --commit")
+    parser.add_argument("--commit", default=commands.RELEASE, help="a commit of this clone")
+    parser.add_argument("--peers", metavar="DATA", help="time a result beside other libraries")
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=SIZES)
     parser.add_argument("--runs", nargs="+", type=int, help="1 8; on a GPU also 64 512")
@@ -25,17 +31,35 @@ def main() -> None:
     arguments = parser.parse_args()
     # PyTorch needs its share of a GPU's memory too.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    from experiments.speed.scale import scale_rows
-
+    if arguments.scale or arguments.commands or arguments.peers:
+        _print_table(_whole_rows(arguments), as_json=arguments.json)
+        return
     rows = []
-    for row in scale_rows() if arguments.scale else _comparison_rows(arguments):
+    for row in _comparison_rows(arguments):
         rows.append(row)
-        line = _scale_line(row) if arguments.scale else _comparison_line(row)
-        print(line, file=sys.stderr if arguments.json else sys.stdout, flush=True)
-    if arguments.json:
-        print(json.dumps(rows, indent=1))
-    elif not arguments.scale:
-        print(*_geometric_means(rows), sep="\n")
+        print(_comparison_line(row), file=sys.stderr if arguments.json else sys.stdout, flush=True)
+    print(json.dumps(rows, indent=1) if arguments.json else "\n".join(_geometric_means(rows)))
+
+
+def _whole_rows(arguments: argparse.Namespace) -> Iterator[list[str]]:
+    if arguments.scale:
+        return commands.as_data_grows()
+    if arguments.commands:
+        return commands.beside_release(arguments.commands, arguments.commit)
+    import zsl_jax
+    from experiments.speed.results import beside_peers
+
+    method = zsl_jax.methods.method_class("prototypical")()
+    return beside_peers(zsl_jax.load(arguments.peers), method, compiled=not arguments.no_compile)
+
+
+def _print_table(rows: Iterator[list[str]], *, as_json: bool) -> None:
+    header = next(rows)
+    if as_json:
+        print(json.dumps([dict(zip(header, row, strict=True)) for row in rows], indent=1))
+        return
+    for row in itertools.chain([header, ["---"] * len(header)], rows):
+        print("|", " | ".join(row), "|", flush=True)
 
 
 def _comparison_rows(arguments: argparse.Namespace) -> Iterator[Row]:
@@ -71,14 +95,6 @@ def _comparison_line(row: Row) -> str:
         f"{row['speedup_vs_plain']:.2f}× plain, {row['speedup_vs_best']:.2f}× {row['best_form']}; "
         f"{row['matmul_share']:.0%} of the product rate; "
         f"compiling {compiling['ours']:.1f} s against {compiling['best']:.1f} s"
-    )
-
-
-def _scale_line(row: Row) -> str:
-    return (
-        f"{row['method']}, {row['samples']:,} samples, {row['classes']:,} classes: "
-        f"{row['seconds']:.0f} s, {row['seconds_after_compiling']:.1f} s without start-up and "
-        f"compiling, {row['peak_gb']:.2f} GB"
     )
 
 

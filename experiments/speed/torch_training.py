@@ -1,6 +1,7 @@
 """The ways to train a peer: as this field's scripts do, and as fast as PyTorch allows."""
 
 import dataclasses
+import time
 from collections.abc import Callable, Iterator
 
 import jax
@@ -12,6 +13,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from experiments.speed.torch_models import DEVICE, PEERS, Params, Peer, tensor, torch_params
 from experiments.speed.workload import Contender, Workload
+from zsl_jax.contracts import Weights
+from zsl_jax.engine.programs import epoch_shape
 
 _STEPS = 8 if DEVICE == "cuda" else 2
 Loss = Callable[[Params, Tensor, Tensor], Tensor]
@@ -57,6 +60,22 @@ class Rival:
             gradient=max(float((theirs[n] - ours[n]).norm() / ours[n].norm()) for n in ours),
             flops=counter.get_total_flops(),
         )
+
+    def fit(self, epochs: int, *, fused: bool, compiled: bool) -> tuple[float, Weights]:
+        """The seconds that so many epochs take, and the weights in our form."""
+        params, started = self._copies(None), time.perf_counter()
+        loss = torch.compile(self._peer.loss, dynamic=False) if compiled else self._peer.loss
+        optimiser = self._optimiser(params, fused=fused, rate=self._peer.method.learning_rate)
+        (steps, size), count = epoch_shape(self._method, self._task), int(self._task.count)
+        for _ in range(epochs):
+            order = torch.randperm(count, device=DEVICE)[torch.arange(steps * size) % count]
+            for batch in order.reshape(steps, size):
+                optimiser.zero_grad()
+                loss(params, batch, self._peer.draw(batch)).backward()
+                optimiser.step()
+        leaves = [value.detach().cpu().numpy().T for value in params.values()]
+        trained = jax.tree.unflatten(jax.tree.structure(self._state.learner.params), leaves)
+        return time.perf_counter() - started, self._state.fixed | {"params": trained}
 
     def plain(self, runs: int) -> Contender:
         return self._contender("plain", self._peer.loss, [None] * runs, fast=False)

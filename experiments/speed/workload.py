@@ -31,6 +31,7 @@ class Contender:
 class Workload:
     method: Method
     splitter: Splitter
+    fold: int = REFIT
 
     @classmethod
     def of_size(cls, method: Method, size: tuple[int, int, int, int]) -> "Workload":
@@ -43,7 +44,9 @@ class Workload:
         return cls(method, Splitter(data))
 
     def job(self, seed: int) -> Job:
-        return Job.whole(self.method, self.splitter.split(seed, REFIT, self.method.setting, None))
+        return Job.whole(
+            self.method, self.splitter.split(seed, self.fold, self.method.setting, None)
+        )
 
     @property
     def task(self) -> Task:

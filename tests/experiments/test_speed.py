@@ -1,7 +1,8 @@
 import pytest
 
-from experiments.speed.scale import scale_rows
+from experiments.speed.commands import as_data_grows
 from experiments.speed.workload import Workload
+from tests.helpers import QUICK, small_data
 from zsl_jax.methods.registry import make_method
 
 pytest.importorskip("torch")
@@ -31,5 +32,15 @@ def test_a_peer_that_computes_something_else_stops_the_benchmark(monkeypatch):
 
 
 def test_the_scale_benchmark_trains_from_a_mapped_file():
-    (row,) = scale_rows((("gaussian", 300, 15, 8),))
-    assert (row["samples"], row["peak_gb"] > 0) == (300, True)
+    row = dict(zip(*as_data_grows([("gaussian", 300, 15, 8)]), strict=True))
+    assert (row["Samples"], float(row["Peak GB"]) > 0) == ("300", True)
+
+
+def test_the_peers_reach_our_result():
+    from experiments.speed.results import beside_peers
+
+    method = make_method("prototypical", QUICK["prototypical"] | {"epochs": 20})
+    _, *rows = beside_peers(small_data(), method, compiled=False)
+    ours, plain, fused = (float(row[2].split()[1]) for row in rows[:3])
+    assert [plain, fused] == pytest.approx([ours, ours], abs=20)
+    assert min(float(row[2].split("%")[0]) for row in rows[3:]) > 60
