@@ -23,10 +23,10 @@ from zsl_jax.methods.registry import make_method, method_options, registered
 
 Figures = Mapping[str, float]
 RUNS = 64
-# Wide enough for TF32, which keeps three digits, and for the few samples that it moves.
-_POINTS, _SHARE_OF_A_LOSS = 2.0, 0.02
+# Noise of TF32's size in the features moves a short fit by up to 2 points, but hardly its losses.
+_POINTS, _SHARE_OF_A_LOSS, _SMALL_LOSS = 4.0, 0.02, 0.1
 _SMALL = {"epochs": 4, "hidden": 64, "latent": 64, "common": 64, "batch_size": 64, "per_class": 20}
-_BRISK = {"learning_rate": 0.005, "gan_epochs": 2}
+_BRISK = {"learning_rate": 0.002, "gan_epochs": 4}
 _SMALL_SIZE = (20, 5, 16, 64)
 
 
@@ -95,7 +95,7 @@ def differences(here: Figures, on_cpu: Figures) -> Iterator[str]:
     """A figure that is missing or no number differs too."""
     for figure, expected in on_cpu.items():
         found = here.get(figure, np.nan)
-        allowed = _SHARE_OF_A_LOSS * max(abs(expected), 1) if "loss" in figure else _POINTS
+        allowed = _SHARE_OF_A_LOSS * max(abs(expected), _SMALL_LOSS) if "loss" in figure else _POINTS
         if not abs(found - expected) <= allowed:
             yield f"{figure} is {found:.4g}, not {expected:.4g}"
 

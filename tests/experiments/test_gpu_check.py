@@ -22,7 +22,7 @@ def test_a_method_agrees_with_the_cpu_and_one_that_fails_is_named(monkeypatch, c
     ("change", "faults"),
     [
         ({"test h": 51, "last loss": 3.03}, []),
-        ({"test h": 47}, ["test h is 47, not 50"]),
+        ({"test h": 45}, ["test h is 45, not 50"]),
         ({"test h": math.nan}, ["test h is nan, not 50"]),
         ({"last loss": 3.1}, ["last loss is 3.1, not 3"]),
     ],
