@@ -9,7 +9,13 @@ from scipy.special import softmax
 from scipy.stats import ortho_group
 
 import zsl_jax
-from zsl_jax.core.propagation import evening_bias, evenness, mutual_neighbours, propagate
+from zsl_jax.core.propagation import (
+    absence_bias,
+    evening_bias,
+    evenness,
+    mutual_neighbours,
+    propagate,
+)
 from zsl_jax.testing import named_data
 
 DATA = named_data()
@@ -126,6 +132,12 @@ def test_mutual_neighbours_and_propagation_equal_their_definitions():
 def test_evenness_tells_a_pool_of_few_classes_from_an_even_one():
     assert evenness(np.eye(100)[np.arange(5000) % 100]) == pytest.approx(1, abs=0.03)
     assert evenness(np.eye(100)[np.arange(5000) % 5]) == pytest.approx(0.05, abs=0.01)
+
+
+def test_only_a_pool_of_few_classes_holds_absence_against_the_others():
+    assert not absence_bias(np.eye(100)[np.arange(5000) % 60]).any()
+    bias = absence_bias(np.eye(100)[np.arange(5000) % 5])
+    np.testing.assert_allclose(bias, 4 * np.log([1.02] * 5 + [0.02] * 95), rtol=1e-5)
 
 
 def test_the_full_evening_bias_gives_equal_shares():

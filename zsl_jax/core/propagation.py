@@ -18,6 +18,17 @@ def evenness(scores: Matrix) -> float:
     return float((1 / classes + 1 / samples) / (shares @ shares))
 
 
+def absence_bias(scores: Matrix) -> Float[np.ndarray, " classes"]:
+    """Logits against the classes that a pool of few seems to lack, and 0 for any other pool.
+
+    It is counted once. Counted anew in each round, it would give all of a class whose samples are
+    split between two names to one of them, which is often the wrong one.
+    """
+    shares = np.bincount(scores.argmax(axis=1), minlength=scores.shape[1]) / len(scores)
+    strength = np.interp(evenness(scores), (0.15, 0.35), (4, 0))
+    return (strength * np.log(np.minimum(shares / (shares @ shares), 1) + 0.02)).astype(np.float32)
+
+
 def evening_bias(logits: Matrix, strength: float) -> Float[np.ndarray, " classes"]:
     """For each class. At strength 1 all get equal shares, as by Sinkhorn's iteration."""
     bias = np.zeros(logits.shape[1], np.float32)

@@ -11,7 +11,13 @@ import numpy as np
 from jaxtyping import Int, PRNGKeyArray
 
 from zsl_jax.contracts import Classes, Lesson, Method, Stage, Task, Weights
-from zsl_jax.core.propagation import evening_bias, evenness, mutual_neighbours, propagate
+from zsl_jax.core.propagation import (
+    absence_bias,
+    evening_bias,
+    evenness,
+    mutual_neighbours,
+    propagate,
+)
 from zsl_jax.core.regression import Matrix, unit_rows
 from zsl_jax.core.shapes import Features, Scores
 from zsl_jax.methods.fused import Fused, name_weight_option
@@ -22,6 +28,7 @@ from zsl_jax.training.pool import pool_option
 
 _MOST_POOL_ROWS = 20_000
 _SHARPNESS = 3.5
+_NEIGHBOURS, _LINK_WEIGHT = 5, 2
 _SURE = 50
 _EVEN = (0.62, 0.8)
 _TELLING_CLASS_SIZE = 5
@@ -66,28 +73,25 @@ class FusedTransductive(Method):
         anchors = _thinned(np.arange(0 if first else int(task.count)))
         sure = _SURE * one_hot(np.asarray(task.labels)[anchors], classes - first).toarray()
         scores = self._pool_scores(weights, pool, task)[:, first:]
-        # A pool of few classes needs its neighbours most: absent classes take parts of the others.
-        few = np.interp(evenness(scores), (0, 0.45), (1, 0)).item()
+        absence = absence_bias(scores)
         nodes = np.concatenate([pool, _unit_features(task, task.rows[anchors])])
-        links = (2 + 13 * few) * mutual_neighbours(nodes, round(5 + 5 * few))
+        links = _LINK_WEIGHT * mutual_neighbours(nodes, _NEIGHBOURS)
         pull = self.balance * np.interp(evenness(scores), _EVEN, (0, 1)).item()
         pull *= min(len(pool) / scores.shape[1] / _TELLING_CLASS_SIZE, 1) ** 2
         # A pool with a sample or two for each class says less than the names do.
         more = min(0.6 * classes / (len(pool) + int(task.count)), 0.3)
         factor = 1 + more / self.inductive.name_weight
         for _ in range(self.iterations):
-            logits = _SHARPNESS * scores / (_spread(scores) or 1)
+            logits = _SHARPNESS * scores / (_spread(scores) or 1) + absence
             bias = evening_bias(logits, pull)
             guessed = propagate(np.concatenate([logits + bias, sure]), links)[: len(pool)]
             members = np.pad(guessed * (guessed > _LEAST_MEMBERSHIP), ((0, 0), (first, 0)))
             covariance = labelled.with_samples(pool, self.pool_weight * members)
             weights = self.inductive.means.fit(covariance, descriptions, factor)
             scores = self._pool_scores(weights, pool, task)[:, first:]
-            rarity = -np.log(guessed.mean(axis=0) * guessed.shape[1] + 0.1)
-            unit = _spread(scores) / _SHARPNESS
-            penalty = 2 * few * unit * (rarity - rarity.min())
-            scores = scores - penalty
-        weights["rows"]["offsets"][first:] += penalty - unit * bias
+        lift = (bias + absence - absence.max()) * _spread(scores) / _SHARPNESS
+        weights["rows"]["offsets"][first:] -= lift
+        scores = scores + lift
         shares = np.bincount(first + scores.argmax(axis=1), minlength=classes) / len(pool)
         return weights | {"pool_shares": shares.astype(np.float32)}
 
