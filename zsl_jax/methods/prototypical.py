@@ -21,6 +21,7 @@ from zsl_jax.training.preprocessing import Preprocessing, centres
 
 _PAPER = {
     "hidden": 2048,
+    "dropout": 0.7,  # not given; validation's choice for a layer of this size
     "batch_size": 512,
     "learning_rate": 1e-3,
     "seen_scale": 0.5,
@@ -51,9 +52,9 @@ class Prototypical(OneNetwork):
     epochs: int = learning.epochs_option(50)
     patience: float = learning.patience_option()
     batch_size: int = learning.batch_size_option(512)
-    learning_rate: float = learning.learning_rate_option(1e-3, search=(3e-4, 3e-3))
-    hidden: int = option(2048, "Units in the MLP's hidden layer.", high=2**16)
-    dropout: float = option(0.7, "The share of hidden units dropped.", high=0.99, search=(0, 0.8))
+    learning_rate: float = learning.learning_rate_option(1.5e-3, search=(5e-4, 4e-3))
+    hidden: int = option(512, "Units in the MLP's hidden layer.", high=2**16)
+    dropout: float = option(0.5, "The share of hidden units dropped.", high=0.99, search=(0, 0.8))
     space: str = option(
         "features", "Where samples meet prototypes.", choices=("features", "descriptions")
     )

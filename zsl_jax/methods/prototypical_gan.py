@@ -50,7 +50,7 @@ class PrototypicalGan(Method):
         for name, values in Prototypical.presets.items()
     }
 
-    model: Prototypical = group(Prototypical())
+    model: Prototypical = group(Prototypical(hidden=2048, dropout=0.7, learning_rate=1e-3))
     generated_weight: float = option(
         0.1, "γ₁, the weight of the kept samples' cross entropy.", search=(0.01, 1)
     )
