@@ -95,7 +95,9 @@ def differences(here: Figures, on_cpu: Figures) -> Iterator[str]:
     """A figure that is missing or no number differs too."""
     for figure, expected in on_cpu.items():
         found = here.get(figure, np.nan)
-        allowed = _SHARE_OF_A_LOSS * max(abs(expected), _SMALL_LOSS) if "loss" in figure else _POINTS
+        allowed = (
+            _SHARE_OF_A_LOSS * max(abs(expected), _SMALL_LOSS) if "loss" in figure else _POINTS
+        )
         if not abs(found - expected) <= allowed:
             yield f"{figure} is {found:.4g}, not {expected:.4g}"
 

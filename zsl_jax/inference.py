@@ -41,7 +41,6 @@ class Inference(NamedTuple):
     uncertainty: Float[Any, " samples"]
 
 
-@jax.jit
 def infer(
     scorer: Scorer, balance: Balance, features: Features, allowed: Bool[Array, " classes"]
 ) -> Inference:
@@ -60,17 +59,16 @@ def raw_scores(scorer: Scorer, features: Features) -> Scores:
 
 
 @jax.default_matmul_precision("highest")
-def with_cached_classes(scorer: Scorer) -> Scorer:
-    """For many batches. With thousands of classes, their side costs more than a batch's."""
-    method = scorer.method
-    if type(method).cache_classes is Method.cache_classes:
-        return scorer
-    return scorer._replace(weights=_cache_classes(method, scorer.weights, scorer.classes))
-
-
-@jax.jit
-def _cache_classes(method: Method, weights: Weights, classes: Classes) -> Weights:
+def cache_classes(method: Method, weights: Weights, classes: Classes) -> Weights:
     return method.cache_classes(weights, classes)
+
+
+def caches_classes(method: Method) -> bool:
+    """Not where a subclass scores in its own way, of which its parent's cache knows nothing."""
+    for kind in type(method).__mro__:
+        if vars(kind).keys() & {"cache_classes", "scores", "embed"}:
+            return "cache_classes" in vars(kind) and kind is not Method
+    return False
 
 
 @jax.jit

@@ -1,6 +1,7 @@
 """Time and memory of whole commands, from an empty compile cache, beside an earlier commit."""
 
 import json
+import multiprocessing
 import os
 import statistics
 import subprocess
@@ -8,6 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,8 +45,8 @@ def beside_release(data: str, commit: str = RELEASE) -> Iterator[list[str]]:
         old.mkdir()
         archive = subprocess.check_output(["git", "archive", commit, "zsl_jax"], cwd=_ROOT)
         subprocess.run(["tar", "-x"], input=archive, cwd=old, check=True)
-        write_made_up(many, 10_000, 2_000, 512)
-        write_made_up(wide, 10_000, 200, 5_120)
+        _write_apart(many, 10_000, 2_000, 512)
+        _write_apart(wide, 10_000, 200, 5_120)
         commands = {
             "`zsl train glyphs`": ["glyphs"],
             f"`gaussian` on `{name}`": [data, *_GAUSSIAN],
@@ -66,7 +68,7 @@ def as_data_grows(cases: Sequence[tuple[str, int, int, int]] = SCALES) -> Iterat
     yield ["Method", "Samples", "Classes", "Features", "Seconds", "Peak GB"]
     for method, *size in cases:
         with tempfile.TemporaryDirectory() as scratch:
-            write_made_up(Path(scratch, "data"), *size)
+            _write_apart(Path(scratch, "data"), *size)
             fixed = ["--set", "epochs=10", *_ONE_FOLD] if method == "prototypical" else []
             arguments = ["train", Path(scratch, "data"), "--method", method, *fixed]
             seconds, peak, _ = zsl(_ROOT, Path(scratch, "run"), *arguments)
@@ -101,6 +103,12 @@ def write_made_up(folder: Path, samples: int, classes: int, width: int) -> None:
     header = ["class", *(f"a{number}" for number in range(_ATTRIBUTES))]
     rows = ([f"c{n}", *row] for n, row in enumerate(descriptions.round(4).tolist()))
     write_csv(folder / "classes.csv", [header, *rows])
+
+
+def _write_apart(folder: Path, *size: int) -> None:
+    """In a process of its own, since a child's peak memory starts from its parent's."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        pool.submit(write_made_up, folder, *size).result()
 
 
 def _predicting(tree: Path, run: Path) -> Measured:

@@ -135,3 +135,11 @@ def test_rows_with_no_class_are_a_mixed_pool():
     assert "optimistic" in str(run)
     with pytest.raises(zsl_jax.ZslError, match="set the option pool=mixed"):
         zsl_jax.train(data, "gaussian-transductive", {"pool": "unseen"})
+
+
+def test_in_wide_noise_gaussian_still_gives_the_seen_classes_their_samples():
+    data = small_data(per_class=30)
+    noise = 0.6 * np.random.default_rng(0).normal(size=(len(data.features), 1200))
+    wide = dataclasses.replace(data, features=np.hstack([data.features, noise]))
+    run = zsl_jax.train(wide, "gaussian", {"shrinkage": 0.9}, folds=1)
+    assert run.results["test"]["raw_seen"][0] > 0.6 * run.results["test"]["seen"][0]

@@ -33,3 +33,11 @@ def test_whitening_inverts_the_shrunk_covariance(shrinkage):
     shrunk = (1 - shrinkage) * relative + shrinkage * np.eye(7)
     whitening = covariance.whitening(shrinkage)
     np.testing.assert_allclose(whitening.T @ shrunk @ whitening, np.eye(7), atol=1e-5)
+
+
+@pytest.mark.parametrize("shrinkage", [0.02, 0.5, 1])
+def test_the_whitened_variance_is_that_of_the_whitened_samples(shrinkage):
+    covariance = EMPTY.with_samples(ROWS, one_hot(LABELS, 4))
+    whitening = covariance.whitening(shrinkage)
+    wanted = np.sum(((ROWS - covariance.means[LABELS]) @ whitening) ** 2) / (60 - 4)
+    assert covariance.whitened_variance(shrinkage, whitening) == pytest.approx(wanted, rel=1e-4)

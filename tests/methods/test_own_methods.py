@@ -1,5 +1,7 @@
 """What our methods use, a user's can; and `check_method` finds what is wrong with one."""
 
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -128,3 +130,18 @@ def test_every_trained_method_adds_the_extra_loss(name):
 
     without, added = metrics(with_earlier(plain))
     assert (added["mine"], added["loss"] - without["loss"]) == pytest.approx((7, 7), abs=1e-3)
+
+
+def test_a_subclass_that_scores_in_its_own_way_does_not_get_its_parents_cache():
+    class Mirrored(zsl_jax.methods.method_class("prototypical")):
+        name = "mirrored"
+
+        def scores(self, weights, features, classes):
+            return super().scores(weights, features, classes._replace(unseen=-classes.unseen))
+
+    data = small_data()
+    model = zsl_jax.train(data, "prototypical", QUICK["prototypical"], folds=1).model()
+    mirrored = dataclasses.replace(model, method=Mirrored(hidden=model.method.hidden))
+    turned = np.where(model.seen[:, None], 1, -1) * model.descriptions
+    wanted = dataclasses.replace(model, descriptions=turned.astype(np.float32))
+    np.testing.assert_allclose(*(m.scores(data.features) for m in (mirrored, wanted)), atol=1e-4)

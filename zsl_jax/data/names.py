@@ -1,6 +1,7 @@
 """Names as people type them: the one place that decides whether two are the same."""
 
 import collections
+import functools
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
@@ -35,6 +36,11 @@ def name_finder(known: Sequence[str]) -> Callable[[object], list[int]]:
 
     The exact spelling wins, so that `A` and `a` can be two classes. Last of all, `3.0` is `3`.
     """
+    return _finder(tuple(known))
+
+
+@functools.lru_cache(maxsize=4)  # a service asks about the same classes with every call
+def _finder(known: tuple[str, ...]) -> Callable[[object], list[int]]:
     exact = {tidy(name): [place] for place, name in enumerate(known)}
     folded, whole = collections.defaultdict(list), collections.defaultdict(list)
     for place, name in enumerate(known):

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import Any
+from typing import Any, Literal
 
 import jax.monitoring
 
@@ -18,16 +18,20 @@ _BACKGROUND = ThreadPoolExecutor(1)
 
 
 @functools.cache
-def compiled(function: Callable[..., Any], *, is_light: bool = False, **arguments: Any) -> Any:
+def compiled(
+    function: Callable[..., Any], use: Literal["once", "scoring", "training"], **arguments: Any
+) -> Any:
     """`jax.jit`, with less of LLVM's work on a CPU, unless `XLA_FLAGS` says how much.
 
-    Level 1 runs as fast as the default. A program that `is_light` takes milliseconds, and gets
-    none: it compiles four times sooner. Call this late, since it starts JAX's backend.
+    Level 1 runs as fast as the default. A brief program that runs "once" gets none, and compiles
+    four times sooner. XLA's older emitters save a third, and only "training" is slower with them.
+    Call this late, since it starts JAX's backend.
     """
     options: dict[str, Any] = {}
     if jax.default_backend() == "cpu" and _LEVEL not in os.environ.get("XLA_FLAGS", ""):
-        options[_LEVEL] = 0 if is_light else 1
-        if is_light and jax.__version__.startswith("0.10."):  # an unknown option is an error
+        options[_LEVEL] = int(use != "once")
+        # An option that a release doesn't know is an error.
+        if use != "training" and jax.__version__.startswith("0.10."):
             options["xla_cpu_use_fusion_emitters"] = False
     return jax.jit(function, compiler_options=options, **arguments)
 

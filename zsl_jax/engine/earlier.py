@@ -52,7 +52,7 @@ class EarlierOutputs:
 
 
 def solve(job: Job, task: Task) -> Weights:
-    key = compiled(random_key, is_light=True)(job.entropy, 0)
+    key = compiled(random_key, "once")(job.entropy, 0)
     return job.stage.output(job.stage.init(key, task), task)
 
 

@@ -116,18 +116,17 @@ class Engine:
     def _solve_all(self, jobs: Sequence[Job], judge: Judge | None) -> None:
         for split, of_split in map_reduce(self._unfinished(jobs), lambda job: job.split).items():
             make_room_for_programs()
-            histories: dict[str, History] = {}
+            figures: dict[str, Any] = {job.key: {} for job in of_split}
             for job, task in self._earlier.tasks(of_split):
-                weights, figures = solve(job, task), {}
+                weights = solve(job, task)
+                jax.block_until_ready(figures)  # the last job was judged while this one was solved
                 if judge is None:
                     self.store.save(job.key, as_host(weights))
                 else:
-                    figures = judge(job.stage, weights, split.task, split.holdout)
-                histories[job.key] = as_history(
-                    {name: np.asarray(value)[None] for name, value in figures.items()}
-                )
+                    figures[job.key] = judge(job.stage, weights, split.task, split.holdout)
                 del task, weights  # before the next are made
-            self._finish(histories)
+            one_epoch = jax.tree.map(lambda value: np.asarray(value)[None], figures)
+            self._finish({key: as_history(values) for key, values in one_epoch.items()})
             self._report()
             if signal_number := highest(self.stop.signal_number)[0]:
                 raise Interrupted(signal_number)

@@ -38,16 +38,16 @@ class Programs(NamedTuple):
 def programs(mesh: Mesh) -> Programs:
     """Data and options are arguments, so that the compile cache serves other values of them."""
     return Programs(
-        compiled(_over_wave(init_run, mesh)),
-        compiled(_over_wave(epoch_of_run, mesh), donate_argnums=2),
-        compiled(_over_wave(_output, mesh)),
+        compiled(_over_wave(init_run, mesh), "scoring"),
+        compiled(_over_wave(epoch_of_run, mesh), "training", donate_argnums=2),
+        compiled(_over_wave(_output, mesh), "scoring"),
     )
 
 
 @functools.cache
 def judging_program(mesh: Mesh, judge: Judge) -> Any:
     """Apart from the epoch's, so that two cores can compile them at once."""
-    return compiled(_over_wave(functools.partial(judge_run, judge=judge), mesh))
+    return compiled(_over_wave(functools.partial(judge_run, judge=judge), mesh), "scoring")
 
 
 def epoch_shape(stage: Stage, task: Task) -> tuple[int, int]:

@@ -4,6 +4,8 @@ All classes share one covariance, so after whitening only their means differ. Ke
 regression predicts those from the descriptions, and the smallest angle to a mean wins.
 """
 
+import math
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -22,7 +24,7 @@ from zsl_jax.training.preprocessing import Preprocessing
 
 _NEIGHBOURS = 3
 _MOST_MEASURED = 1024
-_LEAD_TAKEN = 0.25
+_LEAD_TAKEN, _USUAL_COSINE = 0.25, 0.45
 
 
 class Gaussian(Method):
@@ -36,7 +38,7 @@ class Gaussian(Method):
         "How far the covariance is drawn toward a multiple of the identity.",
         positive=True,
         high=1,
-        candidates=(0.5, 0.02, 0.1, 0.3, 0.7, 0.9),
+        candidates=(0.5, 0.04, 0.25, 0.75, 0.9),
         search=(0.02, 1),
     )
     length: float = option(
@@ -107,6 +109,9 @@ def _fit(method: Gaussian, moments: Covariance, descriptions: Matrix) -> Weights
     own = share[known, None]
     smoothed = unit_rows(means[known] - method.smoothing * fit.residuals)
     means[known] = unit_rows(own * smoothed + (1 - own) * unit_rows(fit.left_out))
+    noise = moments.whitened_variance(method.shrinkage, whitening)
+    cosine = _own_cosine(whitened - middle, moments.sizes, noise)
+    lead = _LEAD_TAKEN * min(cosine / _USUAL_COSINE, 1) * (1 - fit.merit)
     return {
         **Preprocessing(moments.centre).weights,
         "statistics": moments._asdict(),
@@ -114,10 +119,17 @@ def _fit(method: Gaussian, moments: Covariance, descriptions: Matrix) -> Weights
         "middle": middle,
         "means": means,
         # Samples lie nearer to a mean that was measured, the more so the more samples it had.
-        "offsets": _LEAD_TAKEN * (1 - fit.merit) * np.where(known, share, 1),
+        "offsets": lead * np.where(known, share, 1),
         "regression": regression,
         "usual_closeness": _usual_closeness(means),
     }
+
+
+def _own_cosine(means: Matrix, sizes: Float[np.ndarray, " classes"], noise: float) -> float:
+    """What a new sample has with its class's mean. In wide, noisy data all cosines are small."""
+    squares = float(np.mean(np.einsum("ij,ij->i", means, means)))
+    signal = max(squares - noise * float(np.mean(1 / np.maximum(sizes, 1))), 0)
+    return signal / (math.sqrt(squares * (signal + noise)) or 1)
 
 
 def _usual_closeness(means: Matrix) -> np.float32:

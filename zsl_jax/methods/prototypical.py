@@ -92,6 +92,10 @@ class Prototypical(OneNetwork):
     def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
         return self.compare(*self.embed(weights, features, classes), classes)
 
+    def cache_classes(self, weights: Weights, classes: Classes) -> Weights:
+        no_sample = Preprocessing.of(weights).feature_centre[None][:0]
+        return weights | {"prototypes": self.embed(weights, no_sample, classes)[1]}
+
     def embed(
         self,
         weights: Weights,
@@ -115,7 +119,8 @@ class Prototypical(OneNetwork):
             )
 
         if self.space == "features":
-            return self.length * samples, mapped(prototypes)
+            cached = weights.get("prototypes")
+            return self.length * samples, mapped(prototypes) if cached is None else cached
         return mapped(samples), self.length * prototypes
 
     def compare(self, samples: Embeddings, prototypes: Prototypes, classes: Classes) -> Scores:

@@ -18,9 +18,10 @@ from zsl_jax.core.scaling import Scaling
 from zsl_jax.core.shapes import Embeddings, Features, Prototypes
 from zsl_jax.data.columns import column_names, match_columns
 from zsl_jax.data.names import match_classes, name_key, split_list
+from zsl_jax.engine.compilation import compiled
 from zsl_jax.errors import ZslError, argument, warn
 from zsl_jax.files import PathLike
-from zsl_jax.inference import Balance, Inference, Scorer, infer, with_cached_classes
+from zsl_jax.inference import Balance, Inference, Scorer, cache_classes, caches_classes, infer
 from zsl_jax.model.examples import Examples
 from zsl_jax.model.growth import with_classes, with_samples
 from zsl_jax.model.thresholds import Thresholds, shortfalls, upper_quantile
@@ -264,7 +265,9 @@ class Model:
     def scorer(self) -> Scorer:
         """The model on the device, for `infer`."""
         weights, classes, places = jax.device_put((self.weights, self.classes, self.places))
-        return with_cached_classes(Scorer(self.method, weights, classes, places, self.scaling))
+        if caches_classes(self.method):  # their side may cost more than a batch's
+            weights = compiled(cache_classes, "once")(self.method, weights, classes)
+        return Scorer(self.method, weights, classes, places, self.scaling)
 
     @property
     def balance(self) -> Balance:
@@ -276,9 +279,8 @@ class Model:
     ) -> Iterator[Inference]:
         """Batch by batch, on the host."""
         allowed = self._allowed(None) if allowed is None else allowed
-        return self._batches(
-            lambda batch: infer(self.scorer, self.balance, batch, allowed), features
-        )
+        given = functools.partial(compiled(infer, "scoring"), *self._placed)
+        return self._batches(lambda batch: given(batch, allowed), features)
 
     def with_measured_spread(self) -> "Model":
         """Where nothing was validated, the samples that the model keeps set its scores' unit."""
@@ -290,6 +292,11 @@ class Model:
         return dataclasses.replace(
             self, spread=float(np.sqrt(scores.var(axis=1).mean())), own_share=0.0
         )
+
+    @functools.cached_property
+    def _placed(self) -> tuple[Scorer, Balance]:
+        """With their Python numbers on the device too, which would be copied for each batch."""
+        return jax.device_put((self.scorer, self.balance))
 
     def _novelty_limit(self, lost: float) -> float:
         if self.thresholds:

@@ -54,7 +54,7 @@ def score_batches(
         for b in batches
     ]
     raw, best, probability = jax.tree.map(lambda *parts: np.concatenate(parts), *reduced)
-    figures, predicted = compiled(_figures, is_light=True)(raw, best, probability, labels, seen)
+    figures, predicted = compiled(_figures, "once")(raw, best, probability, labels, seen)
     order = ("zsl", "unseen", "seen", "h", "ausuc", "raw_unseen", "raw_seen", "raw_h", "ece")
     return Scored(
         {name: float(figures[name]) for name in order},

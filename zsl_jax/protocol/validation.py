@@ -21,6 +21,7 @@ from zsl_jax.core.calibration import (
 )
 from zsl_jax.core.metrics import finalists, gzsl_metrics, per_class_accuracy
 from zsl_jax.core.shapes import Labels, SampleMask, Scalar, Scores, SeenMask
+from zsl_jax.engine.compilation import compiled
 from zsl_jax.inference import Scorer, raw_scores
 from zsl_jax.protocol.splits import Holdout
 
@@ -32,10 +33,11 @@ def judge(method: Method, weights: Weights, task: Task, holdout: Holdout) -> Met
     scorer, numpy = Scorer(method, weights, holdout.classes), task.features.__array_namespace__()
     rows = numpy.concatenate([holdout.rows, holdout.probe_rows])
     scores = raw_scores(scorer, numpy.asarray(task.features[rows], numpy.float32))
-    return _judge_scores(scores, holdout, method.fits_balance)
+    is_traced = isinstance(scores, jax.core.Tracer)
+    judging = _judge_scores if is_traced else compiled(_judge_scores, "scoring")
+    return judging(scores, holdout, method.fits_balance)
 
 
-@jax.jit
 def _judge_scores(
     scores: Scores, holdout: Holdout, fits_balance: Bool[Array, ""] | bool
 ) -> Metrics:

@@ -43,6 +43,14 @@ class Covariance(NamedTuple):
         inverse = scipy.linalg.lapack.strtri(factor, lower=True, overwrite_c=True)[0]
         return np.full_like(shrunk, np.nan) if failed else inverse.T  # the protocol reports NaN
 
+    def whitened_variance(self, shrinkage: float, whitening: Matrix) -> float:
+        """A sample's mean squared distance from its class's mean, without the matrix products."""
+        total, width = float(np.trace(self.scatter)), len(whitening)
+        if shrinkage < 0.999:  # tr(WᵀSW), from WWᵀ being the inverse of the shrunk S
+            inverse_trace = float(np.einsum("ij,ij->i", whitening, whitening).sum(dtype=float))
+            total *= (1 - shrinkage * inverse_trace / width) / (1 - shrinkage)
+        return max(total, 0) / max(self.freedom, 1)
+
     def reordered(self, places: Int[np.ndarray, " new"]) -> "Covariance":
         """For other classes: each has its place among these, or else no sample yet."""
         places = np.where(places < len(self.sizes), places, -1)
