@@ -1,5 +1,7 @@
 """The commands put together, and how their errors and warnings reach the user."""
 
+import atexit
+import gc
 import io
 import logging
 import sys
@@ -39,6 +41,9 @@ def _root(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exits with 2 after a user's mistake, and with 128 plus its number after a signal."""
+    if arguments is None:  # the process is ours, and searching JAX's objects costs it a second
+        gc.set_threshold(30_000)
+        atexit.register(gc.freeze)
     # Libraries log what we report in a line. A handler that the user has set up still hears them.
     logging.lastResort = logging.NullHandler()
     logging.getLogger("absl").setLevel(logging.CRITICAL)
