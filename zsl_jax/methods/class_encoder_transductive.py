@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Float, Int, PRNGKeyArray
+from jaxtyping import Bool, Float, Int, PRNGKeyArray
 
 from zsl_jax.contracts import Batch, Classes, Method, Metrics, Stage, Task, Weights
 from zsl_jax.core import latent_losses
@@ -27,11 +27,15 @@ from zsl_jax.training.preprocessing import Preprocessing
 
 
 class SelfTraining(NamedTuple):
-    """`pseudo_labels` has the classifier's output that each row of the pool is taken to be."""
+    """`pseudo_labels` has the classifier's output that each row of the pool is taken to be.
+
+    Those of K-means stay until the classifier `has_learnt` them.
+    """
 
     training: Training
     own_descriptions: Float[Array, "pool attributes"]
     pseudo_labels: Int[Array, " pool"]
+    has_learnt: Bool[Array, ""]
 
 
 class ClassEncoderTransductive(Method):
@@ -51,6 +55,11 @@ class ClassEncoderTransductive(Method):
         "prototypes",
         "From K-means and then the classifier, as in the paper; or from the class prototypes.",
         choices=("prototypes", "kmeans"),
+    )
+    agreement: float = option(
+        0.99,
+        "K-means' labels stay until the classifier gives this share of them. 0 holds none.",
+        high=1,
     )
     warmup_epochs: int = option(10, "Epochs on the labelled samples alone.", low=0, high=100_000)
     pool_weight: float = option(1.0, "The unlabelled batch's weight.", search=(0.2, 2))
@@ -96,7 +105,7 @@ class ClassEncoderTransductive(Method):
         else:
             labels = self._nearest_prototypes(training.weights, task)
         descriptions = self.describer.describe(task.earlier[self.describer.name], features)
-        return SelfTraining(training, descriptions, labels)
+        return SelfTraining(training, descriptions, labels, jnp.array(self.agreement == 0))
 
     def step(
         self, state: SelfTraining, key: PRNGKeyArray, batch: Batch, task: Task
@@ -119,19 +128,21 @@ class ClassEncoderTransductive(Method):
         training, metrics = learning.train_step(state.training, whole, self.encoder.optimiser())
         state = state._replace(training=training)
         if self.pseudo_labels == "kmeans":
-            logits = self.encoder.classify(
-                training.weights, self.encoder.encode(training.weights, features)
-            )
-            possible = expected_shares(self.pool, task.classes) > 0
-            predicted = jnp.where(possible[None], logits, -jnp.inf).argmax(axis=1)
-            state = state._replace(pseudo_labels=state.pseudo_labels.at[drawn].set(predicted))
+            predicted = self._classified(training.weights, features, task.classes)
+            labels = jnp.where(state.has_learnt, predicted, state.pseudo_labels[drawn])
+            state = state._replace(pseudo_labels=state.pseudo_labels.at[drawn].set(labels))
         return state, metrics
 
     def end_epoch(
         self, state: SelfTraining, key: PRNGKeyArray, task: Task
     ) -> tuple[SelfTraining, Metrics]:
         if self.pseudo_labels == "kmeans":
-            return state, {}
+            weights = state.training.weights
+            features = Preprocessing.of(weights).standard_features(task.features[task.pool])
+            agrees = self._classified(weights, features, task.classes) == state.pseudo_labels
+            share = masked_mean(agrees.astype(float), task.pool_mask)
+            has_learnt = state.has_learnt | (share >= self.agreement)
+            return state._replace(has_learnt=has_learnt), {"agreement": share}
         labels = self._nearest_prototypes(state.training.weights, task)
         changed = masked_mean((labels != state.pseudo_labels).astype(float), task.pool_mask)
         return state._replace(pseudo_labels=labels), {"relabelled_share": changed}
@@ -172,6 +183,13 @@ class ClassEncoderTransductive(Method):
             "classifier": cross_entropy_loss(encoder.classify(weights, latents), labels).mean(),
             "match": match.mean(),
         }
+
+    def _classified(
+        self, weights: Weights, standard: Features, classes: Classes
+    ) -> Int[Array, " samples"]:
+        logits = self.encoder.classify(weights, self.encoder.encode(weights, standard))
+        possible = expected_shares(self.pool, classes) > 0
+        return jnp.where(possible[None], logits, -jnp.inf).argmax(axis=1)
 
     def _nearest_prototypes(self, weights: Weights, task: Task) -> Int[Array, " pool"]:
         scores = self.scores(weights, task.features[task.pool], task.classes)
