@@ -210,6 +210,14 @@ class Method(Stage):
         raise ZslError(f"{self.name} describes no samples; class-encoder-transductive does.")
 
 
+def caches_classes(method: Method) -> bool:
+    """Not where a subclass scores in its own way, of which its parent's cache knows nothing."""
+    for kind in type(method).__mro__:
+        if vars(kind).keys() & {"cache_classes", "scores", "embed"}:
+            return "cache_classes" in vars(kind) and kind is not Method
+    return False
+
+
 def method_descriptions(
     uses_names: bool, traits: Any, name_vectors: Any
 ) -> Float[np.ndarray, "classes width"]:

@@ -63,14 +63,6 @@ def cache_classes(method: Method, weights: Weights, classes: Classes) -> Weights
     return method.cache_classes(weights, classes)
 
 
-def caches_classes(method: Method) -> bool:
-    """Not where a subclass scores in its own way, of which its parent's cache knows nothing."""
-    for kind in type(method).__mro__:
-        if vars(kind).keys() & {"cache_classes", "scores", "embed"}:
-            return "cache_classes" in vars(kind) and kind is not Method
-    return False
-
-
 @jax.jit
 def from_scores(
     raw: Scores, balance: Balance, allowed: Bool[Array, " classes"] | None = None

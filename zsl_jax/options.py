@@ -76,6 +76,21 @@ def with_options(options: Options, values: Mapping[str, Any]) -> Options:
     return _replace(options, parsed, "")
 
 
+def with_first_candidates(options: Options) -> Options:
+    """Where validation can't choose, each option that is left to it takes its first candidate."""
+    firsts = {name: values[0] for name, values in open_options(options).items()}
+    return with_options(options, firsts) if firsts else options
+
+
+def open_options(options: struct.PyTreeNode) -> dict[str, tuple[float, ...]]:
+    """The candidates of each option that is left to validation."""
+    return {
+        name: rules.candidates
+        for name, rules in declared_options(options).items()
+        if rules.default is None and not rules.chosen_in_fit
+    }
+
+
 def option_name(typed: str) -> str:
     """An option's own name, however its case and its underscores were typed."""
     return typed.strip().lower().replace("-", "_")

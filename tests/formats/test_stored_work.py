@@ -21,8 +21,8 @@ def test_every_format_and_method_is_kept():
 def test_a_stored_run_predicts_the_same(path):
     run, folder = zsl_jax.load_run(path), path.parents[1]
     now, then = behaviour(run.model(), folder), np.load(path.with_suffix(".npz"))
-    # fclswgan fits a later class to random draws, which a release of JAX may change.
-    compared = slice(-1) if path.name == "fclswgan" else slice(None)
+    # These fit a later class to random draws, which a release of JAX may change.
+    compared = slice(-1) if path.name in ("fclswgan", "cada-vae") else slice(None)
     for name in then:
         np.testing.assert_allclose(now[name][:, compared], then[name][:, compared], 1e-3, 1e-3)
     figures = zsl_jax.evaluate(run, folder / "data.npz")

@@ -15,7 +15,7 @@ from jaxtyping import PRNGKeyArray, UInt32
 
 from zsl_jax.contracts import History, Metrics, Stage, Task, Weights
 from zsl_jax.errors import ZslError
-from zsl_jax.options import option_values
+from zsl_jax.options import option_values, with_first_candidates
 
 Judge = Callable[[Any, Weights, Task, Any], Metrics]
 """Scores a method's weights on a split's `holdout`. For a trained method it is compiled."""
@@ -81,7 +81,7 @@ class Job:
     @functools.cached_property
     def earlier(self) -> list["Job"]:
         stages: dict[str, Stage] = {}
-        for stage in self.stage.earlier():
+        for stage in map(with_first_candidates, self.stage.earlier()):
             if stages.setdefault(stage.name, stage) != stage:
                 raise ZslError(
                     f"{self.stage.name} has two earlier stages named {stage.name!r}, and "

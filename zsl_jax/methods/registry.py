@@ -7,10 +7,13 @@ from typing import Any, TypeVar
 
 from zsl_jax.contracts import SETTINGS, Method
 from zsl_jax.errors import ZslError, did_you_mean
+from zsl_jax.methods.ale import Ale
+from zsl_jax.methods.cada_vae import CadaVae
 from zsl_jax.methods.class_encoder import ClassEncoder
 from zsl_jax.methods.class_encoder_transductive import ClassEncoderTransductive
 from zsl_jax.methods.class_norm import ClassNorm
 from zsl_jax.methods.dcn import Dcn
+from zsl_jax.methods.ensemble import Ensemble
 from zsl_jax.methods.eszsl import Eszsl
 from zsl_jax.methods.fclswgan import Fclswgan
 from zsl_jax.methods.fused import Fused
@@ -20,7 +23,9 @@ from zsl_jax.methods.gaussian_transductive import GaussianTransductive
 from zsl_jax.methods.prototypical import Prototypical
 from zsl_jax.methods.prototypical_gan import PrototypicalGan
 from zsl_jax.methods.relation_net import RelationNet
+from zsl_jax.methods.sae import Sae
 from zsl_jax.methods.zero_shot import ZeroShot
+from zsl_jax.methods.zla import Zla
 from zsl_jax.options import Value, declared_options, option_values, with_options
 
 _BUILT_IN: tuple[type[Method], ...] = (
@@ -33,11 +38,16 @@ _BUILT_IN: tuple[type[Method], ...] = (
     ZeroShot,
     Fused,
     FusedTransductive,
+    Ensemble,
     Dcn,
     Eszsl,
     ClassNorm,
     RelationNet,
     Fclswgan,
+    Ale,
+    Sae,
+    CadaVae,
+    Zla,
 )
 _METHODS = {method.name: method for method in _BUILT_IN}
 

@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
-from zsl_jax.contracts import Classes, Method, Weights, as_host, method_descriptions
+from zsl_jax.contracts import Classes, Method, Weights, as_host, caches_classes, method_descriptions
 from zsl_jax.core.calibration import Calibration
 from zsl_jax.core.scaling import Scaling
 from zsl_jax.core.shapes import Embeddings, Features, Prototypes
@@ -21,7 +21,7 @@ from zsl_jax.data.names import match_classes, name_key, split_list
 from zsl_jax.engine.compilation import compiled
 from zsl_jax.errors import ZslError, argument, warn
 from zsl_jax.files import PathLike
-from zsl_jax.inference import Balance, Inference, Scorer, cache_classes, caches_classes, infer
+from zsl_jax.inference import Balance, Inference, Scorer, cache_classes, infer
 from zsl_jax.model.examples import Examples
 from zsl_jax.model.growth import with_classes, with_samples
 from zsl_jax.model.thresholds import Thresholds, shortfalls, upper_quantile

@@ -8,7 +8,7 @@ from jaxtyping import Float, PRNGKeyArray
 
 from zsl_jax.core.latent_losses import conditional_kl
 from zsl_jax.core.shapes import Descriptions, Features
-from zsl_jax.nets.layers import dense
+from zsl_jax.nets.mlp import TwoLayers
 
 
 class CVAE(nn.Module):
@@ -23,8 +23,8 @@ class CVAE(nn.Module):
     precision: str = "float32"
 
     def setup(self) -> None:
-        self.encoder = _TwoLayers(2 * self.attributes, self.hidden, self.precision)
-        self.decoder = _TwoLayers(self.features, self.hidden, self.precision)
+        self.encoder = TwoLayers(2 * self.attributes, self.hidden, self.precision)
+        self.decoder = TwoLayers(self.features, self.hidden, self.precision)
 
     def __call__(
         self, features: Features, descriptions: Descriptions, key: PRNGKeyArray
@@ -45,14 +45,3 @@ class CVAE(nn.Module):
     def describe(self, features: Features) -> Descriptions:
         """Each sample's own description: the mean of its code."""
         return self.encode(features)[0]
-
-
-class _TwoLayers(nn.Module):
-    size: int
-    hidden: int
-    precision: str
-
-    @nn.compact
-    def __call__(self, inputs: Float[Array, "rows inputs"]) -> Float[Array, "rows size"]:
-        hidden = nn.relu(dense(inputs, self.hidden, "hidden", self.precision))
-        return dense(hidden, self.size, "output", self.precision)

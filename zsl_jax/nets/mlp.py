@@ -1,4 +1,4 @@
-"""The network of the prototypical model."""
+"""Networks of one hidden layer."""
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -29,3 +29,23 @@ class PrototypeMLP(nn.Module):
         if dropout_key is not None:
             hidden = dropout(dropout_key, hidden, dropout_rate)
         return jnp.tanh(dense(hidden, self.size, "output", self.precision))
+
+
+class TwoLayers(nn.Module):
+    """A hidden layer with ReLU, then a linear output."""
+
+    size: int
+    hidden: int
+    precision: str = "float32"
+
+    @nn.compact
+    def __call__(
+        self,
+        inputs: Float[Array, "rows inputs"],
+        dropout_key: PRNGKeyArray | None = None,
+        dropout_rate: Scalar | float = 0.0,
+    ) -> Float[Array, "rows size"]:
+        hidden = nn.relu(dense(inputs, self.hidden, "hidden", self.precision))
+        if dropout_key is not None:
+            hidden = dropout(dropout_key, hidden, dropout_rate)
+        return dense(hidden, self.size, "output", self.precision)

@@ -7,7 +7,14 @@ from typing import Any
 
 from zsl_jax.contracts import Method
 from zsl_jax.errors import ZslError, argument
-from zsl_jax.options import Option, declared_options, option_name, option_values, with_options
+from zsl_jax.options import (
+    Option,
+    declared_options,
+    open_options,
+    option_name,
+    option_values,
+    with_options,
+)
 from zsl_jax.protocol.plan import Plan, pool_of, require_within
 
 MOST_CONFIGURATIONS = 100_000
@@ -54,12 +61,7 @@ def search_configurations(method: Method, count: int, fixed: Sequence[str]) -> l
 
 def candidates(method: Method) -> list[Method]:
     """The method with each combination of values for the options that it leaves to validation."""
-    open_options = {
-        name: rules.candidates
-        for name, rules in declared_options(method).items()
-        if rules.default is None and not rules.chosen_in_fit
-    }
-    return grid_configurations(method, open_options)
+    return grid_configurations(method, open_options(method))
 
 
 def varied_options(methods: Sequence[Method]) -> list[str]:

@@ -13,6 +13,7 @@ from zsl_jax.methods.zero_shot import ZeroShot
 from zsl_jax.model import Model
 from zsl_jax.protocol.cautions import validation_warnings
 from zsl_jax.protocol.configurations import candidates
+from zsl_jax.protocol.members import settle_members
 from zsl_jax.protocol.plan import Plan
 from zsl_jax.protocol.refit import final_model
 from zsl_jax.protocol.scaling import settle_scaling
@@ -69,15 +70,14 @@ def _choose_and_score(
     configurations: Sequence[Method], plan: Plan, engine: Engine, halving: bool
 ) -> Outcome:
     splitter, data = plan.splitter, plan.splitter.data
+    settled = [settle_members(method, plan, engine) for method in configurations]
     if plan.folds:
-        likely = candidates(configurations[0])[0]
+        likely = candidates(settled[0])[0]
         engine.expect([Job.whole(likely, plan.refit_split(likely, seed)) for seed in plan.seeds])
-        trials = run_trials(configurations, plan, engine, halving=halving)
+        trials = run_trials(settled, plan, engine, halving=halving)
     else:
-        trials = [
-            Trial(method, [unvalidated(method)] * len(plan.seeds), True)
-            for method in configurations
-        ]
+        trials = [Trial(m, [unvalidated(m)] * len(plan.seeds), True) for m in settled]
+    trials = [Trial(m, t.choices, t.whole) for m, t in zip(configurations, trials, strict=True)]
     winner = max(trials, key=lambda trial: (trial.whole, trial.merit))
     _require_sound(winner, trials, plan)
     jobs = [

@@ -1,0 +1,55 @@
+"""Label-Embedding for Image Classification (Akata et al., TPAMI 2016).
+
+One matrix W scores a sample x against a description a as xᵀWa. It learns from a ranking loss that
+cares most about the top of the list.
+"""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float, PRNGKeyArray
+
+from zsl_jax.contracts import Batch, Classes, Task, Weights
+from zsl_jax.core.shapes import Features, Labels, Scores
+from zsl_jax.options import option
+from zsl_jax.training import learning
+from zsl_jax.training.learning import Objective, OneNetwork, Training, new_learner
+from zsl_jax.training.preprocessing import Preprocessing, centres
+
+
+def ranking_loss(scores: Scores, labels: Labels) -> Float[Array, " samples"]:
+    """The mean hinge of the r classes within a margin of the true one, times 1 + 1/2 + … + 1/r."""
+    is_own = labels[:, None] == jnp.arange(scores.shape[1])[None]
+    own = jnp.take_along_axis(scores, labels[:, None], axis=1)
+    hinges = jnp.where(is_own, 0, jax.nn.relu(1 + scores - own))
+    rank = jnp.maximum((hinges > 0).sum(axis=1), 1)
+    harmonic = jnp.cumsum(1 / jnp.arange(1, scores.shape[1] + 1))
+    return harmonic[rank - 1] / rank * hinges.sum(axis=1)
+
+
+class Ale(OneNetwork):
+    """A baseline: a bilinear map, learnt with a weighted ranking loss."""
+
+    name = "ale"
+
+    epochs: int = learning.epochs_option(120)
+    patience: float = learning.patience_option(0.1)
+    batch_size: int = learning.batch_size_option(256)
+    learning_rate: float = learning.learning_rate_option(7e-3, search=(1e-3, 1e-1))
+    weight_decay: float = option(1e-4, "The weight of W's squared sum.", search=(1e-6, 1e-3))
+
+    def init(self, key: PRNGKeyArray, task: Task) -> Training:
+        blank = jnp.zeros((task.features.shape[1], task.classes.seen.shape[1]))
+        return Training(centres(task).weights, new_learner({"map": blank}))
+
+    def optimiser(self) -> learning.Optimiser:
+        return learning.adam(self.learning_rate, weight_decay=self.weight_decay)
+
+    def objective(self, weights: Weights, key: PRNGKeyArray, batch: Batch, task: Task) -> Objective:
+        features, labels = task.labelled(batch)
+        return ranking_loss(self.scores(weights, features, task.classes), labels).mean(), {}
+
+    def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
+        fixed = Preprocessing.of(weights)
+        prototypes = weights["params"]["map"] @ fixed.centred_descriptions(classes.all).T
+        return fixed.centred_features(features) @ prototypes

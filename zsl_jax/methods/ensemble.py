@@ -1,0 +1,155 @@
+"""Several methods as one: a weighted sum of their scores, each in units of its own spread."""
+
+import math
+import re
+import shlex
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Float, PRNGKeyArray
+
+from zsl_jax.contracts import (
+    SETTINGS,
+    Classes,
+    Lesson,
+    Method,
+    Stage,
+    Task,
+    Weights,
+    caches_classes,
+)
+from zsl_jax.core.calibration import score_spread, standard_scores
+from zsl_jax.core.shapes import Features, Scores
+from zsl_jax.errors import ZslError
+from zsl_jax.options import option, option_values, with_options
+from zsl_jax.stages.member import Member
+
+_PROBE_ROWS = 512
+
+
+class _OfMembers:
+    """A property that the class has too, where it is that of the default members."""
+
+    def __init__(self, find: Callable[[list[Method]], Any]) -> None:
+        self._find = find
+
+    def __get__(self, ensemble: "Ensemble | None", kind: "type[Ensemble]") -> Any:
+        return self._find((ensemble or kind()).methods)
+
+
+class Ensemble(Method):
+    """Any methods' scores, joined with weights from validation."""
+
+    name = "ensemble"
+    default_folds = 3
+    setting = _OfMembers(lambda methods: max((m.setting for m in methods), key=SETTINGS.index))  # type: ignore[assignment]
+    uses_names = _OfMembers(lambda methods: any(m.uses_names for m in methods))  # type: ignore[assignment]
+
+    members: str = option(
+        "gaussian + class-encoder",
+        "Methods with + between them. Each may be followed by options, as in gaussian ridge=1.",
+    )
+    shares: str = option("auto", "The members' weights, as in 2 + 1; or auto, from validation.")
+
+    @property
+    def methods(self) -> list[Method]:
+        return [_member(words) for words in re.split(r"(?<!\de)\+", self.members)]
+
+    @property
+    def given_shares(self) -> Float[np.ndarray, " members"] | None:
+        if self.shares.strip().lower() == "auto":
+            return None
+        try:
+            shares = np.array(re.split(r"(?<!\de)\+", self.shares), np.float32)
+        except ValueError:
+            shares = np.array([math.nan])
+        if len(shares) != len(self.methods) or shares.min() < 0 or not 0 < shares.sum() < math.inf:
+            raise ZslError(
+                f"Option shares is {self.shares!r}, but must be auto, or {len(self.methods)} "
+                "numbers of at least 0 with + between them, one for each member."
+            )
+        return shares / shares.sum()
+
+    def of(self, methods: Sequence[Method]) -> "Ensemble":
+        """With every option of each member written out, so that no later default can change it."""
+        words = ([m.name, *(f"{k}={v}" for k, v in option_values(m).items())] for m in methods)
+        return self.replace(members=" + ".join(map(shlex.join, words)))
+
+    def earlier(self) -> tuple[Stage, ...]:
+        return tuple(Member(method, place) for place, method in enumerate(self.methods, 1))
+
+    def init(self, key: PRNGKeyArray, task: Task) -> Weights:
+        fits = {stage.name: task.earlier[stage.name] for stage in self.earlier()}
+        rows = task.rows[np.arange(_PROBE_ROWS) * int(task.count) // _PROBE_ROWS]
+        probe, shares = np.asarray(task.features[rows], np.float32), self.given_shares
+        spreads = [
+            _spread(method, fit, probe, task.classes)
+            for method, fit in zip(self.methods, fits.values(), strict=True)
+        ]
+        equal = np.full(len(fits), 1 / len(fits), np.float32)
+        return {
+            "members": fits,
+            "spreads": np.array(spreads),
+            "shares": equal if shares is None else shares,
+        }
+
+    def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
+        return jnp.tensordot(weights["shares"], self.member_scores(weights, features, classes), 1)
+
+    def member_scores(
+        self, weights: Weights, features: Features, classes: Classes
+    ) -> Float[Array, "members samples classes"]:
+        raw = self._each(weights, lambda method, fit: method.scores(fit, features, classes))
+        pairs = zip(raw.values(), weights["spreads"], strict=True)
+        return jnp.stack([standard_scores(one, classes.is_seen, spread) for one, spread in pairs])
+
+    def cache_classes(self, weights: Weights, classes: Classes) -> Weights:
+        def cached(method: Method, fit: Weights) -> Weights:
+            return method.cache_classes(fit, classes) if caches_classes(method) else fit
+
+        return weights | {"members": self._each(weights, cached)}
+
+    def add_classes(self, weights: Weights, classes: Classes) -> Weights:
+        return weights | {"members": self._each(weights, lambda m, w: m.add_classes(w, classes))}
+
+    def add_samples(self, weights: Weights, lesson: Lesson) -> Weights:
+        return weights | {"members": self._each(weights, lambda m, w: m.add_samples(w, lesson))}
+
+    def diagnose(self, weights: Weights) -> Weights:
+        names = (stage.name for stage in self.earlier())
+        return {"shares": dict(zip(names, weights["shares"], strict=True))}
+
+    def warnings(self, weights: Weights) -> list[str]:
+        of_members = self._each(weights, lambda method, fit: method.warnings(fit))
+        return [f"{name}: {note}" for name, notes in of_members.items() for note in notes]
+
+    def _each(self, weights: Weights, call: Callable[[Method, Weights], Any]) -> dict[str, Any]:
+        stages: Any = self.earlier()
+        return {stage.name: call(stage.method, weights["members"][stage.name]) for stage in stages}
+
+
+@jax.jit
+def _spread(method: Method, weights: Weights, features: Any, classes: Classes) -> Any:
+    return score_spread(method.scores(weights, features, classes), classes.is_seen)
+
+
+def _member(text: str) -> Method:
+    from zsl_jax.methods.registry import method_class  # which imports this module
+
+    try:
+        name, *words = shlex.split(text)
+        options = dict(word.split("=", 1) for word in words)
+    except ValueError:
+        raise ZslError(
+            f"The member {text.strip()!r} must be a method's name, and then any options as "
+            "key=value. Put + between members, as in members=gaussian+eszsl."
+        ) from None
+    # A stored model has this text too, and opening one must import no code.
+    if ":" in name or issubclass(kind := method_class(name), Ensemble):
+        raise ZslError(f"{name} can't be a member. Name a registered method that is no ensemble.")
+    method = with_options(kind(), options)
+    return with_options(method, {"pool": "mixed"}) if "pool" in option_values(method) else method

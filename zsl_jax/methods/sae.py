@@ -1,0 +1,60 @@
+"""Semantic Autoencoder for Zero-Shot Learning (Kodirov et al., CVPR 2017).
+
+W encodes samples X as their descriptions S, and Wᵀ decodes them. The least of
+‖X − WᵀS‖² + λ‖WX − S‖² solves the Sylvester equation SSᵀW + λWXXᵀ = (1 + λ)SXᵀ.
+"""
+
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from zsl_jax.contracts import Classes, Method, Stage, Task, Weights
+from zsl_jax.core.distances import cosine_distance
+from zsl_jax.core.regression import unit_rows
+from zsl_jax.core.shapes import Features, Scores
+from zsl_jax.options import option
+from zsl_jax.stages.moments import PrincipalAxes
+from zsl_jax.training.preprocessing import Preprocessing
+
+# Keeps W at 0 along directions in which neither side varies, where the equation leaves it open.
+_FLOOR = 1e-6
+
+
+class Sae(Method):
+    """A baseline: a linear auto-encoder whose code is the description, in closed form."""
+
+    name = "sae"
+    default_folds = 5
+
+    encoder_weight: float = option(
+        None,
+        "λ, the weight of the encoder's error against the decoder's.",
+        positive=True,
+        candidates=(1, 0.003, 0.02, 0.15, 8, 50, 400),
+        search=(0.003, 400),
+    )
+    space: str = option(
+        "features",
+        "Compare a sample with decoded descriptions, or its code with the descriptions.",
+        choices=("features", "descriptions"),
+    )
+
+    def earlier(self) -> tuple[Stage, ...]:
+        return (PrincipalAxes(within_classes=False),)
+
+    def init(self, key: PRNGKeyArray, task: Task) -> Weights:
+        """Along the eigenvectors of SSᵀ and of XXᵀ, the equation is one division for each entry."""
+        moments, seen = task.earlier[PrincipalAxes.name], np.asarray(task.classes.seen)
+        roots = np.sqrt(moments.sizes / moments.sizes.sum())[:, None]
+        centre, weight = seen.mean(axis=0), self.encoder_weight
+        left, values, right = np.linalg.svd(roots * unit_rows(seen - centre), full_matrices=False)
+        products = (left * values).T @ (roots * moments.rotated_means)
+        divisors = values[:, None] ** 2 + weight * moments.variances[None] + _FLOOR
+        encoder = right.T @ ((1 + weight) * products / divisors) @ moments.axes.T
+        return Preprocessing(moments.centre, centre).weights | {"encoder": encoder}
+
+    def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
+        fixed, encoder = Preprocessing.of(weights), weights["encoder"]
+        samples, codes = fixed.centred_features(features), fixed.centred_descriptions(classes.all)
+        if self.space == "features":
+            return -cosine_distance(samples, codes @ encoder)
+        return -cosine_distance(samples @ encoder.T, codes)

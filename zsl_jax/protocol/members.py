@@ -1,0 +1,87 @@
+"""Settling an ensemble's members and their shares, once for a run, on the folds of seed 0."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import numpy as np
+import scipy.special
+from jaxtyping import Bool, Float, Int
+
+from zsl_jax.contracts import Method
+from zsl_jax.engine.engine import Engine
+from zsl_jax.engine.jobs import Job
+from zsl_jax.errors import DivergedError
+from zsl_jax.methods.ensemble import Ensemble
+from zsl_jax.options import with_options
+from zsl_jax.protocol.configurations import candidates, suited
+from zsl_jax.protocol.plan import Plan
+from zsl_jax.protocol.selection import run_trials
+
+
+class FoldScores(NamedTuple):
+    scores: Float[np.ndarray, "members samples classes"]
+    labels: Int[np.ndarray, " samples"]
+    seen: Bool[np.ndarray, " classes"]
+
+
+def settle_members(method: Method, plan: Plan, engine: Engine) -> Method:
+    """Each member gets the options and epochs that validation gives it alone."""
+    if not isinstance(method, Ensemble):
+        return method
+    plan, is_open = dataclasses.replace(plan, seeds=(0,)), method.given_shares is None
+    method = method.of([_settled(suited(m, plan), plan, engine) for m in method.methods])
+    if not (is_open and plan.folds and plan.chooses_for(method)):
+        return method
+    jobs = [Job.whole(method, split) for split in plan.validation_splits(method, 0)]
+    engine.run(jobs, "weighing the members")
+    shares = fit_shares([_fold_scores(method, job, engine) for job in jobs])
+    return method.replace(shares=" + ".join(f"{share:.3f}" for share in shares))
+
+
+def fit_shares(folds: Sequence[FoldScores]) -> Float[np.ndarray, " members"]:
+    """Those of the least cross entropy, in which the seen and the unseen side count alike.
+
+    A bias on the seen classes is fitted beside them. Accuracy would be too rough to climb.
+    """
+    from scipy.optimize import minimize  # slow to import
+
+    def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
+        total, grads, values = 0.0, np.zeros(len(values)), values.astype(np.float32)
+        for scores, labels, seen in folds:
+            sizes, own = np.bincount(labels, minlength=len(seen)), (np.arange(len(labels)), labels)
+            sides = np.where(seen, np.sum(sizes[seen] > 0), np.sum(sizes[~seen] > 0))
+            worth = (1 / (sizes * sides)[labels]).astype(np.float32)
+            logits = np.tensordot(values[:-1], scores, 1) + values[-1] * seen
+            logs = scipy.special.log_softmax(logits, axis=1)
+            errors = np.exp(logs) * worth[:, None]
+            errors[own] -= worth
+            total -= worth @ logs[own]
+            grads += np.append(np.tensordot(scores, errors, 2), errors[:, seen].sum())
+        return total, grads
+
+    count = len(folds[0].scores)
+    # The bound keeps the weights finite where validation makes no mistake.
+    bounds = [(1e-3, 100)] * count + [(-100, 100)]
+    weights = minimize(loss, np.append(np.ones(count), 0), jac=True, bounds=bounds).x[:-1]
+    return weights / weights.sum()
+
+
+def _settled(method: Method, plan: Plan, engine: Engine) -> Method:
+    if not plan.folds:
+        return candidates(method)[0]
+    choice = run_trials([method], plan, engine, label=f"validating {method.name}")[0].choices[0]
+    if choice.failure:
+        raise DivergedError(f"The member {method.name} diverged: {choice.failure}.")
+    return with_options(choice.method, {"epochs": choice.peak.epochs} if method.is_trained else {})
+
+
+def _fold_scores(method: Ensemble, job: Job, engine: Engine) -> FoldScores:
+    holdout = job.split.holdout
+    features = np.asarray(job.split.task.features[holdout.rows], np.float32)
+    scores = _member_scores(method, engine.output(job), features, holdout.classes)
+    return FoldScores(np.asarray(scores)[:, holdout.mask], holdout.truth[0], holdout.seen)
+
+
+_member_scores = jax.jit(Ensemble.member_scores)
