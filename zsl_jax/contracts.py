@@ -112,6 +112,8 @@ class Stage(struct.PyTreeNode):
     """
 
     name: ClassVar[str]
+    paired_with: ClassVar[str | None] = None
+    """The name of a stage whose random numbers this one draws, in place of its own."""
     # An epoch of very few samples would be one step, and `epochs` too few steps to learn from.
     min_steps_per_epoch: ClassVar[int] = 8
     if TYPE_CHECKING:

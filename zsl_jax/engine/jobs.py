@@ -92,7 +92,13 @@ class Job:
     @property
     def entropy(self) -> UInt32[np.ndarray, "3"]:
         """All that its random numbers depend on: never its place in a wave, nor its device."""
-        stage = zlib.crc32(self.stage.name.encode())
+        name = self.stage.paired_with or self.stage.name
+        if not isinstance(name, str):
+            raise ZslError(
+                f"{type(self.stage).__name__}.paired_with must be the name of a method or a "
+                'stage, such as paired_with = "prototypical".'
+            )
+        stage = zlib.crc32(name.encode())
         return np.array([self.split.seed, self.split.fold + 1, stage], np.uint32)
 
 
