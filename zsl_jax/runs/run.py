@@ -4,7 +4,7 @@ import csv
 import dataclasses
 import io
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from zsl_jax.runs.files import read_json, read_versioned_json, reading, whole_fi
 from zsl_jax.runs.folder import HISTORY, MODELS, PREDICTIONS, REQUEST, RESULTS, SWEEP
 from zsl_jax.runs.models import read_model, save_model
 from zsl_jax.runs.table import figures_table
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -43,6 +46,25 @@ class Run:
         if self.folder is None or self.results.get("external"):
             raise ZslError("This run was made from another program's scores, so it has no model.")
         return read_model(self.folder / MODELS / f"seed-{seed}")
+
+    def to_frame(self, table: str = "results") -> "pd.DataFrame":
+        """A pandas DataFrame: of "results", a row for each seed, or of a sweep's "trials".
+
+        >>> run = zsl_jax.train("glyphs", "eszsl", seeds=2, folds=1)
+        >>> run.to_frame()["seed"].tolist()
+        [0, 1]
+        """
+        if table not in ("results", "trials"):
+            raise ZslError(f"`table` is {table!r}, but must be one of: results, trials.")
+        if table == "trials" and not self.trials:
+            raise ZslError("This run is no sweep, so it has no trials.")
+        try:
+            import pandas as pd
+        except ImportError as error:
+            raise ImportError("to_frame needs pandas. Install it: pip install pandas") from error
+        frame = pd.DataFrame(self.trials if table == "trials" else _seed_rows(self.results))
+        figures = frame.filter(regex="^(validation|test)_(raw_)?(zsl|unseen|seen|h|ausuc|ece)$")
+        return frame.astype(dict.fromkeys(figures, float))  # also one that no row knows
 
     def __str__(self) -> str:
         return figures_table(self.results)
@@ -83,6 +105,21 @@ def read_run(folder: Path) -> Run:
         with reading(folder / SWEEP), (folder / SWEEP).open(encoding="utf-8", newline="") as file:
             trials = [{key: _cell(row[key]) for key in row} for row in csv.DictReader(file)]
     return Run(results, read_json(folder / HISTORY), predictions, trials, folder)
+
+
+def _seed_rows(results: dict[str, Any]) -> list[dict[str, Any]]:
+    facts = {name: results.get(name) for name in ("method", "label", "setting")}
+    rows = []
+    for place, seed in enumerate(results["seeds"]):
+        row = facts | {"data": results["data"]["name"], "seed": seed}
+        by_seed = {
+            f"{part}_{name}": values[place]
+            for part in ("chosen", "validation", "test")
+            for name, values in (results[part] or {}).items()
+        }
+        options = results["options"] | by_seed.pop("chosen_options")
+        rows.append(row | {name: options[name] for name in options if name not in row} | by_seed)
+    return rows
 
 
 def _cell(text: str) -> Any:
