@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 from zsl_jax.report.entries import cautions, gather
-from zsl_jax.report.pooling import pool
+from zsl_jax.report.pooling import as_run, pool
 
 
 def test_runs_of_single_seeds_pool_into_the_run_of_all(run_of):
     whole = run_of(seeds=(0, 1, 2))
-    [pooled] = pool([run_of(seeds=(2,)), run_of(seeds=(1, 0)), run_of(seeds=(1,))])
+    [pooled] = pool([run_of(seeds=(2,)), run_of(seeds=(1, 0))])
     assert (pooled.results, pooled.history) == (whole.results, whole.history)
     np.testing.assert_equal(pooled.predictions, whole.predictions)
 
@@ -18,6 +18,28 @@ def test_a_seed_that_comes_again_with_other_predictions_is_named(run_of):
     assert pooled.results["test"] == first.results["test"]
     assert pooled.results["warnings"] == [
         "Seed 0 is given twice, with other predictions. Only the first counts."
+    ]
+
+
+def test_a_run_that_adds_no_seed_is_named_by_its_folder(run_of, saved):
+    again = saved(run_of(seeds=(1,)))
+    [pooled] = pool([run_of(), as_run(again)])
+    assert pooled.results["warnings"] == [
+        f"Seed 1 is given twice. Only the first counts, and not that in {again}."
+    ]
+
+
+def test_other_code_or_another_label_is_never_pooled(run_of):
+    old, new = ({"code": {"own": digest, "zsl_jax": "a"}} for digest in ("old", "new"))
+    runs = [run_of(seeds=(0,), **old), run_of(seeds=(0,), **new), run_of(seeds=(1,), **old)]
+    pooled = pool(runs)
+    assert [run.results["seeds"] for run in pooled] == [[0, 1], [0]]
+    assert all("other code" in run.results["warnings"][0] for run in pooled)
+    labelled = pool([run_of(**old), run_of(label="b", **old), run_of(label="c", **new)])
+    assert [(run.results.get("label"), run.results["warnings"]) for run in labelled] == [
+        (None, []),
+        ("b", []),
+        ("c", []),
     ]
 
 

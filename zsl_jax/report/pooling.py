@@ -1,5 +1,6 @@
 """Runs that differ only in seed, merged into one."""
 
+import collections
 import json
 import os
 from collections.abc import Iterable, Sequence
@@ -14,6 +15,10 @@ from zsl_jax.runs.run import Run, read_run
 RunLike = Run | str | os.PathLike[str]
 _SAME_FOR_ALL_SEEDS = ("class_names", "seen", "rows", "labels", "training_digests")
 _RECIPE = ("format", "method", "setting", "pool", "options", "protocol", "external", "sweep")
+_OTHER_CODE = (
+    "Another run has the same options and other code, of the method or of zsl_jax, so the two are "
+    "not pooled. Labels would tell them apart."
+)
 
 
 def as_run(run: RunLike) -> Run:
@@ -21,12 +26,20 @@ def as_run(run: RunLike) -> Run:
 
 
 def pool(runs: Iterable[Run]) -> list[Run]:
-    """One run for each recipe, in the order of first mention. A seed given twice counts once."""
-    groups: dict[str, list[Run]] = {}
+    """One run for each recipe, label and code, in the order of first mention.
+
+    A seed given twice counts once, and the run's warnings say so.
+    """
+    groups: dict[tuple[str, ...], list[Run]] = {}
     for run in runs:
         recipe = [identity_of_test(run), *map(run.results.get, _RECIPE), swept_values(run)]
-        groups.setdefault(json.dumps(recipe, sort_keys=True), []).append(run)
-    return [_merged(group) for group in groups.values()]
+        parts = [*recipe, run.results.get("label")], run.results.get("code")
+        groups.setdefault(tuple(json.dumps(p, sort_keys=True) for p in parts), []).append(run)
+    codes = collections.Counter(recipe for recipe, _ in groups)
+    return [
+        _merged(group, [_OTHER_CODE] if codes[recipe] > 1 else [])
+        for (recipe, _), group in groups.items()
+    ]
 
 
 def swept_values(run: Run) -> dict[str, list[Any]]:
@@ -36,14 +49,14 @@ def swept_values(run: Run) -> dict[str, list[Any]]:
     return {name: [row[name] for row in configurations] for name in names}
 
 
-def _merged(group: Sequence[Run]) -> Run:
+def _merged(group: Sequence[Run], notes: list[str]) -> Run:
     places: dict[int, tuple[Run, int]] = {}
     for run in group:
         for index, seed in enumerate(run.results["seeds"]):
             places.setdefault(seed, (run, index))
     first, seeds = group[0], sorted(places)
     kept = [places[seed] for seed in seeds]
-    results = first.results | {"seeds": seeds, "warnings": _warnings(group, places)}
+    results = first.results | {"seeds": seeds, "warnings": _warnings(group, places) + notes}
     parts = ("chosen", "validation", "validation_folds", "test")
     results |= _by_seed([(run.results, index) for run, index in kept], parts)
     baselines = [(run.results.get("baseline") or {}, index) for run, index in kept]
@@ -70,11 +83,15 @@ def _by_seed(kept: Sequence[tuple[dict[str, Any], int]], parts: Iterable[str]) -
 
 def _warnings(group: Sequence[Run], places: dict[int, tuple[Run, int]]) -> list[str]:
     notes = [note for run in group for note in run.results.get("warnings", ())]
-    notes += [
-        f"Seed {seed} is given twice, with other predictions. Only the first counts."
-        for run in group
-        if run.results["test"]
-        for seed, predicted in zip(run.results["seeds"], run.predictions["predicted"], strict=True)
-        if (predicted != places[seed][0].predictions["predicted"][places[seed][1]]).any()
-    ]
+    for run in group:
+        for index, seed in enumerate(run.results["seeds"]):
+            kept, place = places[seed]
+            if kept is run:
+                continue
+            differs = run.results["test"] and not np.array_equal(
+                run.predictions["predicted"][index], kept.predictions["predicted"][place]
+            )
+            how = ", with other predictions" if differs else ""
+            where = f", and not that in {run.folder}" if run.folder else ""
+            notes.append(f"Seed {seed} is given twice{how}. Only the first counts{where}.")
     return list(dict.fromkeys(notes))
