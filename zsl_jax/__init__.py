@@ -22,6 +22,7 @@ _HOMES = {
     "methods": ("register",),
     "model": ("Model", "Prediction"),
     "options": ("group", "option"),
+    "protocol.epochs": ("Epoch",),
     "report": ("Difference", "compare", "write_report"),
     "runs.run": ("Run",),
 }
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
     from zsl_jax.methods import register
     from zsl_jax.model import Model, Prediction
     from zsl_jax.options import group, option
+    from zsl_jax.protocol.epochs import Epoch
     from zsl_jax.report import Difference, compare, write_report
     from zsl_jax.runs.run import Run
 

@@ -54,6 +54,7 @@ def record(folder, methods):
     (folder / "traits.csv").write_text(_HEADER + "".join(traits))
     (folder / "later.csv").write_text(_HEADER + "later,120,no,grey\n")
     data = zsl_jax.load(folder / "source.npz", classes=folder / "traits.csv")
+    data = dataclasses.replace(data)  # so that no run names this machine's paths
     (folder / "source.npz").unlink()
     save(data, folder / "data.npz")
     save(data, folder / "tables")

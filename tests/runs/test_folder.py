@@ -50,7 +50,9 @@ def test_results_have_the_promised_keys(folder):
     [
         ({}, "already holds a run"),
         ({"resume": True, "options": OPTIONS | {"epochs": 7}}, "epochs was 6, and is now 7"),
-        ({"resume": True, "seeds": 2}, "seeds was"),
+        ({"resume": True, "seeds": 2, "first_seed": 1}, "seeds was"),
+        ({"resume": True, "seeds": 2, "select": "zsl"}, "select was h"),
+        ({"resume": True, "label": "two\nlines"}, "`label` is .* one line"),
         (
             {"resume": True, "data": dataclasses.replace(DATA, features=DATA.features + 1)},
             "other data",

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from zsl_jax.contracts import Method, Progress, Store, no_progress
+from zsl_jax.contracts import Method, Progress, Store, Tree, no_progress
 from zsl_jax.engine.compilation import measuring_compilation
 from zsl_jax.engine.devices import describe_devices
 from zsl_jax.engine.engine import Engine
@@ -18,9 +18,13 @@ from zsl_jax.engine.hosts import LeaderStore, on_leader
 from zsl_jax.engine.memory_store import MemoryStore
 from zsl_jax.errors import ZslError, argument
 from zsl_jax.options import option_values
-from zsl_jax.protocol.experiment import run_experiment
+from zsl_jax.protocol.epochs import Epoch, EpochReporter
+from zsl_jax.protocol.experiment import Findings, run_experiment
 from zsl_jax.protocol.plan import Plan, require_within
+from zsl_jax.runs.code import digesting
+from zsl_jax.runs.findings import as_findings, as_record, read_record, save_record
 from zsl_jax.runs.folder import WORK, RunFolder
+from zsl_jax.runs.origin import origin_of
 from zsl_jax.runs.results import record
 from zsl_jax.runs.run import Run, read_run, save_run
 from zsl_jax.runs.store import FolderStore
@@ -36,6 +40,8 @@ class Execution:
     wave_size: int | None
     checkpoint_seconds: float
     progress: Progress | None
+    on_epoch: Callable[[Epoch], object] | None
+    label: str | None
 
     def __post_init__(self) -> None:
         if self.resume and self.out is None:
@@ -44,6 +50,11 @@ class Execution:
             )
         if self.wave_size is not None:
             require_within("--wave-size", self.wave_size, 1, 1_000_000)
+        label = self.label
+        if label is not None and not (
+            isinstance(label, str) and label.strip() and label.isprintable()
+        ):
+            raise ZslError(f"{argument('--label')} is {label!r}, but must be one line of text.")
 
 
 def execute(
@@ -54,41 +65,59 @@ def execute(
     is_sweep: bool = False,
     halving: bool = False,
 ) -> Run:
-    def work(folder: Path | None) -> Run:
-        started = time.perf_counter()
+    def work(folder: Path | None) -> tuple[Run, Tree]:
+        started, findings, label = time.perf_counter(), Findings(), execution.label
         with contextlib.ExitStack() as stack:
             store: Store = MemoryStore()
             if folder:
                 store = LeaderStore(
                     stack.enter_context(contextlib.closing(FolderStore(folder / WORK)))
                 )
+                findings = as_findings(on_leader(lambda: read_record(folder)))
+                label = label or on_leader(RunFolder(folder).label)
             engine = Engine(
                 store,
                 execution.progress or no_progress,
                 wave_size=execution.wave_size,
                 checkpoint_seconds=execution.checkpoint_seconds if folder else None,
+                on_epoch=execution.on_epoch and EpochReporter(execution.on_epoch, configurations),
             )
             if folder:
                 stack.enter_context(engine.stop.listening())
             compiler = stack.enter_context(measuring_compilation())
-            outcome = run_experiment(configurations, plan, engine, halving=halving)
+            outcome = run_experiment(configurations, plan, engine, findings, halving=halving)
         total = time.perf_counter() - started
         seconds = {"compile": compiler.seconds, "train": total - compiler.seconds, "total": total}
         cost = {"device": describe_devices(), "seconds": seconds, "compiled": compiler.programs}
-        return record(outcome, plan, cost, is_sweep=is_sweep)
+        run = record(outcome, plan, {"label": label, "code": code, **cost}, is_sweep=is_sweep)
+        return run, as_record(findings, outcome.refits)
 
-    if execution.out is None:
-        return work(None)
-    options = [option_values(method) for method in configurations]
-    request = {
-        "method": configurations[0].name,
-        "options": options[0],
-        "command": "sweep" if is_sweep else "train",
-        "halving": halving,
-        **plan_request(plan),
-        "configurations_sha256": hashlib.sha256(json.dumps(options[1:]).encode()).hexdigest(),
-    }
-    return in_folder(Path(execution.out), request, work, execution.resume, execution.overwrite)
+    with digesting(configurations) as code:
+        if execution.out is None:
+            return work(None)[0]
+        data, options = plan.splitter.data, [option_values(method) for method in configurations]
+        request = {
+            "method": configurations[0].name,
+            "options": options[0],
+            "command": "sweep" if is_sweep else "train",
+            "halving": halving,
+            **plan_request(plan),
+            "configurations_sha256": _sha256(options[1:]),
+            "configurations": [_sha256(values)[:16] for values in options],
+            "code": code,
+            "val_classes": [
+                [data.class_names[i] for i in ids] for ids in plan.splitter.class_lists
+            ],
+            "origin": origin_of(data, execution.out),
+        }
+        return in_folder(
+            Path(execution.out),
+            request,
+            work,
+            execution.resume,
+            execution.overwrite,
+            execution.label,
+        )
 
 
 def plan_request(plan: Plan) -> dict[str, Any]:
@@ -103,19 +132,33 @@ def plan_request(plan: Plan) -> dict[str, Any]:
 def in_folder(
     path: Path,
     request: Mapping[str, Any],
-    work: Callable[[Path], Run],
+    work: Callable[[Path], tuple[Run, Tree]],
     resume: bool,
     overwrite: bool,
+    label: str | None = None,
 ) -> Run:
-    """Claims the folder, does the work unless it is done already, and saves the run."""
+    """Claims the folder, does the work unless it is done already, and saves the run.
+
+    `work` gives the run, and the record of its findings if it has one.
+    """
     folder = RunFolder(path)
     try:
         if on_leader(lambda: folder.claim(request, resume=resume, overwrite=overwrite)):
-            run = read_run(path)
-        else:
-            run = dataclasses.replace(work(path), folder=path)
-            on_leader(lambda: save_run(path, run))
-        on_leader(folder.drop_checkpoints)
-        return run
+            if label:
+                on_leader(lambda: folder.relabel(label))
+            return read_run(path)
+        run, findings = work(path)
+
+        def save(place: Path) -> None:
+            if findings:
+                save_record(place, findings)
+            save_run(place, run)
+
+        on_leader(lambda: folder.finish(request, save))
+        return dataclasses.replace(run, folder=path)
     finally:
         folder.release()
+
+
+def _sha256(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()

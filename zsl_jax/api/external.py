@@ -134,7 +134,7 @@ def run_from_scores(
     if out is None:
         return run
     request = {"method": method, "command": "scores", **plan_request(plan)}
-    return in_folder(Path(out), request, lambda folder: run, False, overwrite)
+    return in_folder(Path(out), request, lambda folder: (run, None), False, overwrite)
 
 
 def _score_seed(

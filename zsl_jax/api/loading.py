@@ -11,12 +11,13 @@ from zsl_jax import data
 from zsl_jax.api.embedding import OwnEncoder, warn_of_foreign_texts, with_features
 from zsl_jax.contracts import Progress, no_progress
 from zsl_jax.data.formats.contents import Contents, Described
-from zsl_jax.data.names import name_finder
+from zsl_jax.data.names import name_finder, tidy
 from zsl_jax.data.raw.spelling import respelt
 from zsl_jax.data.tables.trait_coding import TraitCoding
 from zsl_jax.encoders.opening import open_encoder
 from zsl_jax.errors import ZslError, argument, warn
 from zsl_jax.files import PathLike
+from zsl_jax.runs.origin import note_origin
 
 
 def load(
@@ -60,23 +61,33 @@ def load(
         # A class that was added with no traits has NaN for them, which no Dataset may hold.
         encoding = like.encoding
         known_classes = (like.class_names, np.nan_to_num(like.descriptions))
-    return data.load(
-        source,
-        features=features,
-        classes=classes,
-        class_names=class_names,
-        word_vectors=word_vectors,
-        name_vectors=name_vectors,
-        unseen=unseen,
-        class_column=class_column,
-        ignore_columns=ignore_columns,
-        fill_blanks=fill_blanks,
+    arguments: dict[str, Any] = {
+        "source": source,
+        "features": features,
+        "classes": classes,
+        "class_names": class_names,
+        "word_vectors": word_vectors,
+        "name_vectors": name_vectors,
+        "unseen": _listed(unseen),
+        "class_column": class_column,
+        "ignore_columns": _listed(ignore_columns),
+        "fill_blanks": bool(fill_blanks),
+    }
+    dataset = data.load(
+        **arguments,
         encoding=encoding,
         known_classes=known_classes,
         embed=_Embedding(
             source, model, prompt, weights, like, bool(name_vectors), progress or no_progress
         ),
     )
+    if encoding is None and known_classes is None:  # which no file could give again
+        note_origin(dataset, arguments | {"model": model, "prompt": prompt, "weights": weights})
+    return dataset
+
+
+def _listed(names: str | Iterable[str] | None) -> str | list[str] | None:
+    return names if names is None or isinstance(names, str) else [tidy(name) for name in names]
 
 
 @dataclasses.dataclass(frozen=True)

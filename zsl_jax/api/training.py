@@ -1,17 +1,19 @@
 """`train` and `sweep`: from a user's words to a plan, and from the plan to a run."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from zsl_jax.api.execution import Execution, execute
 from zsl_jax.api.loading import load
+from zsl_jax.api.repeating import repeatable
 from zsl_jax.contracts import Method, Progress
 from zsl_jax.data import Dataset
 from zsl_jax.errors import ZslError, argument
 from zsl_jax.methods.registry import make_method
 from zsl_jax.options import option_name
 from zsl_jax.protocol.configurations import grid_configurations, search_configurations, suited
+from zsl_jax.protocol.epochs import Epoch
 from zsl_jax.protocol.plan import make_plan
 from zsl_jax.protocol.splits import MIN_CLASSES_TO_VALIDATE
 from zsl_jax.runs.run import Run
@@ -21,6 +23,7 @@ MethodLike = str | Method | type[Method]
 CHECKPOINT_SECONDS = 30.0
 
 
+@repeatable
 def train(
     data: DataLike = None,
     method: MethodLike | None = None,
@@ -41,17 +44,27 @@ def train(
     wave_size: int | None = None,
     checkpoint_seconds: float = CHECKPOINT_SECONDS,
     progress: Progress | None = None,
+    on_epoch: Callable[[Epoch], object] | None = None,
+    label: str | None = None,
+    like: Run | str | os.PathLike[str] | None = None,
 ) -> Run:
     """Validates, refits and scores one method, for each seed. With no data it uses `glyphs`.
 
     The default method is `fused` where the data has name vectors, and else `prototypical`.
     The arguments are the flags of `zsl train`. `options` override `preset`. `val_classes` has a
-    list of class names for each fold. `progress(label, done, total)` is called between epochs.
+    list of class names for each fold. `progress(label, done, total)` is called between epochs, and
+    `on_epoch` with each `Epoch`. `like` is a run's folder, which gives all that is left out.
+
+    >>> first = zsl_jax.train("glyphs", "eszsl", folds=1, label="baseline", out="run")
+    >>> zsl_jax.train(like="run", seeds=2, out="run", resume=True).results["seeds"]
+    [0, 1]
     """
     base, data = _method_and_data(method, options, preset, data)
     protocol = seeds, first_seed, folds, val_classes, select, label_fraction, scaling, shots
     plan = make_plan(data, *protocol, base.default_folds)
-    execution = Execution(out, resume, overwrite, wave_size, checkpoint_seconds, progress)
+    execution = Execution(
+        out, resume, overwrite, wave_size, checkpoint_seconds, progress, on_epoch, label
+    )
     return execute([suited(base, plan)], plan, execution)
 
 
@@ -78,12 +91,14 @@ def sweep(
     wave_size: int | None = None,
     checkpoint_seconds: float = CHECKPOINT_SECONDS,
     progress: Progress | None = None,
+    on_epoch: Callable[[Epoch], object] | None = None,
+    label: str | None = None,
 ) -> Run:
     """Validates many configurations; the best alone is refitted and meets the test set.
 
     Give `grid`, the values to try for each option, or `search`, a number of quasi-random
     configurations. `halving` stops weak ones early, by default in a search only. `options` hold
-    for all configurations. The other arguments are those of `train`.
+    for all configurations. The other arguments are as in `train`.
     """
     base, data = _method_and_data(method, options, preset, data)
     configurations = _configurations(base, list(options or {}), grid, search)
@@ -95,7 +110,9 @@ def sweep(
             f"A sweep chooses on validation, which needs {MIN_CLASSES_TO_VALIDATE} seen classes. "
             f"{plan.splitter.data.name} has {len(plan.splitter.data.seen)}: use zsl train."
         )
-    execution = Execution(out, resume, overwrite, wave_size, checkpoint_seconds, progress)
+    execution = Execution(
+        out, resume, overwrite, wave_size, checkpoint_seconds, progress, on_epoch, label
+    )
     return execute(
         list(dict.fromkeys(suited(method, plan) for method in configurations)),
         plan,

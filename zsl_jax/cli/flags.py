@@ -115,6 +115,11 @@ class DataFlags:
         with progress_bar() as report:
             return load(self.data, **options, **known, progress=report)
 
+    def given(self) -> dict[str, Any]:
+        """As arguments of `load`."""
+        values = {"source" if name == "data" else name: v for name, v in vars(self).items()}
+        return {name: value for name, value in values.items() if value not in (None, False)}
+
 
 @dataclasses.dataclass
 class NewClassFlags:
@@ -135,8 +140,12 @@ _protocol = functools.partial(flag, panel="Protocol")
 
 @dataclasses.dataclass
 class ProtocolFlags:
-    seeds: Annotated[int, _protocol("--seeds", "N", "How many seeds to run.")] = 1
-    first_seed: Annotated[int, _protocol("--first-seed", "N", "The first of them.")] = 0
+    """A flag that is not given is None, so that the library's default holds, or `--like`'s."""
+
+    seeds: Annotated[int | None, _protocol("--seeds", "N", "How many seeds; by default 1.")] = None
+    first_seed: Annotated[
+        int | None, _protocol("--first-seed", "N", "The first of them; by default 0.")
+    ] = None
     folds: Annotated[
         int | None, _protocol("--folds", "K", "Validation folds; by default, as the data needs.")
     ] = None
@@ -144,16 +153,24 @@ class ProtocolFlags:
         list[Path] | None,
         _protocol("--val-classes", "FILE...", "For each fold, a list of the classes to hold out."),
     ] = None
-    select: Annotated[str, _protocol("--select", "METRIC", "Choose by h, zsl or ausuc.")] = "h"
+    select: Annotated[
+        str | None, _protocol("--select", "METRIC", "Choose by h (the default), zsl or ausuc.")
+    ] = None
     label_fraction: Annotated[
-        float, _protocol("--label-fraction", "F", "Train on this share of each class.")
-    ] = 1.0
+        float | None,
+        _protocol("--label-fraction", "F", "Train on this share of each class; by default 1."),
+    ] = None
 
     def arguments(self, data: "Dataset") -> dict[str, Any]:
         from zsl_jax.data.classes import read_class_list
 
         lists = [read_class_list(path, data.class_names) for path in self.val_classes or ()]
-        return vars(self) | {"val_classes": [[data.class_names[i] for i in ids] for ids in lists]}
+        names = [[data.class_names[i] for i in ids] for ids in lists]
+        return those_given(vars(self) | {"val_classes": names or None})
+
+
+def those_given(arguments: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in arguments.items() if value is not None}
 
 
 OwnMethod = Annotated[

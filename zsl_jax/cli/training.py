@@ -12,7 +12,7 @@ import typer
 
 import zsl_jax
 from zsl_jax.cli.console import progress_bar, stderr
-from zsl_jax.cli.flags import DataFlags, ProtocolFlags, flag, with_flag_sets
+from zsl_jax.cli.flags import DataFlags, ProtocolFlags, flag, those_given, with_flag_sets
 from zsl_jax.cli.machine import HostFlags, use_compile_cache
 from zsl_jax.errors import ZslError
 
@@ -44,12 +44,17 @@ class MethodFlags:
         Path | None, _method("--config", "FILE.toml", "Options, over --preset and under --set.")
     ] = None
     scaling: Annotated[
-        str,
-        _method("--scaling", "auto|none|standard", "Of the features; auto lets validation choose."),
-    ] = "auto"
+        str | None,
+        _method(
+            "--scaling",
+            "auto|none|standard",
+            "Of the features; by default auto: validation chooses.",
+        ),
+    ] = None
     shots: Annotated[
-        int, flag("--shots", "K", "Train on K test samples of each unseen class too.", "Protocol")
-    ] = 0
+        int | None,
+        flag("--shots", "K", "Train on K test samples of each unseen class too.", "Protocol"),
+    ] = None
 
     def arguments(self) -> dict[str, Any]:
         options = _read_config(self.config) if self.config else {}
@@ -66,7 +71,11 @@ class MethodFlags:
 @dataclasses.dataclass
 class OutputFlags:
     out: Annotated[Path | None, _output("--out", "DIR", "Keep the results and models here.")] = None
-    resume: Annotated[bool, _output("--resume", None, "Go on with the run in --out.")] = False
+    label: Annotated[str | None, _output("--label", "TEXT", "The run's name in tables.")] = None
+    resume: Annotated[
+        bool,
+        _output("--resume", None, "Go on with the run in --out, or add seeds or configurations."),
+    ] = False
     overwrite: Annotated[bool, _output("--overwrite", None, "Replace the run in --out.")] = False
     checkpoint_seconds: Annotated[
         float, _output("--checkpoint-seconds", "S", "The time between checkpoints.")
@@ -84,9 +93,12 @@ def train(
     protocol: ProtocolFlags,
     output: OutputFlags,
     hosts: HostFlags,
+    like: Annotated[
+        Path | None, flag("--like", "RUN", "Repeat this run, with any other flag on top.")
+    ] = None,
 ) -> None:
     """Train a method on DATA (by default the built-in glyphs), and score it."""
-    _run(zsl_jax.train, source, model, protocol, output, hosts)
+    _run(functools.partial(zsl_jax.train, like=like), source, model, protocol, output, hosts, like)
 
 
 @with_flag_sets
@@ -121,7 +133,9 @@ def _run(
     protocol: ProtocolFlags,
     output: OutputFlags,
     hosts: HostFlags,
+    like: Path | None = None,
 ) -> None:
+    from zsl_jax.api.repeating import Precedent
     from zsl_jax.engine.devices import describe_devices
     from zsl_jax.engine.hosts import is_leader
     from zsl_jax.engine.interrupts import Interrupted
@@ -129,7 +143,12 @@ def _run(
     use_compile_cache()
     hosts.join()
     stderr.print(f"Running on {describe_devices()}")
-    arguments, data = model.arguments(), source.load()
+    arguments = those_given(model.arguments())
+    if like:
+        with progress_bar() as report:
+            data = Precedent(like).data(source.given(), report)
+    else:
+        data = source.load()
     arguments |= protocol.arguments(data) | vars(output)
     try:
         with progress_bar() as report:

@@ -32,13 +32,17 @@ _CHECKPOINT = "wave"
 
 @dataclasses.dataclass
 class Engine:
-    """`wave_size` caps the runs in a wave, in place of the estimate from the device's memory."""
+    """`wave_size` caps the runs in a wave, in place of the estimate from the device's memory.
+
+    `on_epoch` gets a job and its curves so far, after each of its epochs.
+    """
 
     store: Store
     progress: Progress
     stop: StopRequest = dataclasses.field(default_factory=StopRequest)
     wave_size: int | None = None
     checkpoint_seconds: float | None = None
+    on_epoch: Callable[[Job, History], None] | None = None
 
     def __post_init__(self) -> None:
         self.histories = self.store.histories()
@@ -206,6 +210,9 @@ class Engine:
             for wave in dict.fromkeys(running.values()):
                 while wave.epoch < epoch:
                     wave.advance()
+                    if self.on_epoch:
+                        for job in (job for job in running if running[job] is wave):
+                            self.on_epoch(job, wave.curves(job.key))
             ended = [j for j, w in running.items() if j.epochs <= epoch or w.has_diverged(j.key)]
             if watcher:
                 ended += self._watch([t for t in teams if t[0] in running], running, watcher)

@@ -29,7 +29,8 @@ def validation_warnings(winner: Trial, plan: Plan) -> list[str]:
             f"{default}."
         )
     zsl = np.mean([peak.figures["zsl"] for peak in peaks])
-    counts = [len(np.unique(fold.labels[~fold.is_seen])) for fold in peaks[0].held_out]
+    truths = [split.holdout.truth for split in plan.validation_splits(method, plan.seeds[0])]
+    counts = [len(np.unique(labels[~is_seen])) for labels, is_seen in truths]
     chance = 100 * np.mean(1 / np.array(counts))
     if zsl <= chance + _luck(chance, min(sum(counts), len(plan.splitter.data.seen))):
         notes.append(

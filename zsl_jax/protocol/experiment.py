@@ -14,12 +14,23 @@ from zsl_jax.model import Model
 from zsl_jax.protocol.cautions import validation_warnings
 from zsl_jax.protocol.configurations import candidates
 from zsl_jax.protocol.plan import Plan
-from zsl_jax.protocol.refit import final_model
+from zsl_jax.protocol.refit import Fit, final_model
 from zsl_jax.protocol.scaling import settle_scaling
 from zsl_jax.protocol.scoring import Scored, score_model
-from zsl_jax.protocol.selection import Trial, run_trials, unvalidated
+from zsl_jax.protocol.selection import Trial, Verdict, run_trials, unvalidated
 from zsl_jax.protocol.splits import probe_positions
 from zsl_jax.protocol.validation import failure, is_at_chance, training_figures
+
+
+@dataclasses.dataclass
+class Findings:
+    """Work that is done, by its jobs' keys: at first a finished run's, and then this one's too.
+
+    A finished run's verdicts lack their `held_out` samples, which are large.
+    """
+
+    verdicts: dict[str, Verdict] = dataclasses.field(default_factory=dict)
+    fits: dict[str, Fit] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,6 +39,7 @@ class Refit:
 
     model: Model
     histories: dict[str, History]
+    key: str
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,14 +56,19 @@ class Outcome:
 
 
 def run_experiment(
-    configurations: Sequence[Method], plan: Plan, engine: Engine, *, halving: bool = False
+    configurations: Sequence[Method],
+    plan: Plan,
+    engine: Engine,
+    findings: Findings,
+    *,
+    halving: bool = False,
 ) -> Outcome:
     data, given = plan.splitter.data, plan
-    plan, notes = settle_scaling(plan, configurations[0], engine)
+    plan, notes = settle_scaling(plan, configurations[0], engine, findings.verdicts)
     notes = input_warnings(data) + notes
     for note in notes:  # now, so that the user need not wait for a run that is wrong
         warn(note)
-    outcome = _choose_and_score(configurations, plan, engine, halving)
+    outcome = _choose_and_score(configurations, plan, engine, findings, halving)
     later = validation_warnings(outcome.winner, plan) + outcome.warnings
     for note in later:
         warn(note)
@@ -61,18 +78,39 @@ def run_experiment(
         and len(data.seen) + len(data.test_rows)
         and configurations[0] != ZeroShot()
     ):
-        baseline = _choose_and_score([ZeroShot()], given, engine, halving=False)
+        baseline = _choose_and_score([ZeroShot()], given, engine, Findings(), halving=False)
     return dataclasses.replace(outcome, warnings=notes + later, baseline=baseline)
 
 
 def _choose_and_score(
-    configurations: Sequence[Method], plan: Plan, engine: Engine, halving: bool
+    configurations: Sequence[Method], plan: Plan, engine: Engine, findings: Findings, halving: bool
 ) -> Outcome:
     splitter, data = plan.splitter, plan.splitter.data
-    if plan.folds:
+    if plan.folds and not findings.fits:
         likely = candidates(configurations[0])[0]
         engine.expect([Job.whole(likely, plan.refit_split(likely, seed)) for seed in plan.seeds])
-        trials = run_trials(configurations, plan, engine, halving=halving)
+    trials, winner, jobs = _choose(configurations, plan, engine, findings, halving)
+    if new := [job for job in jobs if job.key not in findings.fits]:
+        engine.run(new, "refitting")
+    refits, test, notes = [], [], []
+    for job, choice in zip(jobs, winner.choices, strict=True):
+        fit = findings.fits.get(job.key) or Fit(engine.output(job), _stage_histories(job, engine))
+        model = final_model(choice, fit, job.split, splitter)
+        refits.append(Refit(model, fit.histories, job.key))
+        history = fit.histories[job.stage.name] if job.stage.is_trained else {}
+        found = _health_warnings(model, job, data, history)
+        notes += [f"Seed {model.seed}: {note}" for note in found]
+        if len(rows := splitter.test_rows(model.seed)):
+            test.append(score_model(model, data.features, rows, data.labels[rows]))
+    return Outcome(trials, winner, refits, test, notes, splitter.scaling_name)
+
+
+def _choose(
+    configurations: Sequence[Method], plan: Plan, engine: Engine, findings: Findings, halving: bool
+) -> tuple[list[Trial], Trial, list[Job]]:
+    """The trials, their winner, and its refit for each seed."""
+    if plan.folds:
+        trials = run_trials(configurations, plan, engine, findings.verdicts, halving=halving)
     else:
         trials = [
             Trial(method, [unvalidated(method)] * len(plan.seeds), True)
@@ -84,16 +122,16 @@ def _choose_and_score(
         Job(choice.method, plan.refit_split(choice.method, seed), choice.peak.epochs)
         for seed, choice in zip(plan.seeds, winner.choices, strict=True)
     ]
-    engine.run(jobs, "refitting")
-    refits, test, notes = [], [], []
-    for job, choice in zip(jobs, winner.choices, strict=True):
-        model = final_model(choice, engine.output(job), job.split, splitter)
-        refits.append(Refit(model, _stage_histories(job, engine)))
-        found = _health_warnings(model, job, data, engine.histories[job.key])
-        notes += [f"Seed {model.seed}: {note}" for note in found]
-        if len(rows := splitter.test_rows(model.seed)):
-            test.append(score_model(model, data.features, rows, data.labels[rows]))
-    return Outcome(trials, winner, refits, test, notes, splitter.scaling_name)
+    # A model needs its held-out samples, so one that lost in a finished run is validated again.
+    bare = {
+        id(choice.peak)
+        for job, choice in zip(jobs, winner.choices, strict=True)
+        if plan.folds and not choice.peak.held_out and job.key not in findings.fits
+    }
+    if not bare:
+        return trials, winner, jobs
+    findings.verdicts = {k: v for k, v in findings.verdicts.items() if id(v.peak) not in bare}
+    return _choose(configurations, plan, engine, findings, halving)
 
 
 def _health_warnings(model: Model, job: Job, data: Dataset, history: History) -> list[str]:

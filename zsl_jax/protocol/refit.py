@@ -1,17 +1,18 @@
 """A seed's final model, from its refit's weights and from what validation found."""
 
 import dataclasses
+from typing import NamedTuple
 
 import numpy as np
 
-from zsl_jax.contracts import Weights
+from zsl_jax.contracts import History, Weights
 from zsl_jax.core.calibration import OWN_SHARE
 from zsl_jax.data.arrays import as_float32
 from zsl_jax.engine.jobs import Split
 from zsl_jax.model import Model
 from zsl_jax.model.examples import Examples, preview, worth_keeping
 from zsl_jax.model.thresholds import Thresholds
-from zsl_jax.protocol.selection import Choice
+from zsl_jax.protocol.selection import Choice, Peak
 from zsl_jax.protocol.splits import Splitter
 
 _AS_IN_THE_DATA = (
@@ -27,12 +28,20 @@ _AS_IN_THE_DATA = (
 _UNLABELLED_KEPT, _FEWEST_UNLABELLED = 256, 20
 
 
-def final_model(choice: Choice, weights: Weights, split: Split, splitter: Splitter) -> Model:
+class Fit(NamedTuple):
+    """What a refit gave. One from a finished run has the limits that its validation set, too."""
+
+    weights: Weights
+    histories: dict[str, History]
+    thresholds: Thresholds | None = None
+
+
+def final_model(choice: Choice, fit: Fit, split: Split, splitter: Splitter) -> Model:
     data, peak, rows = splitter.data, choice.peak, np.asarray(split.task.rows)
     seen = np.isin(np.arange(len(data.class_names)), data.seen)
     model = Model(
         method=choice.method,
-        weights=weights,
+        weights=fit.weights,
         seen=seen,
         feature_count=data.features.shape[1],
         calibration=peak.calibration,
@@ -48,9 +57,7 @@ def final_model(choice: Choice, weights: Weights, split: Split, splitter: Splitt
         examples = Examples(as_float32(data.features[kept]), data.labels[kept], ids, previews)
         model = dataclasses.replace(model, examples=examples)
     if peak.spread is not None:
-        parts = [(f.novelty, f.shortfall(peak.calibration), f.is_seen) for f in peak.held_out]
-        novelty, shortfall, is_seen = map(np.concatenate, zip(*parts, strict=True))
-        thresholds = Thresholds.of(novelty, shortfall, is_seen, len(data.seen))
+        thresholds = fit.thresholds or _thresholds(peak, len(data.seen))
         return dataclasses.replace(
             model, spread=peak.spread, own_share=OWN_SHARE, thresholds=thresholds
         )
@@ -60,3 +67,9 @@ def final_model(choice: Choice, weights: Weights, split: Split, splitter: Splitt
     if choice.method.uses_names:  # one or two seen classes could set no unit for the scores
         model = dataclasses.replace(model, seen_share=np.zeros(len(seen), np.float32))
     return model.with_measured_spread()
+
+
+def _thresholds(peak: Peak, classes: int) -> Thresholds:
+    parts = [(f.novelty, f.shortfall(peak.calibration), f.is_seen) for f in peak.held_out]
+    novelty, shortfall, is_seen = map(np.concatenate, zip(*parts, strict=True))
+    return Thresholds.of(novelty, shortfall, is_seen, classes)

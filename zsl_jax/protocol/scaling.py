@@ -16,13 +16,15 @@ from zsl_jax.engine.engine import Engine
 from zsl_jax.errors import ZslError, argument
 from zsl_jax.methods.gaussian import Gaussian
 from zsl_jax.protocol.plan import Plan
-from zsl_jax.protocol.selection import run_trials
+from zsl_jax.protocol.selection import Verdict, run_trials
 
 _MOST_VALUES_READ = 2**23
 _MOST_FEATURES_TRIED = 4096
 
 
-def settle_scaling(plan: Plan, method: Method, engine: Engine) -> tuple[Plan, list[str]]:
+def settle_scaling(
+    plan: Plan, method: Method, engine: Engine, verdicts: dict[str, Verdict]
+) -> tuple[Plan, list[str]]:
     """The plan with scaled features, and warnings. Only seed 0's labelled rows are read."""
     data, labelled = plan.splitter.data, np.sort(plan.splitter.labelled_rows(0))
     # An encoder's features have one unit and no counter, and names fit them as they are.
@@ -46,7 +48,7 @@ def settle_scaling(plan: Plan, method: Method, engine: Engine) -> tuple[Plan, li
         return plain, notes
     if not plan.folds or rows.shape[1] > _MOST_FEATURES_TRIED:
         return standard, notes
-    return max(standard, plain, key=lambda tried: _merit(tried, method, engine)), notes
+    return max(standard, plain, key=lambda tried: _merit(tried, method, engine, verdicts)), notes
 
 
 def _has_unlike_units(rows: Float32[np.ndarray, "rows features"]) -> bool:
@@ -59,12 +61,12 @@ def _has_unlike_units(rows: Float32[np.ndarray, "rows features"]) -> bool:
     return len(ranges) > 1 and ranges.max() > bound * np.quantile(ranges, 0.1, method="lower")
 
 
-def _merit(plan: Plan, method: Method, engine: Engine) -> float:
+def _merit(plan: Plan, method: Method, engine: Engine, verdicts: dict[str, Verdict]) -> float:
     """`gaussian` stands in for the method. A network undoes less of the units than whitening."""
     stand_in = Gaussian(shrinkage=0.9) if method.is_trained else Gaussian()
     folds = len(plan.splitter.class_lists) or Gaussian.default_folds
     trial = dataclasses.replace(plan, seeds=(0,), folds=folds)
-    return run_trials([stand_in], trial, engine, label="choosing the scaling")[0].merit
+    return run_trials([stand_in], trial, engine, verdicts, label="choosing the scaling")[0].merit
 
 
 def _scaled(plan: Plan, name: str, centre: np.ndarray, factor: np.ndarray) -> Plan:

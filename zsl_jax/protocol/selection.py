@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from more_itertools import flatten
@@ -41,6 +42,15 @@ class Peak:
     held_out: Sequence[HeldOut] = ()
 
 
+class Verdict(NamedTuple):
+    """What one seed's folds came to in one rung. After `has_peaked`, more epochs are of no use."""
+
+    peak: Peak
+    failure: str | None
+    epochs_run: int
+    has_peaked: bool
+
+
 @dataclasses.dataclass(frozen=True)
 class Choice:
     """What one seed's folds say of one configuration, whose open options `method` has settled."""
@@ -72,6 +82,7 @@ def run_trials(
     configurations: Sequence[Method],
     plan: Plan,
     engine: Engine,
+    verdicts: dict[str, Verdict],
     *,
     halving: bool = False,
     label: str = "validating",
@@ -79,7 +90,8 @@ def run_trials(
     """Each configuration's trial, at the last rung that it reached.
 
     A rung ranks all its configurations together, whatever the waves. Survivors go on from the
-    states that the engine had room for, and the others replay their first epochs.
+    states that the engine had room for, and the others replay their first epochs. What is among
+    `verdicts` is not run, and what is run is added to them.
     """
     divisors = [1]
     if halving and configurations[0].is_trained:
@@ -89,7 +101,8 @@ def run_trials(
     ended: dict[tuple[Method, int], Choice] = {}
     for rung, divisor in enumerate(divisors, 1):
         step = label + (f", rung {rung} of {len(divisors)}" if len(divisors) > 1 else "")
-        reached = _validate([configurations[n] for n in alive], divisor, ended, plan, engine, step)
+        entrants = [configurations[number] for number in alive]
+        reached = _validate(entrants, divisor, ended, verdicts, plan, engine, step)
         trials.update(zip(alive, reached, strict=True))
         alive = survivors({number: trials[number].promise for number in alive})
     return list(trials.values())
@@ -150,6 +163,7 @@ def _validate(
     configurations: Sequence[Method],
     divisor: int,
     ended: dict[tuple[Method, int], Choice],
+    verdicts: dict[str, Verdict],
     plan: Plan,
     engine: Engine,
     label: str,
@@ -167,13 +181,17 @@ def _validate(
         for seed in plan.seeds
         if (method, seed) not in ended
     }
-    engine.run(list(flatten(jobs.values())), label, judge, stopping)
+    if new := [job for folds in jobs.values() if _key(folds) not in verdicts for job in folds]:
+        engine.run(new, label, judge, stopping)
     choices = dict(ended)
     for (method, seed), folds in jobs.items():
-        histories = [engine.histories[job.key] for job in folds]
-        last = stopping.last_epoch(method, histories) if method.is_trained else None
-        choices[method, seed] = _choice(method, folds, histories, last, plan)
-        if last:
+        if (key := _key(folds)) not in verdicts:
+            histories = [engine.histories[job.key] for job in folds]
+            last = stopping.last_epoch(method, histories) if method.is_trained else None
+            verdicts[key] = _verdict(method, folds, histories, last, plan)
+        peak, reason, epochs_run, has_peaked = verdicts[key]
+        choices[method, seed] = Choice(method, peak, reason, epochs_run)
+        if has_peaked:
             ended[method, seed] = choices[method, seed]
 
     def trial(configuration: Method) -> Trial:
@@ -188,14 +206,19 @@ def _validate(
     return [trial(configuration) for configuration in configurations]
 
 
-def _choice(
+def _key(folds: Sequence[Job]) -> str:
+    """The last fold's, which also tells how many there are."""
+    return folds[-1].key
+
+
+def _verdict(
     method: Method, folds: Sequence[Job], histories: Sequence[History], last: int | None, plan: Plan
-) -> Choice:
+) -> Verdict:
     epochs_run = max(len(history["zsl"]) for history in histories) * method.is_trained
     histories = [{name: values[:last] for name, values in h.items()} for h in histories]
     for job, history in zip(folds, histories, strict=True):
         if reason := failure(history, len(job.split.task.classes.seen)):
-            return Choice(method, Peak(histories=_curves(histories)), reason, epochs_run)
+            return Verdict(Peak(histories=_curves(histories)), reason, epochs_run, bool(last))
     truths = [job.split.holdout.truth for job in folds]
     rules = {"by_epoch": method.is_trained, "fits_balance": plan.fits_balance(method)}
-    return Choice(method, find_peak(histories, truths, plan.select, **rules), None, epochs_run)
+    return Verdict(find_peak(histories, truths, plan.select, **rules), None, epochs_run, bool(last))

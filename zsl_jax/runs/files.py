@@ -44,7 +44,9 @@ def whole_file(path: Path) -> Iterator[IO[bytes]]:
 
 def write_json(path: Path, value: Any, *, indent: int | None = 1) -> None:
     with whole_file(path) as file:
-        file.write(json.dumps(value, indent=indent, ensure_ascii=False).encode() + b"\n")
+        # A path may hold bytes that are no UTF-8, and Python's escape for those is JSON's too.
+        text = json.dumps(value, indent=indent, ensure_ascii=False)
+        file.write(text.encode(errors="backslashreplace") + b"\n")
 
 
 def read_json(path: Path) -> Any:

@@ -1,19 +1,23 @@
 """Taking an output folder: one process at a time, and never over another run unasked."""
 
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import filelock
 
 from zsl_jax.errors import ZslError, argument
-from zsl_jax.runs.files import FORMAT, read_versioned_json, write_json, writing
+from zsl_jax.runs.files import FORMAT, read_versioned_json, reading, write_json, writing
+from zsl_jax.runs.request import asks_for_more
 
 REQUEST, RESULTS, WORK = "request.json", "results.json", "checkpoints"
 MODELS, HISTORY, PREDICTIONS, SWEEP = "models", "history.json", "predictions.npz", "sweep.csv"
+FINDINGS = "findings.json.gz"
 # In the order of removal: a folder must never look finished, or unowned, while parts remain.
-_CONTENTS = (RESULTS, WORK, MODELS, HISTORY, PREDICTIONS, SWEEP, REQUEST)
+_CONTENTS = (RESULTS, WORK, MODELS, HISTORY, PREDICTIONS, SWEEP, FINDINGS, REQUEST)
+# A whole run, whose files are on their way into the folder.
+_NEXT = ".next-run"
 
 
 class RunFolder:
@@ -22,7 +26,10 @@ class RunFolder:
         self._lock = filelock.FileLock(path / ".lock", timeout=0)
 
     def claim(self, request: Mapping[str, Any], *, resume: bool, overwrite: bool) -> bool:
-        """Takes the folder for this request. True if it already holds the finished run."""
+        """Takes the folder for this request. True if it already holds the finished run.
+
+        A run that is to grow stays as it is, with its own request, until `finish`.
+        """
         if resume and overwrite:
             raise ZslError(
                 f"{argument('--resume')} keeps what is in {argument('--out')} and "
@@ -30,16 +37,19 @@ class RunFolder:
             )
         with writing(self.path):
             # A finished run is only read, so its folder may well be read-only.
-            if not (resume and (self.path / RESULTS).exists()):
-                self._take_lock()
+            if resume and not (self.path / _NEXT).exists() and self._has_finished(request):
+                return True
+            self._take_lock()
+            self._move_in()
             if not (self.path / REQUEST).exists():
                 self._require_unused()
             elif resume:
-                self._require_same(request)
-                if (self.path / RESULTS).exists():
+                if self._has_finished(request):
                     return True
-                if read_versioned_json(self.path / REQUEST)["format"] < FORMAT:
-                    self._remove(WORK, MODELS)  # an earlier release's half-done work starts again
+                stored = read_versioned_json(self.path / REQUEST)
+                if stored["format"] == FORMAT and "code" in stored:
+                    return False
+                self._remove(WORK, MODELS)  # an earlier release's half-done work starts again
             elif overwrite:
                 self._remove(*_CONTENTS)
             else:
@@ -51,11 +61,52 @@ class RunFolder:
         write_json(self.path / REQUEST, {"format": FORMAT, **request})
         return False
 
-    def drop_checkpoints(self) -> None:
-        shutil.rmtree(self.path / WORK, ignore_errors=True)
+    def finish(self, request: Mapping[str, Any], save: Callable[[Path], None]) -> None:
+        """The run is saved aside first, so that a kill leaves the old run whole, or the new."""
+        aside = self.path / WORK / "run"
+        with writing(self.path):
+            shutil.rmtree(aside, ignore_errors=True)
+            write_json(aside / REQUEST, {"format": FORMAT, **request})
+            save(aside)
+            aside.rename(self.path / _NEXT)
+            self._move_in()
+
+    def label(self) -> str | None:
+        """That of the finished run, if there is one."""
+        path = self.path / RESULTS
+        return read_versioned_json(path).get("label") if path.exists() else None
+
+    def relabel(self, label: str) -> None:
+        if self.label() != label:
+            with writing(self.path):
+                self._take_lock()
+            results = read_versioned_json(self.path / RESULTS)
+            write_json(self.path / RESULTS, results | {"label": label})
 
     def release(self) -> None:
-        self._lock.release()
+        self._lock.release(force=True)
+
+    def _has_finished(self, request: Mapping[str, Any]) -> bool:
+        """Refuses a request for another run than the folder's."""
+        if not (self.path / REQUEST).exists():
+            return False
+        is_finished = (self.path / RESULTS).exists()
+        stored = read_versioned_json(self.path / REQUEST)
+        with reading(self.path / REQUEST):
+            grows = asks_for_more(self.path, stored, request, is_finished=is_finished)
+        return is_finished and not grows
+
+    def _move_in(self) -> None:
+        """It can be stopped anywhere, and done again."""
+        source = self.path / _NEXT
+        if (source / RESULTS).exists():
+            self._remove(RESULTS, WORK)
+            for name in reversed(_CONTENTS):
+                if (source / name).is_dir():
+                    self._remove(name)
+                if (source / name).exists():
+                    (source / name).replace(self.path / name)
+        self._remove(_NEXT)
 
     def _take_lock(self) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
@@ -75,29 +126,9 @@ class RunFolder:
                     f"Choose another {argument('--out')}."
                 )
 
-    def _require_same(self, request: Mapping[str, Any]) -> None:
-        changes = list(_differences(read_versioned_json(self.path / REQUEST), request))
-        if changes:
-            raise ZslError(
-                f"{self.path} holds another run: {'; '.join(changes[:3])}.\n"
-                f"Resume with the same options and data, or choose another {argument('--out')}."
-            )
-
     def _remove(self, *names: str) -> None:
         for path in (self.path / name for name in names):
             if path.is_dir():
                 shutil.rmtree(path)
             else:
                 path.unlink(missing_ok=True)
-
-
-def _differences(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> Iterator[str]:
-    """An entry that only one side has belongs to another release, or to another method."""
-    for name in (name for name in wanted if name in stored):
-        old, new = stored[name], wanted[name]
-        if isinstance(old, dict) and isinstance(new, dict):
-            yield from _differences(old, new)
-        elif old != new and name.endswith("_sha256"):
-            yield f"it was made with other {name.removesuffix('_sha256').replace('_', ' ')}"
-        elif old != new:
-            yield f"{name} was {old}, and is now {new}"

@@ -4,7 +4,7 @@ import base64
 from pathlib import Path
 from typing import Any
 
-from zsl_jax.contracts import as_host
+from zsl_jax.contracts import Tree, as_host
 from zsl_jax.core.calibration import Calibration
 from zsl_jax.core.scaling import Scaling
 from zsl_jax.errors import ZslError
@@ -57,6 +57,11 @@ def save_model(directory: Path, model: Model) -> None:
     write_json(directory / "model.json", facts)
 
 
+def read_arrays(directory: Path) -> Tree:
+    """A model's arrays by their names, with no need of its method."""
+    return load_tree(directory / "arrays.npz")
+
+
 def read_model(directory: Path) -> Model:
     facts = read_versioned_json(directory / "model.json")
     with reading(directory):
@@ -67,11 +72,7 @@ def read_model(directory: Path) -> Model:
                 "the command --method my_package.module:MyMethod or, in Python, register the class."
             )
         is_first = facts["format"] == 1
-        arrays = (
-            load_orbax_tree(directory / "arrays")
-            if is_first
-            else load_tree(directory / "arrays.npz")
-        )
+        arrays = load_orbax_tree(directory / "arrays") if is_first else read_arrays(directory)
         if examples := arrays.get("examples"):
             examples["previews"] = [
                 base64.b64decode(one["jpeg"]) if isinstance(one, dict) else one

@@ -23,7 +23,7 @@ from zsl_jax.runs.files import FORMAT, strict_json
 from zsl_jax.runs.run import Run
 
 
-def record(outcome: Outcome, plan: Plan, cost: Mapping[str, Any], *, is_sweep: bool) -> Run:
+def record(outcome: Outcome, plan: Plan, facts: Mapping[str, Any], *, is_sweep: bool) -> Run:
     method, choices = outcome.winner.configuration, outcome.winner.choices
     results = {
         "format": FORMAT,
@@ -34,7 +34,7 @@ def record(outcome: Outcome, plan: Plan, cost: Mapping[str, Any], *, is_sweep: b
         **protocol_results(plan, [choice.peak for choice in choices], outcome.test),
         "diagnostics": by_seed([_diagnostics(refit.model) for refit in outcome.refits]),
         "warnings": outcome.warnings,
-        **cost,
+        **facts,
     }
     varied = varied_options([trial.configuration for trial in outcome.trials])
     settled = varied + [name for name, value in option_values(method).items() if value is None]

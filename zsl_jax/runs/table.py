@@ -19,7 +19,8 @@ def setting_of(results: Mapping[str, Any]) -> str:
 
 def figures_table(results: Mapping[str, Any]) -> str:
     seeds, test, validation = results["seeds"], results["test"], results.get("validation")
-    heading = f"{results['method']} on {results['data']['name']} ({setting_of(results)})"
+    name = f"{results['label']}: {results['method']}" if results.get("label") else results["method"]
+    heading = f"{name} on {results['data']['name']} ({setting_of(results)})"
     over = f"mean ± sd of {len(seeds)} seeds" if len(seeds) > 1 else f"seed {seeds[0]}"
     rows = [["", *_COLUMNS]]
     if validation:

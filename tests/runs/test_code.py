@@ -1,0 +1,155 @@
+"""An edit that can change a figure changes a run's digest, and no other edit does."""
+
+import os
+import sys
+import types
+
+import pytest
+
+import zsl_jax
+from tests.helpers import finish, small_data, start_zsl
+from zsl_jax.methods.registry import make_method
+from zsl_jax.runs.code import digesting
+
+HELPERS = """
+def shrink(values):
+    return values * 0.5
+
+def unused():
+    return 1
+"""
+# As typed into a notebook or a REPL: there is no file to read.
+SOURCE = """
+import argparse, functools
+import flax.linen as nn, jax, numpy as np, optax
+import zsl_jax, my_helpers
+
+FLAGS = argparse.Namespace(cutoff=0.1, seeds=1)
+SETTINGS, TABLE, LOG = {"power": 1}, np.arange(3), []
+OPTIMISER = optax.sgd(0.25)
+
+class Net(nn.Module):
+    @nn.compact
+    def __call__(self, x):
+        return nn.relu(x)
+
+@jax.custom_vjp
+def reverse(x):
+    return x
+reverse.defvjp(lambda x: (x, None), lambda _, g: (-g,))
+
+@functools.partial(jax.jit, static_argnums=1)
+def powered(scores, power, shift=0):
+    return scores**power + shift
+
+def solve(features, targets, flags):
+    return np.linalg.lstsq(features, targets, rcond=flags.cutoff)[0]
+
+class Centre(zsl_jax.Stage):
+    name = "centre"
+
+    def init(self, key, task):
+        return {"centre": task.features[task.rows[: task.count]].mean(axis=0)}
+
+class Base(zsl_jax.Method):
+    @property
+    def parts(self):
+        return Net, reverse, OPTIMISER, TABLE, {"a", "b", "c"}
+
+    def scores(self, weights, features, classes):
+        scores = (features - weights["centre"][None]) @ weights["map"] @ classes.all.T
+        return powered(scores, SETTINGS["power"])
+
+class Mine(Base):
+    name = "mine"
+    gain: float = zsl_jax.option(None, "Some help.", candidates=(1, 2))
+
+    def earlier(self):
+        return (Centre(),)
+
+    def init(self, key, task):
+        LOG.append(1)
+        features, labels = task.labelled(np.arange(task.count))
+        centre = task.earlier["centre"]["centre"]
+        solved = solve(features - centre, task.classes.seen[labels], FLAGS)
+        return {"centre": centre, "map": my_helpers.shrink(solved)}
+"""
+
+
+@pytest.fixture
+def typed(monkeypatch):
+    def method(old="", new=""):
+        assert old in SOURCE + HELPERS
+        helpers, session = types.ModuleType("my_helpers"), {"__name__": "__main__"}
+        monkeypatch.setitem(sys.modules, "my_helpers", helpers)
+        exec(HELPERS.replace(old, new), vars(helpers))
+        exec(SOURCE.replace(old, new), session)
+        return session["Mine"]
+
+    return method
+
+
+def digest(method):
+    with digesting([make_method(method)]) as code:
+        return code
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("features - centre", "features + centre"),
+        ("@ classes.all.T", "@ -classes.all.T"),
+        ("mean(axis=0)", "mean(keepdims=0)"),
+        ("def solve(features, targets", "def solve(targets, features"),
+        ("shift=0", "shift=1"),
+        ("values * 0.5", "values * 0.25"),
+        ("cutoff=0.1", "cutoff=0.2"),
+        ('"power": 1', '"power": 3'),
+        ("np.arange(3)", "np.arange(1, 4)"),
+        ("sgd(0.25)", "sgd(0.5)"),
+        ("nn.relu", "nn.gelu"),
+        ("(-g,)", "(g,)"),
+        ("candidates=(1, 2)", "candidates=(1, 3)"),
+    ],
+)
+def test_an_edit_that_matters_is_other_code(typed, old, new):
+    assert digest(typed(old, new))["own"] != digest(typed())["own"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("flags):\n", 'flags):\n    """A docstring."""\n\n    # and a comment\n'),
+        ("class Base(", "def plot():\n    return 2\n\nclass Base("),
+        ("return 1", "return 2"),
+        ("seeds=1", "seeds=5"),
+        ("Some help.", "Better help."),
+    ],
+)
+def test_any_other_edit_is_the_same_code(typed, old, new):
+    assert digest(typed(old, new)) == digest(typed())
+
+
+def test_a_built_in_method_has_no_code_of_its_own_and_a_subclass_has_its_parents():
+    class Child(zsl_jax.methods.method_class("eszsl")):
+        name = "child"
+
+    parent, child, other = map(digest, ("eszsl", Child, "dcn"))
+    assert parent["own"] is None is not child["own"]
+    assert parent["zsl_jax"] == child["zsl_jax"] != other["zsl_jax"]
+
+
+def test_resume_takes_the_same_code_in_any_process_and_refuses_an_edit(typed, small_npz, tmp_path):
+    method, saving = typed(), {"folds": 1, "out": tmp_path / "run", "resume": True}
+    run = zsl_jax.train(small_data(), method, **saving)
+    # LOG has grown meanwhile.
+    assert zsl_jax.train(small_data(), method, **saving).results == run.results
+    with pytest.raises(zsl_jax.ZslError, match="the method's code has changed"):
+        zsl_jax.train(small_data(), typed("values * 0.5", "values"), **saving)
+
+    (tmp_path / "my_helpers.py").write_text(HELPERS)
+    (tmp_path / "mine.py").write_text(SOURCE)
+    flags = "--method", "mine:Mine", "--folds", 1, "--out", run.folder, "--resume"
+    path = os.pathsep.join([str(tmp_path), *sys.path])
+    outcome = finish(start_zsl("train", small_npz, *flags, env=os.environ | {"PYTHONPATH": path}))
+    assert (outcome.status, outcome.out) == (0, f"{run}\n"), outcome.err

@@ -1,0 +1,147 @@
+"""`like`: a run's folder turned back into the arguments of `train`."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, ParamSpec
+
+from zsl_jax.api.loading import load
+from zsl_jax.contracts import Method, Progress
+from zsl_jax.data import Dataset
+from zsl_jax.data.formats.dispatch import GLYPHS
+from zsl_jax.errors import ON_COMMAND_LINE, ZslError, argument, warn
+from zsl_jax.files import PathLike
+from zsl_jax.methods.registry import make_method, method_options, registered
+from zsl_jax.runs.files import read_versioned_json, reading
+from zsl_jax.runs.folder import REQUEST, RESULTS
+from zsl_jax.runs.origin import load_arguments
+from zsl_jax.runs.run import Run, read_run
+
+Arguments = ParamSpec("Arguments")
+
+
+def repeatable(train: Callable[Arguments, Run]) -> Callable[Arguments, Run]:
+    """Fills in from `like` what the caller left out, which the function itself can't tell."""
+
+    @functools.wraps(train)
+    def filled_in(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Run:
+        if keywords.get("like") is None:
+            return train(*arguments, **keywords)
+        bound = inspect.signature(train).bind(*arguments, **keywords).arguments
+        given = {name: value for name, value in bound.items() if value is not None}
+        call: Callable[..., Run] = train
+        return call(**Precedent(given.pop("like")).arguments(given))
+
+    return filled_in
+
+
+class Precedent:
+    """A run to repeat, finished or not. Nothing that its folder names is ever imported."""
+
+    def __init__(self, run: Run | PathLike) -> None:
+        folder = run.folder if isinstance(run, Run) else Path(run)
+        if folder is None or not (folder / REQUEST).is_file():
+            raise ZslError(
+                f"{argument('--like')} needs the folder of a train or a sweep, and "
+                + (f"{folder} has no {REQUEST}." if folder else "this run was not saved.")
+            )
+        self._folder, self._request = folder, read_versioned_json(folder / REQUEST)
+        command = self._request.get("command")
+        if command not in ("train", "sweep"):
+            raise ZslError(f"{folder} was not made by train or sweep, so it can't be repeated.")
+        # A sweep's options are its winner's, so it must have finished.
+        has_results = command == "sweep" or (folder / RESULTS).exists()
+        self._results = read_run(folder).results if has_results else {}
+
+    def arguments(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of `train`. The method is checked first, since loading the data may take long."""
+        with reading(self._folder / REQUEST):
+            own, digest = self._protocol(given), self._request["data_sha256"]
+        method = self._method(given.get("method"))
+        # A label stands for a method with its options.
+        is_same = method.name == self._name and not isinstance(given.get("method"), Method)
+        if is_same and not (given.get("options") or given.get("preset")):
+            own["label"] = self._results.get("label")
+        data = given.get("data")
+        if not isinstance(data, Dataset):
+            data = self.data({} if data is None else {"source": data}, given.get("progress"))
+        if data.sha256 != digest:
+            warn(f"{data.name} is other data than that of the run in {self._folder}.")
+        return {**own, **given, "method": method, "data": data}
+
+    def _method(self, given: str | Method | type[Method] | None) -> Method:
+        """With the run's options, unless it is another method or has options of its own."""
+        if given is None and self._name not in registered():
+            remedy = "Give --method my_package.module:MyMethod."
+            raise ZslError(
+                f"{self._folder} was trained with {self._name!r}, which is not built in. "
+                + (remedy if ON_COMMAND_LINE.get() else "Give the class as `method`.")
+            )
+        method = make_method(registered()[self._name] if given is None else given)
+        if isinstance(given, Method) or method.name != self._name:
+            return method
+        with reading(self._folder / REQUEST):
+            options = dict((self._results or self._request)["options"])
+        known = method_options(method)
+        if dropped := [name for name in options if name not in known]:
+            warn(f"{method.name} no longer has the run's options {', '.join(dropped)}.")
+        return make_method(method, {name: options[name] for name in options if name in known})
+
+    def data(self, given: Mapping[str, Any], progress: Progress | None) -> Dataset:
+        """Loaded as the run's was, but for the arguments of `load` that are `given`."""
+        request, source = self._request, given.get("source")
+        data_flag = "DATA" if ON_COMMAND_LINE.get() else "`data`"
+        own: dict[str, Any] = {}
+        gone: dict[str, str] = {}
+        with reading(self._folder / REQUEST):
+            if request.get("origin"):
+                own, gone = load_arguments(request["origin"], self._folder, source)
+            elif self._results and self._results["data"]["name"] == GLYPHS:
+                own = {"source": GLYPHS}
+            elif source is None:
+                raise ZslError(
+                    f"{self._folder} does not say where its data is: that was made in memory, or "
+                    f"the run is from the first release. Give {data_flag}."
+                )
+        for name in (name for name in gone if name not in given):
+            flag = data_flag if name == "source" else argument(f"--{name.replace('_', '-')}")
+            where = "" if ON_COMMAND_LINE.get() or name == "source" else " to zsl_jax.load"
+            raise ZslError(
+                f"The run in {self._folder} read {gone[name]}, which is no longer there. "
+                f"Give its new place{where} as {flag}."
+            )
+        try:
+            data = load(**{**own, **given}, progress=progress)
+        except ZslError as error:
+            kept = [argument(f"--{n.replace('_', '-')}") for n in own.keys() - {"source", *given}]
+            if not kept:
+                raise
+            raise ZslError(f"{error}\nThe run gave {', '.join(sorted(kept))}.") from error
+        if not given and data.sha256 != request.get("data_sha256"):
+            raise ZslError(
+                f"{own['source']} is not the data that the run in {self._folder} had: its SHA-256 "
+                f"differs. Give {data_flag}: the run's own, or this to train on it as it is now."
+            )
+        return data
+
+    @property
+    def _name(self) -> str:
+        return str(self._request.get("method"))
+
+    def _protocol(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        # The first release had neither.
+        request: dict[str, Any] = {"scaling": "none", "shots": 0, **self._request}
+        own = {name: request[name] for name in ("select", "label_fraction", "scaling", "shots")}
+        own |= {"seeds": len(request["seeds"]), "first_seed": request["seeds"][0]}
+        if given.get("val_classes"):  # which set the number of folds
+            return own
+        if request["val_classes_sha256"] and not request.get("val_classes"):
+            raise ZslError(
+                f"{self._folder} does not say which validation classes it was given. Give "
+                f"{argument('--val-classes')} again."
+            )
+        return own | {
+            "folds": request["folds"] or None,
+            "val_classes": request.get("val_classes", ()),
+        }

@@ -1,0 +1,69 @@
+"""Each epoch's figures as a tracker wants them: once, and under a name that tells fits apart."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+
+from zsl_jax.contracts import History, Method, Stage
+from zsl_jax.engine.jobs import Job
+from zsl_jax.options import Value, option_values
+from zsl_jax.protocol.configurations import candidates
+from zsl_jax.protocol.splits import REFIT
+
+
+@dataclasses.dataclass(frozen=True)
+class Epoch:
+    """One epoch of one fit, for `on_epoch`. `number` counts from 1; the refit's `fold` is None.
+
+    >>> epochs = []
+    >>> run = zsl_jax.train("glyphs", options={"epochs": 2}, folds=1, on_epoch=epochs.append)
+    >>> epochs[0].fit, epochs[0].number, "loss" in epochs[0].figures
+    ('prototypical/seed0/fold0', 1, True)
+    """
+
+    fit: str
+    number: int
+    figures: dict[str, float]
+    stage: str
+    options: dict[str, Value]
+    seed: int
+    fold: int | None
+
+
+class EpochReporter:
+    """The engine's `on_epoch`."""
+
+    def __init__(self, callback: Callable[[Epoch], object], configurations: Sequence[Method]):
+        self._callback = callback
+        self._reached: dict[str, int] = {}
+        self._names: dict[Stage, str] = {}
+        for number, configuration in enumerate(configurations):
+            methods = candidates(configuration)
+            for place, method in enumerate(methods):
+                variant = f"/configuration{number}" * (len(configurations) > 1)
+                variant += f"/candidate{place}" * (len(methods) > 1)
+                for stage in with_earlier(method):
+                    self._names.setdefault(stage, stage.name + variant)
+
+    def __call__(self, job: Job, curves: History) -> None:
+        stage, seed, fold = job.stage, job.split.seed, job.split.fold
+        number = max(map(len, curves.values()), default=0)
+        if number <= self._reached.get(job.run_key, 0):  # a survivor of halving may replay epochs
+            return
+        self._reached[job.run_key] = number
+        self._callback(
+            Epoch(
+                f"{self._names[stage]}/seed{seed}/{'refit' if fold == REFIT else f'fold{fold}'}",
+                number,
+                {name: float(values[-1]) for name, values in curves.items()},
+                stage.name,
+                option_values(stage),
+                seed,
+                None if fold == REFIT else fold,
+            )
+        )
+
+
+def with_earlier(stage: Stage) -> Iterator[Stage]:
+    yield stage
+    for earlier in stage.earlier():
+        yield from with_earlier(earlier)

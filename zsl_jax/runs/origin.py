@@ -1,0 +1,66 @@
+"""Where a Dataset came from: the arguments of `load`, kept so that a run can find it again."""
+
+import os
+import weakref
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from zsl_jax.data import Dataset
+from zsl_jax.data.formats.dispatch import GLYPHS, locate
+from zsl_jax.files import PathLike
+
+_FILES = ("source", "features", "classes", "class_names", "word_vectors", "name_vectors")
+_ENCODERS, _LISTS = ("model", "weights"), ("unseen", "ignore_columns")
+_ARGUMENTS = (*_FILES, *_ENCODERS, *_LISTS, "prompt", "class_column", "fill_blanks")
+
+# Not a field, since a Dataset that is made from another does not come from the same files.
+_ORIGINS: weakref.WeakKeyDictionary[Dataset, dict[str, Any]] = weakref.WeakKeyDictionary()
+
+
+def note_origin(data: Dataset, arguments: Mapping[str, Any]) -> None:
+    """Files are told from names and texts now, while the working directory is the same."""
+    origin: dict[str, Any] = {"files": {}, "values": {}}
+    for name, value in ((name, arguments[name]) for name in _ARGUMENTS):
+        if name == "source" and locate(value) is None:
+            origin["values"][name] = GLYPHS
+        elif file := _file(name, value):
+            origin["files"][name] = str(file.parent.resolve() / file.name)
+        elif value:
+            origin["values"][name] = str(value) if isinstance(value, os.PathLike) else value
+    _ORIGINS[data] = origin
+
+
+def origin_of(data: Dataset, folder: PathLike) -> dict[str, Any] | None:
+    """For the request of a run in `folder`. None for data that `load` did not read."""
+    origin = _ORIGINS.get(data)
+    return origin and origin | {"folder": str(Path(folder).resolve())}
+
+
+def load_arguments(
+    origin: Mapping[str, Any], folder: Path, source: PathLike | None
+) -> tuple[dict[str, Any], dict[str, str]]:
+    """The arguments that load the data again, and those whose files are gone.
+
+    A file may have moved with the run, which is now in `folder`, or with DATA, now at `source`.
+    """
+    moves = [(origin["folder"], folder.resolve())]
+    if source is not None and "source" in origin["files"]:
+        moves.insert(0, (origin["files"]["source"], Path(source).absolute()))
+    arguments, gone = dict(origin["values"]), {}
+    for name, file in origin["files"].items():
+        moved = (os.path.normpath(new / os.path.relpath(file, old)) for old, new in moves)
+        if found := next((place for place in (file, *moved) if Path(place).exists()), None):
+            arguments[name] = "@" * (name in _LISTS) + found
+        else:
+            gone[name] = file
+    return {name: arguments[name] for name in _ARGUMENTS if name in arguments}, gone
+
+
+def _file(name: str, value: Any) -> Path | None:
+    if name in _LISTS and isinstance(value, str) and value.startswith("@"):
+        value = value[1:]
+    elif name not in (*_FILES, *_ENCODERS) or not value:
+        return None
+    path = Path(value).expanduser()
+    return path if os.path.exists(path) else None  # noqa: PTH110, since a name may be too long

@@ -1,0 +1,61 @@
+"""Whether what is asked of a folder is the run that it holds, more of that run, or another."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from zsl_jax.errors import ZslError, argument, warn
+
+# What says how to repeat a run, or is compared by a rule of its own.
+_APART = ("origin", "val_classes", "configurations", "code")
+
+
+def asks_for_more(
+    folder: Path, stored: Mapping[str, Any], wanted: Mapping[str, Any], *, is_finished: bool
+) -> bool:
+    """True for more seeds or configurations, and False for the same. Refuses any other run."""
+    grown = [name for name in ("seeds", "configurations") if _has_grown(name, stored, wanted)]
+    skipped = [*_APART, *grown]
+    if "configurations" in grown:  # those two stand for the same list
+        skipped += ["options", "configurations_sha256"]
+    changes = list(_differences(stored, {k: v for k, v in wanted.items() if k not in skipped}))
+    code, now = stored.get("code"), wanted["code"]
+    if code and code["own"] != now["own"]:
+        changes.append("the method's code has changed, or the version of Python")
+    afresh = f"choose another {argument('--out')}, or replace it with {argument('--overwrite')}"
+    if changes:
+        raise ZslError(
+            f"{folder} holds another run: {'; '.join(changes[:3])}.\n"
+            "A run can gain seeds and configurations, and no more. Resume with the same code, "
+            f"options and data, {afresh}."
+        )
+    if code == now or not (code or is_finished):  # the first release's half-done work is dropped
+        return bool(grown)
+    if grown or not is_finished:
+        raise ZslError(
+            f"{folder} holds the work of another version of zsl_jax, which can't be mixed with "
+            f"this one's. Go on with that version, {afresh}."
+        )
+    if code:  # an upgrade must not make a finished job fail
+        warn(
+            f"{folder} was finished by another version of zsl_jax, and these are its figures. "
+            f"For this one's, {afresh}."
+        )
+    return False
+
+
+def _has_grown(name: str, stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> bool:
+    old, new = stored.get(name), wanted[name]
+    return old is not None and old != new and set(old) <= set(new)
+
+
+def _differences(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> Iterator[str]:
+    """An entry that only one side has belongs to another release, or to another method."""
+    for name in (name for name in wanted if name in stored):
+        old, new = stored[name], wanted[name]
+        if isinstance(old, dict) and isinstance(new, dict):
+            yield from _differences(old, new)
+        elif old != new and name.endswith("_sha256"):
+            yield f"it was made with other {name.removesuffix('_sha256').replace('_', ' ')}"
+        elif old != new:
+            yield f"{name} was {old}, and is now {new}"
