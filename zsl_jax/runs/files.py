@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from zsl_jax import files
-from zsl_jax.errors import ZslError
+from zsl_jax.errors import ZslError, ZslWarning
 
 FORMAT = 2
 _REMEDY = "Make room or choose another folder. What was saved so far is kept, to be resumed."
@@ -26,7 +26,7 @@ def writing(path: Path) -> Iterator[None]:
 def reading(path: Path) -> Iterator[None]:
     try:
         yield
-    except ZslError:
+    except (ZslError, ZslWarning):
         raise
     except Exception as error:  # a damaged file fails in a different way in every library
         raise ZslError(

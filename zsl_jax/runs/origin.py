@@ -34,7 +34,9 @@ def note_origin(data: Dataset, arguments: Mapping[str, Any]) -> None:
 def origin_of(data: Dataset, folder: PathLike) -> dict[str, Any] | None:
     """For the request of a run in `folder`. None for data that `load` did not read."""
     origin = _ORIGINS.get(data)
-    return origin and origin | {"folder": str(Path(folder).resolve())}
+    if origin is None or not origin["files"]:
+        return origin
+    return origin | {"folder": str(Path(folder).resolve())}
 
 
 def load_arguments(
@@ -44,7 +46,7 @@ def load_arguments(
 
     A file may have moved with the run, which is now in `folder`, or with DATA, now at `source`.
     """
-    moves = [(origin["folder"], folder.resolve())]
+    moves = [(origin.get("folder", ""), folder.resolve())]
     if source is not None and "source" in origin["files"]:
         moves.insert(0, (origin["files"]["source"], Path(source).absolute()))
     arguments, gone = dict(origin["values"]), {}
