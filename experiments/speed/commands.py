@@ -47,7 +47,7 @@ def beside_release(data: str, commit: str = RELEASE) -> Iterator[list[str]]:
         subprocess.run(["tar", "-x"], input=archive, cwd=old, check=True)
         _write_apart(many, 10_000, 2_000, 512)
         _write_apart(wide, 10_000, 200, 5_120)
-        commands = {
+        commands: dict[str, list[object]] = {
             "`zsl train glyphs`": ["glyphs"],
             f"`gaussian` on `{name}`": [data, *_GAUSSIAN],
             "`gaussian --folds 1`, 2,000 classes, 10,000 × 512": [many, *_GAUSSIAN, *_ONE_FOLD],
