@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
-from experiments.study import Study, figures, main
+from zsl_jax.experiments.study import Study, figures, main
 
 PERCENTAGES = (1, 5, 10, 20, 30, 50, 100)
 METHODS = ("class-encoder", "relation-net")

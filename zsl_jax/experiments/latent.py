@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
-from experiments.study import Study, figures, main, verdict
-from experiments.watching import class_means, draw_curves, per_class_interval, watched
 from zsl_jax import Dataset, Run, Task
+from zsl_jax.experiments.study import Study, figures, main, verdict
+from zsl_jax.experiments.watching import class_means, draw_curves, per_class_interval, watched
 
 VARIANTS: dict[str, dict[str, Any]] = {
     "class-encoder": {},

@@ -4,9 +4,9 @@ import argparse
 import re
 from typing import Any
 
-from experiments.published import QUOTED, benchmark_name, official_release
-from experiments.study import Study, figures, main
 from zsl_jax import Run
+from zsl_jax.experiments.published import QUOTED, benchmark_name, official_release
+from zsl_jax.experiments.study import Study, figures, main
 from zsl_jax.methods import method_class, registered
 
 COLUMNS = ("zsl", "unseen", "seen", "h", "raw_h", "ausuc", "ece")

@@ -8,9 +8,15 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.special import entr
 
-from experiments.study import Claim, Study, main, verdict
-from experiments.watching import class_means, draw_curves, interval, per_class_interval, watched
 from zsl_jax import Dataset, Model, Run, Task, core
+from zsl_jax.experiments.study import Claim, Study, main, verdict
+from zsl_jax.experiments.watching import (
+    class_means,
+    draw_curves,
+    interval,
+    per_class_interval,
+    watched,
+)
 
 _WATCHED_SAMPLES = 1000
 

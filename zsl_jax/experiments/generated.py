@@ -3,7 +3,7 @@
 import statistics
 from typing import Any
 
-from experiments.study import Study, main
+from zsl_jax.experiments.study import Study, main
 from zsl_jax.methods import method_options
 
 METHOD = "prototypical-gan"

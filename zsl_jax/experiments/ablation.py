@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from experiments.study import Study, figures, main
+from zsl_jax.experiments.study import Study, figures, main
 
 _WITH_MI: dict[str, Any] = {"constraint_weight": 0, "semantic_weight": 0}
 _WITH_ENTROPY = _WITH_MI | {"marginal_weight": 0}

@@ -1,0 +1,1 @@
+"""The papers' tables and figures. Run them as `python -m zsl_jax.experiments.NAME`."""
