@@ -43,8 +43,8 @@ def test_a_baseline_has_one_row_for_each_test_set(suffix, run_of):
         run_of("a", seeds=(0,), data="other", sizes=0, baseline=baseline(7.5, tested=False)),
     ]
     text = report_text(runs, suffix)
-    assert text.count("(baseline)") == 2
-    first, second = (part.partition("\n")[0] for part in text.split("(baseline)")[1:])
+    *in_field, first, second = (part.partition("\n")[0] for part in text.split("(baseline)")[1:])
+    assert [row.count("12.2") for row in in_field] == ([] if suffix == ".csv" else [4])
     assert (first.count("12.2"), second.count("7.5")) == (5, 5)
 
 

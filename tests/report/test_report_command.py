@@ -17,7 +17,8 @@ def test_tables_go_to_stdout_and_warnings_to_stderr(command, run_of, saved):
     strong = [saved(run_of("strong", skill=5, seeds=(seed,))) for seed in (0, 1)]
     weak = saved(run_of("weak", skill=1, setting="transductive", pool="unseen"))
     status, out, err = command("report", weak, *strong)
-    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in out.splitlines()]
+    lines = out[out.index("Table: Test figures on") :].splitlines()
+    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]
     assert status == 0
     assert rows[4][:3] == ["weak", "transductive, pool=unseen", "3"]
     assert rows[5][:3] == ["strong", "inductive", "2"]

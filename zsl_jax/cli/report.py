@@ -18,13 +18,17 @@ def report(
         Path | None,
         flag("--out", "FILE", "A page (.html) or tables (.md, .tex, .csv). By default, stdout."),
     ] = None,
+    published: Annotated[
+        Path | None,
+        flag("--published", "FILE", "Figures from papers: method, data, setting, T1, u, s, H."),
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Compare runs, in tables or on one self-contained page."""
     from zsl_jax.report.writing import report_text
 
     if out is None:
-        typer.echo(report_text(runs, ".md"), nl=False)
+        typer.echo(report_text(runs, ".md", published), nl=False)
     else:
-        zsl_jax.write_report(runs, out, overwrite=overwrite)
+        zsl_jax.write_report(runs, out, published=published, overwrite=overwrite)
         stderr.print(f"Wrote {out}")

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -33,6 +34,11 @@ class Entry:
     def title(self) -> str:
         return f"{self.name} on {self.data} ({self.setting})"
 
+    def known(self, part: str, name: str) -> list[float]:
+        """A test or validation figure, for the seeds that have it."""
+        values = (self.run.results[part] or {}).get(name, ())
+        return [value for value in values if value is not None]
+
 
 def gather(runs: Iterable[RunLike]) -> list[list[Entry]]:
     """A list of entries for each test set."""
@@ -45,9 +51,9 @@ def gather(runs: Iterable[RunLike]) -> list[list[Entry]]:
     groups = list(map_reduce(pool(opened), identity_of_test).values())
     if not groups:
         raise ZslError("A report needs at least one run. Give the folder of a train or a sweep.")
-    data_names = _numbered([group[0].results["data"]["name"] for group in groups])
+    data_names = numbered([group[0].results["data"]["name"] for group in groups])
     return [
-        [Entry(name, data, run) for name, run in zip(_names(group), group, strict=True)]
+        [Entry(name, data, run) for name, run in zip(run_names([group])[0], group, strict=True)]
         for data, group in zip(data_names, groups, strict=True)
     ]
 
@@ -63,8 +69,9 @@ def baselines(entries: Sequence[Entry]) -> list[Entry]:
         if (baseline := results.get("baseline")) and baseline["method"] not in methods:
             methods.add(baseline["method"])
             shared = {"setting": "inductive", **{k: results[k] for k in ("protocol", "seeds")}}
-            run = Run(shared | baseline, history=[], predictions={}, trials=[])
-            found.append(Entry(f"{baseline['method']} (baseline)", entry.data, run))
+            named = {"label": f"{baseline['method']} (baseline)", "options": {}}
+            run = Run(shared | baseline | named, history=[], predictions={}, trials=[])
+            found.append(Entry(_called(run), entry.data, run))
     return found
 
 
@@ -74,7 +81,7 @@ def cautions(groups: Sequence[Sequence[Entry]]) -> list[str]:
     if len(groups) > 1:
         notes.append(
             f"The runs differ in data or test set: {'; '.join(g[0].data for g in groups)}. "
-            "Each has its own table, and runs of different tables are not compared."
+            "Each has its own columns and tables, and nothing is compared across them."
         )
     for group in groups:
         if len(settings := dict.fromkeys(entry.setting for entry in group)) > 1:
@@ -86,19 +93,30 @@ def cautions(groups: Sequence[Sequence[Entry]]) -> list[str]:
     return notes
 
 
-def _names(runs: Sequence[Run]) -> list[str]:
-    """The method, and where it comes more than once, whatever tells its runs apart."""
-    names = []
-    for run in runs:
-        method = run.results["method"]
-        siblings = [_traits(other) for other in runs if other.results["method"] == method]
+def run_names(groups: Sequence[Sequence[Run]]) -> list[list[str]]:
+    """The label or else the method, and whatever tells its runs apart within any one group."""
+    telling = {
+        (_called(run), trait)
+        for runs in groups
+        for run, other in itertools.permutations(runs, 2)
+        if _called(run) == _called(other) and run.results["method"] == other.results["method"]
+        for trait, value in _traits(run).items()
+        if _traits(other).get(trait) != value
+    }
+
+    def name(run: Run) -> str:
         differing = [
-            f"{name}={'auto' if value is None else value}"
-            for name, value in _traits(run).items()
-            if any(traits.get(name) != value for traits in siblings)
+            f"{trait}={'auto' if value is None else value}"
+            for trait, value in _traits(run).items()
+            if (_called(run), trait) in telling
         ]
-        names.append(f"{method} ({', '.join(differing)})" if differing else method)
-    return _numbered(names)
+        return f"{_called(run)} ({', '.join(differing)})" if differing else _called(run)
+
+    return [numbered(list(map(name, runs))) for runs in groups]
+
+
+def _called(run: Run) -> str:
+    return run.results.get("label") or run.results["method"]
 
 
 def _traits(run: Run) -> dict[str, Any]:
@@ -107,9 +125,11 @@ def _traits(run: Run) -> dict[str, Any]:
     return {**results["options"], **results["protocol"], "setting": results["setting"], **sweep}
 
 
-def _numbered(names: Sequence[str]) -> list[str]:
+def numbered(names: Sequence[str]) -> list[str]:
+    """No two alike, even where a name already ends in a number."""
     counts = collections.Counter(names)
-    return [
+    distinct = [
         name if counts[name] == 1 else f"{name} #{names[: place + 1].count(name)}"
         for place, name in enumerate(names)
     ]
+    return distinct if len(counts) == len(names) else numbered(distinct)

@@ -1,8 +1,9 @@
 """Plain text as LaTeX, and the frame of a booktabs table."""
 
+import itertools
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 _SYMBOLS = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
@@ -10,6 +11,7 @@ _SYMBOLS = str.maketrans(
     | {"[": "{[}", "*": "{*}", "±": r"$\pm$", "−": "$-$", "\\": r"\textbackslash{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
     | {"~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "`": r"\textasciigrave{}"}
+    | {"†": r"$^\dagger$"}
 )
 # pdfLaTeX stops at a letter such as ǹ, though it can draw the accent.
 _COMBINING = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0323\u0327\u0331"
@@ -24,9 +26,26 @@ def latex_text(text: str) -> str:
     return unicodedata.normalize("NFC", accented)
 
 
-def booktabs(cells: Sequence[Sequence[str]], to_the_right: Sequence[bool], caption: str) -> str:
-    """The cells, of which the first row is the header, and the caption are LaTeX already."""
-    header, *rows = (" & ".join(row) + r" \\" for row in cells)
+def latex_row(cells: Iterable[str]) -> str:
+    return " & ".join(cells) + r" \\"
+
+
+def latex_groups(spans: Sequence[tuple[str, int]]) -> list[str]:
+    """The lines above a header: each group's name over so many columns, and a rule under it."""
+    cells = (rf"\multicolumn{{{width}}}{{c}}{{{latex_text(name)}}}" for name, width in spans)
+    ends = itertools.accumulate(width for _, width in spans)
+    rules = (
+        rf"\cmidrule(lr){{{end - width + 1}-{end}}}"
+        for (name, width), end in zip(spans, ends, strict=True)
+        if name
+    )
+    return [latex_row(cells), " ".join(rules)]
+
+
+def booktabs(
+    head: Sequence[str], body: Sequence[str], to_the_right: Sequence[bool], caption: str
+) -> str:
+    """The lines of the head and the body, and the caption, are LaTeX already."""
     lines = [
         r"\begin{table}[htbp]",
         r"\centering\small\setlength{\tabcolsep}{4pt}\setlength{\belowcaptionskip}{4pt}",
@@ -34,7 +53,7 @@ def booktabs(cells: Sequence[Sequence[str]], to_the_right: Sequence[bool], capti
         r"\providecommand{\resizebox}[3]{#3}% with graphicx, a wide table shrinks to fit",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         r"\begin{tabular}{" + "".join("r" if right else "l" for right in to_the_right) + "}",
-        *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
+        *(r"\toprule", *head, r"\midrule", *body, r"\bottomrule"),
         r"\end{tabular}}",
         r"\end{table}",
     ]

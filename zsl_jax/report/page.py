@@ -11,6 +11,7 @@ import zsl_jax
 from zsl_jax.report.accuracy import class_accuracy, confusions
 from zsl_jax.report.comparison import has_figure
 from zsl_jax.report.entries import Entry, cautions
+from zsl_jax.report.field import Field
 from zsl_jax.report.panels import Panel
 from zsl_jax.report.prediction_plots import curves_panel, differences_panel, prediction_panels
 from zsl_jax.report.style import COLOURS
@@ -31,7 +32,7 @@ class Key(NamedTuple):
     colour: str
 
 
-def page(groups: Sequence[Standings]) -> str:
+def page(groups: Sequence[Standings], field: Field) -> str:
     entries = [entry for group in groups for entry in group.entries]
     keys = dict(zip(entries, map(Key, itertools.count(1), itertools.cycle(COLOURS)), strict=False))
     templates = jinja2.Environment(
@@ -45,7 +46,8 @@ def page(groups: Sequence[Standings]) -> str:
     return templates.get_template("page.html").render(
         groups=groups,
         keys=keys,
-        cautions=cautions([group.entries for group in groups]),
+        field=field.table(),
+        cautions=cautions([group.entries for group in groups]) + field.cautions(),
         overviews={group: _overview(group, keys) for group in groups},
         classes={group: _class_rows(group.entries) for group in groups if group.tested},
         details={entry: _details(entry, keys[entry].colour) for entry in entries},

@@ -2,13 +2,14 @@
 
 import collections
 import functools
-import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from zsl_jax.report.comparison import Difference, has_figure, resample
 from zsl_jax.report.entries import Entry, baselines
+from zsl_jax.report.field import Field, Line, figure_of
+from zsl_jax.report.published import Figure, Published
 from zsl_jax.report.tables import Cell, Table
 from zsl_jax.runs.table import fold_spread, mean_sd
 
@@ -44,7 +45,7 @@ class Standings:
                 e.name,
                 e.setting,
                 len(e.run.results["seeds"]),
-                *(mean_sd(_known(e, part, name)) for name in names),
+                *(mean_sd(e.known(part, name)) for name in names),
             ]
             for e in self.rows
         ]
@@ -88,10 +89,20 @@ class Standings:
         return [table for table in (self.figures(), self.comparisons()) if table]
 
 
-def numbers(groups: Sequence[Standings]) -> Table:
-    """Every run's figures as bare numbers, for a spreadsheet."""
-    records = [_record(entry, group) for group in groups for entry in group.rows]
-    return Table(list(records[0]), [list(record.values()) for record in records])
+def numbers(groups: Sequence[Standings], field: Field) -> Table:
+    """Every run's figures as bare numbers, and then the published ones, for a spreadsheet.
+
+    Scripts read it, so its columns stay as they are, and new ones go last.
+    """
+    lines = [line for block in field.blocks.values() for line in block]
+    best = {line.origin: line.best for line in lines if isinstance(line.origin, Entry)}
+    records = [
+        _record(entry, group) | {"best": " ".join(best.get(entry, ())), "source": None}
+        for group in groups
+        for entry in group.rows
+    ]
+    records += [_quoted(line, line.origin) for line in lines if isinstance(line.origin, Published)]
+    return Table(list(records[0]), [list(map(record.get, records[0])) for record in records])
 
 
 def signed(points: float) -> str:
@@ -102,9 +113,26 @@ def interval(difference: Difference) -> str:
     return f"{signed(difference.low)} to {signed(difference.high)}"
 
 
-def _known(entry: Entry, part: str, name: str) -> list[float]:
-    values = (entry.run.results[part] or {}).get(name, ())
-    return [value for value in values if value is not None]
+def _columns(figures: Mapping[str, Figure]) -> dict[str, Cell]:
+    return {
+        column: None if value is None else round(value, 4)
+        for name in TEST
+        for column, value in zip((name, f"{name}_sd"), figures.get(name, [None] * 2), strict=True)
+    }
+
+
+def _quoted(line: Line, row: Published) -> dict[str, Cell]:
+    setting, _, pool = row.setting.partition(", pool=")
+    return _columns(row.figures) | {
+        "run": line.name,
+        "method": row.method,
+        "data": row.data,
+        "setting": setting,
+        "pool": pool,
+        "figures": "published",
+        "best": " ".join(line.best),
+        "source": row.source,
+    }
 
 
 def _record(entry: Entry, group: Standings) -> dict[str, Cell]:
@@ -119,10 +147,7 @@ def _record(entry: Entry, group: Standings) -> dict[str, Cell]:
         "seeds": len(results["seeds"]),
         "figures": part,
     }
-    for name in TEST:
-        known = _known(entry, part, name)
-        record[name] = round(statistics.fmean(known), 4) if known else None
-        record[f"{name}_sd"] = round(statistics.stdev(known), 4) if len(known) > 1 else None
+    record |= _columns({n: figure_of(known) for n in TEST if (known := entry.known(part, n))})
     comparison: list[Cell] = [None] * 6
     if entry in group.ranked[1:]:
         *points, verdict = group.difference(entry, group.ranked[0])

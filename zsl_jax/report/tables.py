@@ -3,18 +3,39 @@
 import dataclasses
 import io
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
-from markupsafe import Markup
+from markupsafe import Markup, escape
+from more_itertools import run_length
 
 from zsl_jax.data.tables.cells import write_rows
-from zsl_jax.report.latex import booktabs, latex_text
+from zsl_jax.report.latex import booktabs, latex_groups, latex_row, latex_text
 
 Cell = str | int | float | None
 
 _FIGURE = re.compile(r"[-+−]?\d|-?$")
 # An underscore inside a word is not emphasis, and option names read better without a backslash.
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|$&~]|(?<![^\W_])_|_(?![^\W_])")
+
+
+class Bold(str):
+    """A cell in bold type."""
+
+
+class Heading(str):
+    """The first cell of an otherwise blank row, which opens a block of rows."""
+
+
+class Under(str):
+    """A column's name under its group's. A format with one row of header joins the two."""
+
+    group: str
+    name: str
+
+    def __new__(cls, group: str, name: str) -> "Under":
+        joined = super().__new__(cls, f"{group} {name}")
+        joined.group, joined.name = group, name
+        return joined
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,7 +52,8 @@ class Table:
                 raise ValueError(f"The row {row} does not fit the header {self.header}.")
 
     def markdown(self) -> str:
-        cells = self._cells(_markdown_text)
+        rows = self._rows(_markdown_text, {Bold: "**{}**", Heading: "*{}*"})
+        cells = [[_markdown_text(_text(name)) for name in self.header], *rows]
         widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
         columns = list(zip(widths, self._to_the_right(), strict=True))
         cells.insert(1, [(":" if right else "").rjust(width, "-") for width, right in columns])
@@ -42,7 +64,16 @@ class Table:
 
     def latex(self) -> str:
         """A `table` float, which needs booktabs. With graphicx, one too wide shrinks to fit."""
-        return booktabs(self._cells(latex_text), self._to_the_right(), latex_text(self.caption))
+        spans, names = self._tiers()
+        head = [*(latex_groups(spans) if spans else ()), latex_row(map(latex_text, names))]
+        body: list[str] = []
+        styled = self._rows(latex_text, {Bold: r"\textbf{{{}}}", Heading: r"\emph{{{}}}"})
+        for row, cells in zip(self.rows, styled, strict=True):
+            if isinstance(row[0], Heading):
+                body += [r"\midrule"] if body else []
+                cells = [rf"\multicolumn{{{len(row)}}}{{l}}{{{cells[0]}}}"]
+            body.append(latex_row(cells))
+        return booktabs(head, body, self._to_the_right(), latex_text(self.caption))
 
     def csv(self) -> str:
         """The header and the rows, without the caption. Numbers keep all their digits."""
@@ -57,15 +88,29 @@ class Table:
             cell = Markup(f'<{tag} class="{{}}">{{}}</{tag}>')
             return Markup("<tr>{}</tr>\n").format(Markup().join(map(cell.format, kinds, row)))
 
-        header, *rows = self._cells(str)
-        return Markup("<table>{}\n<thead>{}</thead>\n<tbody>{}</tbody></table>\n").format(
+        spans, names = self._tiers()
+        groups = (Markup('<th class="group" colspan="{1}">{0}</th>').format(*s) for s in spans)
+        bold, heading = Markup("<strong>{}</strong>"), Markup("<em>{}</em>")
+        rows = self._rows(escape, {Bold: bold, Heading: heading})
+        return Markup("<table>{}\n<thead>{}{}</thead>\n<tbody>{}</tbody></table>\n").format(
             Markup("<caption>{}</caption>").format(self.caption) if self.caption else "",
-            line("th", header),
+            Markup("<tr>{}</tr>\n").format(Markup().join(groups)) if spans else "",
+            line("th", names),
             Markup().join(line("td", row) for row in rows),
         )
 
-    def _cells(self, escape: Callable[[str], str]) -> list[list[str]]:
-        return [[escape(_text(cell)) for cell in row] for row in (self.header, *self.rows)]
+    def _rows(self, as_text: Callable[[str], str], styles: Mapping[type, str]) -> list[list[str]]:
+        def written(cell: Cell) -> str:
+            text = as_text(_text(cell))
+            return styles[type(cell)].format(text) if type(cell) in styles else text
+
+        return [list(map(written, row)) for row in self.rows]
+
+    def _tiers(self) -> tuple[list[tuple[str, int]], list[str]]:
+        """Each group with its number of columns, if any column has one; and the columns' names."""
+        groups = [name.group if isinstance(name, Under) else "" for name in self.header]
+        names = [name.name if isinstance(name, Under) else _text(name) for name in self.header]
+        return list(run_length.encode(groups)) if any(groups) else [], names
 
     def _to_the_right(self) -> list[bool]:
         return [

@@ -8,41 +8,56 @@ from pathlib import Path
 from zsl_jax.errors import ZslError, ZslWarning
 from zsl_jax.files import PathLike, check_output, replacing
 from zsl_jax.report.entries import cautions, gather
+from zsl_jax.report.field import Field
 from zsl_jax.report.page import page
 from zsl_jax.report.pooling import RunLike, as_run
+from zsl_jax.report.published import read_published
 from zsl_jax.report.summary import Standings, numbers
+from zsl_jax.report.tables import Table
 from zsl_jax.runs.folder import SWEEP
 from zsl_jax.runs.run import Run
 
-_FORMATS: dict[str, Callable[[Sequence[Standings]], str]] = {
+_FORMATS: dict[str, Callable[[Sequence[Standings], Field], str]] = {
     ".html": page,
-    ".md": lambda groups: "\n".join(t.markdown() for group in groups for t in group.tables()),
-    ".tex": lambda groups: "\n".join(t.latex() for group in groups for t in group.tables()),
-    ".csv": lambda groups: numbers(groups).csv(),
+    ".md": lambda groups, field: "\n".join(map(Table.markdown, _tables(groups, field))),
+    ".tex": lambda groups, field: "\n".join(map(Table.latex, _tables(groups, field))),
+    ".csv": lambda groups, field: numbers(groups, field).csv(),
 }
 
 
 def write_report(
-    runs: RunLike | Iterable[RunLike], out: PathLike, *, overwrite: bool = False
+    runs: RunLike | Iterable[RunLike],
+    out: PathLike,
+    *,
+    published: PathLike | None = None,
+    overwrite: bool = False,
 ) -> None:
     """Writes the page (.html) or its tables (.md, .tex, .csv). The runs are `Run`s or folders.
 
     Runs that differ only in seed are pooled. Where runs differ in data or setting, or recorded a
-    warning, a `ZslWarning` says so.
+    warning, a `ZslWarning` says so. `published` is a table of figures from papers, with the
+    columns method, data, setting, T1, u, s, H and source, whose rows stand beside the runs.
     """
     out = Path(out)
     if out.suffix.lower() not in _FORMATS:
         raise ZslError(f"{out}: a report's name must end in one of: {', '.join(_FORMATS)}.")
     opened = list(map(as_run, [runs] if isinstance(runs, Run | str | os.PathLike) else runs))
     sweeps = [run.folder / SWEEP for run in opened if run.folder]
-    check_output(out, out.suffix, overwrite=overwrite, inputs=sweeps)
-    text = report_text(opened, out.suffix.lower())
+    check_output(out, out.suffix, overwrite=overwrite, inputs=[*sweeps, published])
+    text = report_text(opened, out.suffix.lower(), published)
     with replacing(out) as partial:
         partial.write_bytes(text.encode())
 
 
-def report_text(runs: Iterable[RunLike], suffix: str) -> str:
+def report_text(runs: Iterable[RunLike], suffix: str, published: PathLike | None = None) -> str:
     groups = gather(runs)
-    for caution in cautions(groups):
+    standings = [Standings(entries) for entries in groups]
+    quoted = [] if published is None else read_published(Path(published))
+    field = Field([group.rows for group in standings], quoted)
+    for caution in cautions(groups) + field.cautions():
         warnings.warn(caution, ZslWarning, stacklevel=3)
-    return _FORMATS[suffix]([Standings(entries) for entries in groups])
+    return _FORMATS[suffix](standings, field)
+
+
+def _tables(groups: Sequence[Standings], field: Field) -> list[Table]:
+    return list(filter(None, [field.table(), *(t for group in groups for t in group.tables())]))
