@@ -48,3 +48,6 @@ def test_an_installed_copy_trains_and_reports(source, small_npz, tmp_path):
     assert "on small" in run(*zsl, "train", small_npz, *flags, "--out", "run", **place)
     run(*zsl, "report", "run", "--out", "report.html", **place)
     assert "image/svg+xml" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    if source == "wheel":
+        benchmark = (sys.executable, "-m", "zsl_jax.experiments.benchmark", small_npz, "--quick")
+        assert "| my-ridge | inductive |" in run(*benchmark, *flags, **place)

@@ -8,16 +8,21 @@ import shutil
 import numpy as np
 import pytest
 
-from experiments import published, study, watching
 from zsl_jax import Dataset
 from zsl_jax.data import save
 from zsl_jax.engine.engine import Engine
+from zsl_jax.experiments import published, study, watching
+from zsl_jax.methods import registered
 from zsl_jax.testing import named_data
 
+BENCHMARKED = [kind for kind in registered().values() if not kind.uses_names]
 ROWS = {
     "ablation": {"table": 8, "claims": 14},
     "diagnostics": {"claims": 5},
-    "benchmark": {"table": 13, "claims": 9},
+    "benchmark": {
+        "table": sum(2 if kind.setting == "transductive" else 1 for kind in BENCHMARKED),
+        "claims": 9,
+    },
     "few_labels": {"table": 2, "claims": 1},
     "latent": {"table": 6, "self-training": 2, "claims": 10},
     "generated": {"table": 16},

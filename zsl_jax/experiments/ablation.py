@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from zsl_jax.experiments.study import Study, figures, main
+from zsl_jax.experiments.study import Study, figures, main, method_flag
 
 _WITH_MI: dict[str, Any] = {"constraint_weight": 0, "semantic_weight": 0}
 _WITH_ENTROPY = _WITH_MI | {"marginal_weight": 0}
@@ -25,12 +25,14 @@ CLAIMS = (
     ("The three losses together help", "+ L_MI + L_EC + L_SPCE", "L_CE"),
 )
 COLUMNS = ("zsl", "raw_unseen", "raw_seen", "raw_h", "unseen", "seen", "h")
+add_flags = method_flag("a subclass of prototypical, in its place")
 
 
 def experiment(study: Study) -> None:
     """The prototypical model with its loss terms added in turn, raw and calibrated."""
+    (model,) = study.in_place_of("prototypical")
     runs = {"DCN": study.train("dcn")}
-    runs |= {row: study.train("prototypical", options) for row, options in ROWS.items()}
+    runs |= {row: study.train(model, options) for row, options in ROWS.items()}
     rows = ([row, *figures(run, COLUMNS)] for row, run in runs.items())
     study.table("table", ["loss", *COLUMNS], rows, "Test figures, class-transductive")
     study.claims(
@@ -41,4 +43,4 @@ def experiment(study: Study) -> None:
 
 
 if __name__ == "__main__":
-    main("ablation", experiment)
+    main("ablation", experiment, add_flags)

@@ -1,13 +1,16 @@
 """Tables 2 and 3 of arXiv 2112.03134: every method under one protocol and one budget."""
 
 import argparse
+import dataclasses
 import re
 from typing import Any
 
 from zsl_jax import Run
 from zsl_jax.experiments.published import QUOTED, benchmark_name, official_release
-from zsl_jax.experiments.study import Study, figures, main
-from zsl_jax.methods import method_class, registered
+from zsl_jax.experiments.study import Study, figures, main, method_flag
+from zsl_jax.methods import method_class, method_options, registered
+from zsl_jax.options import declared_options
+from zsl_jax.runs.table import setting_of
 
 COLUMNS = ("zsl", "unseen", "seen", "h", "raw_h", "ausuc", "ece")
 GROUPS = (
@@ -28,26 +31,26 @@ CLAIMS = (
 def experiment(study: Study) -> None:
     """Every method, grouped by what its training could see."""
     release = official_release(study.data, study.source)
+    if study.flags.options == "preset" and not study.preset:
+        study = dataclasses.replace(study, preset=benchmark_name(study.data))
+    methods = study.chosen([name for name, kind in registered().items() if not kind.uses_names])
     runs: dict[str, Run] = {}
     rows = []
     for setting, pool in GROUPS:
-        for name in (
-            name
-            for name, kind in registered().items()
-            if kind.setting == setting and not kind.uses_names
-        ):
-            run = study.train(
-                name, {"pool": "mixed"} if pool == "mixed" else {}, **_budget(study, name)
-            )
+        for name in (name for name in methods if method_class(name).setting == setting):
+            has_choice = "pool" in method_options(name)  # without it, a method's pool is mixed
+            if pool == "unseen" and not has_choice:
+                continue
+            options = {"pool": "mixed"} if pool == "mixed" and has_choice else {}
+            run = study.train(name, options, **_budget(study, name))
             runs.setdefault(name, run)
             seconds = round(run.results["seconds"]["total"] / len(run.results["seeds"]))
             quoted = QUOTED.get(name, {}).get(benchmark_name(study.data) or "", (None, None))
-            group = setting + (f", pool={pool}" if pool else "")
-            rows.append(
-                [name, group, *figures(run, COLUMNS), seconds, *(quoted if release else ())]
-            )
+            cells = [setting_of(run.results), *figures(run, COLUMNS), seconds]
+            rows.append([name, *cells, *(quoted if release else ())])
     header = ["method", "setting", *COLUMNS, "seconds a seed"]
-    caption = f"Test figures with --options {study.flags.options}"
+    budget = "preset" if study.preset and study.flags.options == "default" else study.flags.options
+    caption = f"Test figures with --options {budget}"
     if release:
         header += ["zsl, quoted", "raw_h, quoted"]
         caption += f". Ours are on the split's {release}; quoted ones are the papers' own"
@@ -55,17 +58,16 @@ def experiment(study: Study) -> None:
     study.claims(
         (claim, runs[winner], runs[loser], metric)
         for claim, winner, loser, metrics in CLAIMS
+        if winner in runs and loser in runs
         for metric in metrics
     )
 
 
 def _budget(study: Study, method: str) -> dict[str, Any]:
-    """A method with no preset for the data keeps its defaults."""
+    """A method that declares no range has nothing to search."""
     kind, _, count = study.flags.options.partition(":")
-    name = benchmark_name(study.data)
-    if kind == "preset" and name in method_class(method).presets:
-        return {"preset": name}
-    return {"search": int(count)} if kind == "search" else {}
+    has_ranges = any(rules.search for rules in declared_options(method_class(method)()).values())
+    return {"search": int(count)} if kind == "search" and has_ranges else {}
 
 
 def _options(text: str) -> str:
@@ -75,6 +77,7 @@ def _options(text: str) -> str:
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
+    method_flag("the methods to run; all is every one that needs no name vectors")(parser)
     parser.add_argument(
         "--options", type=_options, default="default", metavar="default|preset|search:N"
     )

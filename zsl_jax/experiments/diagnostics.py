@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 from scipy.special import entr
 
 from zsl_jax import Dataset, Model, Run, Task, core
-from zsl_jax.experiments.study import Claim, Study, main, verdict
+from zsl_jax.experiments.study import Claim, Study, main, method_flag, verdict
 from zsl_jax.experiments.watching import (
     class_means,
     draw_curves,
@@ -18,18 +18,20 @@ from zsl_jax.experiments.watching import (
     watched,
 )
 
+_Samples = dict[str, Int[np.ndarray, " _"]]
 _WATCHED_SAMPLES = 1000
+add_flags = method_flag("a subclass of prototypical, in its place")
 
 
 def experiment(study: Study) -> None:
     """Each figure with and without its loss, on training and on held-out seen samples."""
-    data = study.data
+    data, (method,) = study.data, study.in_place_of("prototypical")
     samples = {
         "training": data.train_rows,
         "held-out": data.test_rows[np.isin(data.labels[data.test_rows], data.seen)],
     }
-    claims = [*_information(study, samples), *_entropy_gap(study, samples), _semantics(study)]
-    study.claims([], claims)
+    claims = [*_information(study, method, samples), *_entropy_gap(study, method, samples)]
+    study.claims([], [*claims, _semantics(study, method)])
 
 
 def _with_and_without(study: Study, method: Any, weight: str) -> dict[str, Run]:
@@ -40,7 +42,7 @@ def _models(run: Run) -> list[Model]:
     return [run.model(seed) for seed in run.results["seeds"]]
 
 
-def _information(study: Study, samples: dict[str, Int[np.ndarray, " _"]]) -> list[Claim]:
+def _information(study: Study, method: str, samples: _Samples) -> list[Claim]:
     data = study.data
     few = {name: rows[:: len(rows) // _WATCHED_SAMPLES + 1] for name, rows in samples.items()}
 
@@ -53,7 +55,7 @@ def _information(study: Study, samples: dict[str, Int[np.ndarray, " _"]]) -> lis
             for name, rows in few.items()
         }
 
-    runs = _with_and_without(study, watched("prototypical", watch), "mi_weight")
+    runs = _with_and_without(study, watched(method, watch), "mi_weight")
 
     def draw(panels: Sequence[Any]) -> None:
         for axes, (side, run) in zip(panels, runs.items(), strict=True):
@@ -78,7 +80,7 @@ def _mi_gain(
 ) -> tuple[float, float, float]:
     """MI follows from each class's mean probability vector and mean entropy."""
 
-    def summaries(model: Model) -> Float[np.ndarray, "classes unseen+1"]:
+    def summaries(model: Model) -> Float[np.ndarray, "classes columns"]:
         scores = jnp.asarray(model.scores(data.features[rows], calibrated=False))[:, ~model.seen]
         both = np.column_stack([core.probability_vector(scores), core.regularised_entropy(scores)])
         return class_means(both, data.labels[rows])
@@ -87,7 +89,7 @@ def _mi_gain(
         np.stack([summaries(model) for model in _models(run)]) for run in runs.values()
     )
 
-    def information(summary: Float[np.ndarray, "classes unseen+1"]) -> float:
+    def information(summary: Float[np.ndarray, "classes columns"]) -> float:
         mean = summary.mean(axis=0)
         return entr(mean[:-1]).sum() / np.log2(max(len(mean) - 1, 2)) - mean[-1]
 
@@ -99,8 +101,8 @@ def _mi_gain(
     )
 
 
-def _entropy_gap(study: Study, samples: dict[str, Int[np.ndarray, " _"]]) -> list[Claim]:
-    data, runs = study.data, _with_and_without(study, "prototypical", "constraint_weight")
+def _entropy_gap(study: Study, method: str, samples: _Samples) -> list[Claim]:
+    data, runs = study.data, _with_and_without(study, method, "constraint_weight")
 
     def gap(model: Model, rows: Int[np.ndarray, " rows"]) -> Float[np.ndarray, " rows"]:
         scores = jnp.asarray(model.scores(data.features[rows], calibrated=False))
@@ -135,9 +137,9 @@ def _entropy_gap(study: Study, samples: dict[str, Int[np.ndarray, " _"]]) -> lis
     return claims
 
 
-def _semantics(study: Study) -> Claim:
+def _semantics(study: Study, method: str) -> Claim:
     """It is a property of the classes alone, so no sample enters it."""
-    runs = _with_and_without(study, "prototypical", "semantic_weight")
+    runs = _with_and_without(study, method, "semantic_weight")
 
     def crossed(model: Model, temperature: float) -> Float[np.ndarray, " unseen"]:
         descriptions = model.descriptions - model.descriptions[model.seen].mean(axis=0)
@@ -167,4 +169,4 @@ def _semantics(study: Study) -> Claim:
 
 
 if __name__ == "__main__":
-    main("diagnostics", experiment)
+    main("diagnostics", experiment, add_flags)

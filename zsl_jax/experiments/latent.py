@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from zsl_jax import Dataset, Run, Task
-from zsl_jax.experiments.study import Study, figures, main, verdict
+from zsl_jax.experiments.study import Study, figures, main, method_flag, verdict
 from zsl_jax.experiments.watching import class_means, draw_curves, per_class_interval, watched
 
 VARIANTS: dict[str, dict[str, Any]] = {
@@ -25,11 +25,14 @@ SELF_TRAINING: dict[str, dict[str, Any]] = {
 }
 COLUMNS = ("zsl", "h", "raw_h")
 _MAPPED_CLASSES = 8
+_PAPER = ("class-encoder", "class-encoder-transductive")
+add_flags = method_flag("a subclass of class-encoder, of class-encoder-transductive, or of each")
 
 
 def experiment(study: Study) -> None:
     """Against a plain auto-encoder, with each loss left out, and through self-training."""
-    runs = {name: study.train("class-encoder", options) for name, options in VARIANTS.items()}
+    model, transductive = study.in_place_of(*_PAPER)
+    runs = {name: study.train(model, options) for name, options in VARIANTS.items()}
     variances = {name: _within_class_variance(run, study.data) for name, run in runs.items()}
     rows = (
         [name, *figures(run, COLUMNS), f"{variances[name].mean():.1f}"]
@@ -38,7 +41,9 @@ def experiment(study: Study) -> None:
     header = ["model", *COLUMNS, "variance within classes, %"]
     study.table("table", header, rows, "Test figures, inductive")
     _draw_map(study, {name: runs[name] for name in list(runs)[:2]})
-    taught = _self_training(study)
+    # The paper's self-training starts from the paper's encoder, so it says nothing of another.
+    is_paired = model in _PAPER or transductive not in _PAPER
+    taught = _self_training(study, transductive) if is_paired else {}
     whole = runs.pop("class-encoder")
     fall = per_class_interval(variances["plain auto-encoder"] - variances["class-encoder"])
     study.claims(
@@ -79,7 +84,7 @@ def _draw_map(study: Study, runs: dict[str, Run]) -> None:
     study.figure("map", 2, draw)
 
 
-def _self_training(study: Study) -> dict[str, Run]:
+def _self_training(study: Study, transductive: str) -> dict[str, Run]:
     labels, classes = jnp.asarray(study.data.labels), len(study.data.class_names)
 
     def watch(method: Any, state: Any, task: Task) -> dict[str, Any]:
@@ -87,7 +92,7 @@ def _self_training(study: Study) -> dict[str, Run]:
         pairs = jnp.zeros((classes, classes)).at[state.pseudo_labels, labels[task.pool]]
         return {"accuracy": 100 * pairs.add(task.pool_mask).max(axis=1).sum() / task.pool_count}
 
-    method = watched("class-encoder-transductive", watch)
+    method = watched(transductive, watch)
     runs = {name: study.train(method, options) for name, options in SELF_TRAINING.items()}
 
     def draw(panels: Sequence[Any]) -> None:
@@ -105,4 +110,4 @@ def _self_training(study: Study) -> dict[str, Run]:
 
 
 if __name__ == "__main__":
-    main("latent", experiment)
+    main("latent", experiment, add_flags)
