@@ -69,6 +69,7 @@ def test_a_figure_under_one_percent_is_read_where_it_can_be_nothing_else(read):
         (",CUB,,SUN,\nmethod,T1,H,T1,H\nA,50,40,30,20", "'T1' is given twice. Give a row for each"),
         ("method,H\nA,50", "has no column 'data'"),
         ("method,data,score\nA,CUB,50", "has no column of figures"),
+        (CLEAN + "Total,,,154.9,,,", "'Total' looks like a summary"),
         (HEADER, "has no figure"),
     ],
 )

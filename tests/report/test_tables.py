@@ -46,6 +46,7 @@ def test_markdown_sets_figures_to_the_right_and_keeps_a_row_on_one_line():
         ("[1] *a--b", "{[}1] {*}a-{}-b"),
         ("−1.0 ± 0.2", r"$-$1.0 $\pm$ 0.2"),
         ("ǹ ḉ ą й", r"\`{n} \'{\c{c}} ą й"),
+        ("a\0\tb", "a b"),
     ],
 )
 def test_latex_escapes_cells_headers_and_captions(text, latex):

@@ -12,6 +12,7 @@ _SYMBOLS = str.maketrans(
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
     | {"~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "`": r"\textasciigrave{}"}
     | {"†": r"$^\dagger$"}
+    | dict.fromkeys(map(chr, range(32)), "")  # TeX stops at a control character
 )
 # pdfLaTeX stops at a letter such as ǹ, though it can draw the accent.
 _COMBINING = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0323\u0327\u0331"

@@ -57,10 +57,11 @@ def read_published(path: Path) -> list[Published]:
         row.number: {name: tidy(cell_text(row.cells[place])) for name, place in places.items()}
         for row in table.rows(unread=set(range(len(table.header))) - set(places.values()))
     }
+    if rows:
+        table.refuse_summary(max(rows), places["method"], rows[max(rows)]["method"])
     figures = _figures(table, places, rows)
     if bare := [str(number) for number in rows if number not in figures]:
         warn(f"{path}: rows with no figure are left out: {', '.join(bare)}.")
-    table.refuse_summary(max(figures), places["method"], rows[max(figures)]["method"])
     found, first_rows = [], dict[tuple[str, ...], int]()
     for number, of_row in figures.items():
         cells = rows[number]
