@@ -12,8 +12,8 @@ from sklearn.metrics import roc_auc_score
 
 import zsl_jax
 from experiments.names import first_of_each
-from experiments.study import Study, figures, main
 from zsl_jax import Dataset, Model
+from zsl_jax.experiments.study import Study, figures, main
 from zsl_jax.report import mean_sd
 
 _ROUNDS, _IN_A_ROUND = 15, 20

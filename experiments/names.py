@@ -10,8 +10,8 @@ from jaxtyping import Int
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
-from experiments.study import Study, figures, main
 from zsl_jax import Dataset, Run
+from zsl_jax.experiments.study import Study, figures, main
 from zsl_jax.report import mean_sd
 
 LABELS = (1, 2, 4, 8)
