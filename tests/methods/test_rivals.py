@@ -9,9 +9,9 @@ from sklearn.preprocessing import normalize
 
 import zsl_jax
 from tests.helpers import QUICK, small_data
-from zsl_jax.methods.ale import ranking_loss
-from zsl_jax.methods.cada_vae import Posterior
-from zsl_jax.methods.zla import log_prior
+from zsl_jax.methods.baselines.ale import ranking_loss
+from zsl_jax.methods.baselines.cada_vae import Posterior
+from zsl_jax.methods.baselines.zla import log_prior
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -24,7 +24,7 @@ def test_the_ranking_loss_is_the_papers_sum(seed):
         over = [h for c, s in enumerate(row) if c != label and (h := 1 + s - row[label]) > 0]
         wanted.append(sum(1 / (n + 1) for n in range(len(over))) * np.mean(over or [0]))
     found = ranking_loss(jnp.asarray(scores), jnp.asarray(labels))
-    np.testing.assert_allclose(found, wanted, rtol=1e-5)
+    np.testing.assert_allclose(found, wanted, atol=1e-5)
     assert found[0] == 0
 
 

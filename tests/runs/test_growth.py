@@ -189,3 +189,16 @@ def test_a_finished_run_of_the_first_release_stands_and_can_be_labelled(tmp_path
         resume(seeds=2)
     assert resume(label="old", progress=kill).results == old | {"label": "old"}
     assert str(resume()).startswith("old: gaussian on")
+
+
+def test_a_finished_run_of_the_first_release_stands_though_the_defaults_have_changed(tmp_path):
+    folder = shutil.copytree(HERE / "format-1" / "runs" / "prototypical", tmp_path / "run")
+    request = json.loads((folder / "request.json").read_text(encoding="utf-8"))
+    then = {"hidden": 2048, "dropout": 0.7, "learning_rate": 1e-3}
+    typed = {name: value for name, value in request["options"].items() if name not in then}
+    (folder / "request.json").write_text(json.dumps(request | {"options": typed | then}))
+    how = {"folds": 1, "out": folder, "resume": True, "progress": kill}
+    data = HERE / "format-1" / "data.npz"
+    assert zsl_jax.train(data, "prototypical", typed, **how).results["format"] == 1
+    with pytest.raises(zsl_jax.ZslError, match="hidden was 2048, and is now 64"):
+        zsl_jax.train(data, "prototypical", typed | {"hidden": 64}, **how)

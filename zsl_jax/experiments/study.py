@@ -26,7 +26,9 @@ _QUICK = {
     **dict.fromkeys(("epochs", "warmup_epochs", "gan_epochs", "cvae_epochs", "iterations"), 2),
     **dict.fromkeys(("hidden", "latent", "common", "relation_hidden"), 32),
     **dict.fromkeys(("gan_hidden", "gan_noise", "gan_components", "cvae_hidden"), 16),
+    **{"vae_epochs": 2, "vae_hidden": 16, "vae_latent": 8, "vae_components": 16},
     "generated_per_class": 10,
+    "members": "gaussian shrinkage=0.5 + ale epochs=2",
 }
 
 

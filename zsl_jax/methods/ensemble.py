@@ -50,7 +50,7 @@ class Ensemble(Method):
     uses_names = _OfMembers(lambda methods: any(m.uses_names for m in methods))  # type: ignore[assignment]
 
     members: str = option(
-        "gaussian + class-encoder",
+        "gaussian + class-encoder + ale",
         "Methods with + between them. Each may be followed by options, as in gaussian ridge=1.",
     )
     shares: str = option("auto", "The members' weights, as in 2 + 1; or auto, from validation.")

@@ -7,25 +7,25 @@ from typing import Any, TypeVar
 
 from zsl_jax.contracts import SETTINGS, Method
 from zsl_jax.errors import ZslError, did_you_mean
-from zsl_jax.methods.ale import Ale
-from zsl_jax.methods.cada_vae import CadaVae
+from zsl_jax.methods.baselines.ale import Ale
+from zsl_jax.methods.baselines.cada_vae import CadaVae
+from zsl_jax.methods.baselines.class_norm import ClassNorm
+from zsl_jax.methods.baselines.dcn import Dcn
+from zsl_jax.methods.baselines.eszsl import Eszsl
+from zsl_jax.methods.baselines.fclswgan import Fclswgan
+from zsl_jax.methods.baselines.relation_net import RelationNet
+from zsl_jax.methods.baselines.sae import Sae
+from zsl_jax.methods.baselines.zla import Zla
 from zsl_jax.methods.class_encoder import ClassEncoder
 from zsl_jax.methods.class_encoder_transductive import ClassEncoderTransductive
-from zsl_jax.methods.class_norm import ClassNorm
-from zsl_jax.methods.dcn import Dcn
 from zsl_jax.methods.ensemble import Ensemble
-from zsl_jax.methods.eszsl import Eszsl
-from zsl_jax.methods.fclswgan import Fclswgan
 from zsl_jax.methods.fused import Fused
 from zsl_jax.methods.fused_transductive import FusedTransductive
 from zsl_jax.methods.gaussian import Gaussian
 from zsl_jax.methods.gaussian_transductive import GaussianTransductive
 from zsl_jax.methods.prototypical import Prototypical
 from zsl_jax.methods.prototypical_gan import PrototypicalGan
-from zsl_jax.methods.relation_net import RelationNet
-from zsl_jax.methods.sae import Sae
 from zsl_jax.methods.zero_shot import ZeroShot
-from zsl_jax.methods.zla import Zla
 from zsl_jax.options import Value, declared_options, option_values, with_options
 
 _BUILT_IN: tuple[type[Method], ...] = (

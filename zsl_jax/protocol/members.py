@@ -16,7 +16,7 @@ from zsl_jax.errors import DivergedError
 from zsl_jax.methods.ensemble import Ensemble
 from zsl_jax.options import with_options
 from zsl_jax.protocol.configurations import candidates, suited
-from zsl_jax.protocol.plan import Plan
+from zsl_jax.protocol.plan import Plan, usual_folds
 from zsl_jax.protocol.selection import Verdict, run_trials
 
 
@@ -73,6 +73,8 @@ def fit_shares(folds: Sequence[FoldScores]) -> Float[np.ndarray, " members"]:
 def _settled(method: Method, plan: Plan, engine: Engine, verdicts: dict[str, Verdict]) -> Method:
     if not plan.folds:
         return candidates(method)[0]
+    folds = min(plan.folds, usual_folds(plan.splitter, method.default_folds))
+    plan = dataclasses.replace(plan, folds=folds)
     (trial,) = run_trials([method], plan, engine, verdicts, label=f"validating {method.name}")
     choice = trial.choices[0]
     if choice.failure:

@@ -93,15 +93,19 @@ def make_plan(
     if folds is not None:
         require_within("--folds", folds, 1, len(splitter.class_lists) or MOST_FOLDS)
     else:
-        # Few validation classes make a noisy choice, so they take more turns, and many fewer.
-        needed, enough = (
-            math.ceil(classes / splitter.validation_class_count)
-            for classes in (_VALIDATION_CLASSES_WANTED, _VALIDATION_CLASSES_ENOUGH)
-        )
-        turns = max(min(default_folds, enough), min(needed, _MOST_DEFAULT_FOLDS))
-        folds = len(splitter.class_lists) or turns
+        folds = usual_folds(splitter, default_folds)
     all_seeds = tuple(range(first_seed, first_seed + seeds))
     return Plan(splitter, all_seeds, folds if splitter.can_validate else 0, select, scaling)
+
+
+def usual_folds(splitter: Splitter, default_folds: int) -> int:
+    """Few validation classes make a noisy choice, so they take more turns, and many fewer."""
+    needed, enough = (
+        math.ceil(classes / splitter.validation_class_count)
+        for classes in (_VALIDATION_CLASSES_WANTED, _VALIDATION_CLASSES_ENOUGH)
+    )
+    turns = max(min(default_folds, enough), min(needed, _MOST_DEFAULT_FOLDS))
+    return len(splitter.class_lists) or turns
 
 
 def pool_of(method: Method) -> str | None:

@@ -1,0 +1,1 @@
+"""Other papers' methods, to compare with."""
