@@ -39,9 +39,9 @@ QUICK = {
     "fclswgan": _GAN | {"epochs": 6, "learning_rate": 0.03},
     "ale": {"epochs": 6, "learning_rate": 0.1, "batch_size": 32},
     "sae": {"encoder_weight": 0.3},
-    "cada-vae": {"vae_hidden": 32, "vae_latent": 4, "vae_epochs": 15, "vae_batch_size": 32}
+    "cada-vae": {"vae_hidden": 32, "vae_latent": 4, "vae_epochs": 8, "vae_batch_size": 32}
     | {"vae_learning_rate": 0.005, "vae_description_noise": 0.1, "vae_description_length": 3}
-    | {"generated_per_class": 30, "epochs": 6, "learning_rate": 0.1},
+    | {"generated_per_class": 30, "epochs": 3, "learning_rate": 0.1},
     "zla": _MLP,
     "ensemble": {"members": "gaussian shrinkage=0.5 + ale epochs=4 learning_rate=0.1"},
 }

@@ -28,16 +28,17 @@ def test_the_ranking_loss_is_the_papers_sum(seed):
     assert found[0] == 0
 
 
-@pytest.mark.parametrize("space", ["features", "descriptions"])
-def test_sae_solves_the_sylvester_equation(space):
-    data = small_data()
-    model = zsl_jax.train(data, "sae", {"encoder_weight": 0.7, "space": space}, folds=1).model()
-    rows = data.train_rows
+@pytest.mark.parametrize(("space", "whitening"), [("features", 0.8), ("descriptions", 0)])
+def test_sae_solves_the_sylvester_equation(space, whitening):
+    data, options = small_data(), {"encoder_weight": 0.7, "space": space, "whitening": whitening}
+    model, rows = zsl_jax.train(data, "sae", options, folds=1).model(), data.train_rows
     every = normalize(data.features - data.features[rows].mean(axis=0))
+    shrunk = every[rows].T @ every[rows] / len(rows) + np.eye(11) / 11
+    every = every @ scipy.linalg.fractional_matrix_power(shrunk, -whitening / 2)
+    every /= np.sqrt(np.mean(np.sum(every[rows] ** 2, axis=1)))
     codes = normalize(data.descriptions - data.descriptions[data.seen].mean(axis=0))
     x, s = every[rows].T, codes[data.labels[rows]].T
     encoder = scipy.linalg.solve_sylvester(s @ s.T, 0.7 * x @ x.T, 1.7 * s @ x.T)
-    np.testing.assert_allclose(model.weights["encoder"], encoder, atol=1e-3)
     sides = (every, codes @ encoder) if space == "features" else (every @ encoder.T, codes)
     cosines = normalize(sides[0]) @ normalize(sides[1]).T
     np.testing.assert_allclose(

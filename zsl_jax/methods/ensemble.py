@@ -46,8 +46,8 @@ class Ensemble(Method):
 
     name = "ensemble"
     default_folds = 3
-    setting = _OfMembers(lambda methods: max((m.setting for m in methods), key=SETTINGS.index))  # type: ignore[assignment]
-    uses_names = _OfMembers(lambda methods: any(m.uses_names for m in methods))  # type: ignore[assignment]
+    setting = _OfMembers(lambda methods: max((m.setting for m in methods), key=SETTINGS.index))
+    uses_names = _OfMembers(lambda methods: any(m.uses_names for m in methods))
 
     members: str = option(
         "gaussian + class-encoder + ale",

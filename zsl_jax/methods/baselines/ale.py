@@ -9,12 +9,14 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, PRNGKeyArray
 
-from zsl_jax.contracts import Batch, Classes, Task, Weights
+from zsl_jax.contracts import Batch, Classes, Stage, Task, Weights
+from zsl_jax.core.numerics import unit_length
 from zsl_jax.core.shapes import Features, Labels, Scores
-from zsl_jax.options import option
+from zsl_jax.options import group, option
+from zsl_jax.stages.feature_space import FeatureSpace, into_space
 from zsl_jax.training import learning
 from zsl_jax.training.learning import Objective, OneNetwork, Training, new_learner
-from zsl_jax.training.preprocessing import Preprocessing, centres
+from zsl_jax.training.preprocessing import Preprocessing
 
 
 def ranking_loss(scores: Scores, labels: Labels) -> Float[Array, " samples"]:
@@ -36,11 +38,18 @@ class Ale(OneNetwork):
     patience: float = learning.patience_option(0.1)
     batch_size: int = learning.batch_size_option(256)
     learning_rate: float = learning.learning_rate_option(7e-3, search=(1e-3, 1e-1))
-    weight_decay: float = option(1e-4, "The weight of W's squared sum.", search=(1e-6, 1e-3))
+    weight_decay: float = option(4e-4, "The weight of W's squared sum.", search=(1e-5, 3e-3))
+    space: FeatureSpace = group(FeatureSpace(whitening=0.4))
+
+    def earlier(self) -> tuple[Stage, ...]:
+        return (self.space,)
 
     def init(self, key: PRNGKeyArray, task: Task) -> Training:
-        blank = jnp.zeros((task.features.shape[1], task.classes.seen.shape[1]))
-        return Training(centres(task).weights, new_learner({"map": blank}))
+        space, seen = task.earlier[FeatureSpace.name], task.classes.seen
+        fixed = Preprocessing(description_centre=seen.mean(axis=0)).weights | {"space": space}
+        return Training(
+            fixed, new_learner({"map": jnp.zeros((len(space["scale"]), seen.shape[1]))})
+        )
 
     def optimiser(self) -> learning.Optimiser:
         return learning.adam(self.learning_rate, weight_decay=self.weight_decay)
@@ -50,6 +59,6 @@ class Ale(OneNetwork):
         return ranking_loss(self.scores(weights, features, task.classes), labels).mean(), {}
 
     def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
-        fixed = Preprocessing.of(weights)
-        prototypes = weights["params"]["map"] @ fixed.centred_descriptions(classes.all).T
-        return fixed.centred_features(features) @ prototypes
+        descriptions = Preprocessing.of(weights).centred_descriptions(classes.all)
+        samples = unit_length(into_space(weights["space"], features))
+        return samples @ (weights["params"]["map"] @ descriptions.T)

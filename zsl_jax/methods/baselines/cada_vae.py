@@ -25,6 +25,8 @@ from zsl_jax.training.softmax import GeneratedSoftmax, LabelledPoints
 
 # Each weight rises from 0 between these shares of the epochs, as in the authors' code.
 _WARM_UPS = {"kl": (0.0, 0.93), "cross": (0.21, 0.75), "distance": (0.06, 0.22)}
+# More steps favour the seen classes, so a fold's calibration suits only a refit of about as many.
+_STEPS = 60
 _PAPER = {
     "vae_scaling": "minmax",
     "vae_epochs": 100,
@@ -61,10 +63,10 @@ class Posterior(NamedTuple):
 
 class AlignedVaes(Stage):
     name = "aligned-vaes"
-    min_steps_per_epoch = 30
+    min_steps_per_epoch = _STEPS
 
     space: FeatureSpace = group(FeatureSpace(whitening=0.4))
-    epochs: int = option(20, "The VAEs' passes through the training data.", high=100_000)
+    epochs: int = option(10, "The VAEs' passes through the training data.", high=100_000)
     batch_size: int = option(128, "Samples in each of the VAEs' steps.")
     learning_rate: float = option(
         4e-4, "The VAEs' learning rate.", positive=True, search=(1e-4, 3e-3)
@@ -75,7 +77,7 @@ class AlignedVaes(Stage):
         10.0, "The length of the centred descriptions.", positive=True, search=(1, 30)
     )
     description_noise: float = option(
-        0.8, "Noise on the encoded descriptions in training, against their length.", search=(0, 2)
+        0.8, "Noise on the descriptions that are encoded, against their length.", search=(0, 2)
     )
     kl_weight: float = option(0.25, "β, of the KL terms.", search=(0.05, 2))
     cross_weight: float = option(2.37, "γ, of the cross reconstructions.", search=(0.5, 10))
@@ -118,10 +120,8 @@ class AlignedVaes(Stage):
         self, weights: Weights, key: PRNGKeyArray, points: Embeddings, described: Descriptions
     ) -> Metrics:
         blur_key, *keys = jax.random.split(key, 3)
-        blur = self.description_noise * self.description_length / described.shape[1] ** 0.5
-        blurred = described + blur * jax.random.normal(blur_key, described.shape)
         both = [self.encode(weights, "features", points)]
-        both.append(self.encode(weights, "descriptions", blurred))
+        both.append(self.encode(weights, "descriptions", self.blurred(blur_key, described)))
         codes = jnp.stack([posterior.draw(key) for posterior, key in zip(both, keys, strict=True)])
         errors = []  # for each decoder, of either side's codes
         for side, wanted in (("features", points), ("descriptions", described)):
@@ -154,6 +154,10 @@ class AlignedVaes(Stage):
         unit = Preprocessing.of(weights).centred_descriptions(descriptions)
         return self.description_length * unit
 
+    def blurred(self, key: PRNGKeyArray, described: Descriptions) -> Descriptions:
+        blur = self.description_noise * self.description_length / described.shape[1] ** 0.5
+        return described + blur * jax.random.normal(key, described.shape)
+
     @property
     def _encoder(self) -> TwoLayers:
         return TwoLayers(2 * self.latent, self.hidden)
@@ -163,13 +167,14 @@ class CadaVae(GeneratedSoftmax):
     """A baseline: two aligned VAEs, and a softmax classifier in their latent space."""
 
     name = "cada-vae"
+    min_steps_per_epoch = _STEPS
     presets: ClassVar = dict.fromkeys(("AwA1", "AwA2", "CUB", "SUN"), _PAPER)
 
     epochs: int = learning.epochs_option(30)
     patience: float = learning.patience_option()
     batch_size: int = learning.batch_size_option(128)
     learning_rate: float = learning.learning_rate_option(3e-3, search=(1e-4, 3e-2))
-    generated_per_class: int = option(100, "Codes drawn for each unseen class.", high=100_000)
+    generated_per_class: int = option(200, "Codes drawn for each unseen class.", high=100_000)
     vaes: AlignedVaes = group(AlignedVaes(), "vae_")
 
     def earlier(self) -> tuple[Stage, ...]:
@@ -186,8 +191,7 @@ class CadaVae(GeneratedSoftmax):
     def generated(self, weights: Weights, key: PRNGKeyArray, classes: Classes) -> LabelledPoints:
         vaes = weights["vaes"]
         labels = jnp.arange(len(classes.unseen)).repeat(self.generated_per_class)
-        of_classes = self.vaes.encode(
-            vaes, "descriptions", self.vaes.conditions(vaes, classes.unseen)
-        )
-        codes = Posterior._make(part[labels] for part in of_classes).draw(key)
-        return LabelledPoints(codes, labels + len(classes.seen))
+        blur_key, draw_key = jax.random.split(key)
+        described = self.vaes.conditions(vaes, classes.unseen)[labels]
+        posterior = self.vaes.encode(vaes, "descriptions", self.vaes.blurred(blur_key, described))
+        return LabelledPoints(posterior.draw(draw_key), labels + len(classes.seen))

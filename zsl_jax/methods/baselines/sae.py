@@ -32,6 +32,9 @@ class Sae(Method):
         candidates=(1, 0.003, 0.02, 0.15, 8, 50, 400),
         search=(0.003, 400),
     )
+    whitening: float = option(
+        0.8, "From 0 to 1: how far the features' variances are made equal.", high=1, search=(0, 1)
+    )
     space: str = option(
         "features",
         "Compare a sample with decoded descriptions, or its code with the descriptions.",
@@ -47,14 +50,18 @@ class Sae(Method):
         roots = np.sqrt(moments.sizes / moments.sizes.sum())[:, None]
         centre, weight = seen.mean(axis=0), self.encoder_weight
         left, values, right = np.linalg.svd(roots * unit_rows(seen - centre), full_matrices=False)
-        products = (left * values).T @ (roots * moments.rotated_means)
-        divisors = values[:, None] ** 2 + weight * moments.variances[None] + _FLOOR
-        encoder = right.T @ ((1 + weight) * products / divisors) @ moments.axes.T
-        return Preprocessing(moments.centre, centre).weights | {"encoder": encoder}
+        scale = (moments.variances + moments.variances.mean() + _FLOOR) ** (-self.whitening / 2)
+        scale /= np.sqrt(scale**2 @ moments.variances) or 1
+        products = (left * values).T @ (roots * moments.rotated_means * scale)
+        divisors = values[:, None] ** 2 + weight * moments.variances * scale**2 + _FLOOR
+        return Preprocessing(moments.centre, centre).weights | {
+            "basis": moments.axes * scale,
+            "encoder": right.T @ ((1 + weight) * products / divisors),
+        }
 
     def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
         fixed, encoder = Preprocessing.of(weights), weights["encoder"]
         samples, codes = fixed.centred_features(features), fixed.centred_descriptions(classes.all)
         if self.space == "features":
-            return -cosine_distance(samples, codes @ encoder)
-        return -cosine_distance(samples @ encoder.T, codes)
+            return -cosine_distance(samples @ weights["basis"], codes @ encoder)
+        return -cosine_distance(samples @ (weights["basis"] @ encoder.T), codes)
