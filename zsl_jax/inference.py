@@ -22,6 +22,8 @@ class Balance(NamedTuple):
     spread: Scalar | float = 1.0
     calibration: Calibration = Calibration()
     own_share: Scalar | float = OWN_SHARE
+    side_factors: Any = None
+    """On the probabilities' temperature, where an unseen class wins and where a seen one does."""
 
 
 class Scorer(NamedTuple):
@@ -74,6 +76,10 @@ def from_scores(
     logits = calibrate(scores, balance.seen, balance.calibration)
     allowed = jnp.ones(raw.shape[1], bool) if allowed is None else allowed
     among = jnp.where(allowed[None], logits, -jnp.inf)
+    if balance.side_factors is not None:
+        of_unseen, of_seen = balance.side_factors
+        share = jnp.asarray(balance.seen, float)[among.argmax(axis=1)]
+        among /= (of_unseen + share * (of_seen - of_unseen))[:, None]
     entropy = regularised_entropy(among) * jnp.log2(len(allowed)) / nonzero(jnp.log2(allowed.sum()))
     # With large logits, the exponential of a log-softmax can round to more than 1.
     return Inference(raw, logits, jax.nn.softmax(among), entropy)

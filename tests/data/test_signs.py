@@ -71,3 +71,9 @@ def test_glyphs_shows_no_sign():
 @pytest.mark.parametrize("name", ["CUB-logits", "FLO-resnet50"])
 def test_real_data_shows_no_sign(shared_data, name):
     assert input_warnings(load(shared_data / name)) == []
+
+
+def test_data_with_no_label_is_not_said_to_count_from_one():
+    features, names = np.split(np.random.default_rng(0).normal(size=(35, 6)), [30])
+    data = Dataset.from_arrays(features, np.full(30, -1), names, name_vectors=names)
+    assert input_warnings(data) == []

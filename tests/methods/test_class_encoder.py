@@ -110,3 +110,22 @@ def test_data_with_no_unlabelled_sample_is_refused(name):
         zsl_jax.ZslError, match="learns from unlabelled samples, and small has none"
     ):
         train(name, dataclasses.replace(DATA, test_rows=DATA.test_rows[:0]))
+
+
+def test_k_means_labels_outlive_a_classifier_that_has_not_learnt_them():
+    class Watched(zsl_jax.methods.method_class(TRANSDUCTIVE)):
+        name = "counting-labels"
+
+        def end_epoch(self, state, key, task):
+            state, metrics = super().end_epoch(state, key, task)
+            return state, metrics | {"checksum": state.pseudo_labels @ np.arange(len(task.pool))}
+
+    slow = QUICK[TRANSDUCTIVE] | {"pseudo_labels": "kmeans", "learning_rate": 1e-5}
+    grid = {"warmup_epochs": 0, "cvae_epochs": 1}
+    held, dropped = (
+        zsl_jax.train(DATA, Watched, slow | grid | how, folds=1).history[0]["folds"][0]
+        for how in ({}, {"agreement": 0})
+    )
+    assert max(held["agreement"]) < 0.9
+    assert len(set(held["checksum"])) == 1
+    assert held["checksum"][-1] != dropped["checksum"][-1]

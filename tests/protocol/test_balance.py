@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from zsl_jax import core
+from zsl_jax.inference import Balance, from_scores
 from zsl_jax.protocol.balance import HeldOut, choose_balance
 from zsl_jax.protocol.selection import find_peak
 from zsl_jax.protocol.validation import held_out_figures
@@ -48,3 +49,24 @@ def test_the_reported_figure_is_that_of_the_shared_calibration():
     assert sorted(fold["h"] > 60 for fold in peak.fold_figures) == [False, True]
     assert peak.merit == pytest.approx(peak.figures["h"])
     assert peak.figures["h"] < 60
+
+
+def test_a_transductive_methods_probabilities_hold_on_each_side():
+    random = np.random.default_rng(0)
+    seen, labels = np.arange(12) < 8, random.integers(12, size=6000)
+    own, side = np.eye(12)[labels], seen[labels][:, None] == seen[None]
+    # Right and unsure among the seen classes; often wrong, and far apart, among the unseen.
+    noise = random.normal(size=own.shape)
+    scores = np.where(seen[labels][:, None], own + 0.25 * noise, 4 * (own + noise)) + 9 * side
+    scores, mask = scores.astype(np.float32), np.ones(6000, bool)
+    gaps = {}
+    for setting in ("inductive", "transductive"):
+        figures = held_out_figures(scores, labels, seen, mask, setting=setting)
+        history = {name: np.asarray(value)[None] for name, value in figures.items()}
+        peak = find_peak([history], [(labels, seen[labels])], "h", by_epoch=False)
+        balance = Balance(seen, peak.spread, peak.calibration, side_factors=peak.side_factors)
+        probabilities = np.asarray(from_scores(scores, balance).probabilities)
+        excess = probabilities.max(axis=1) - (probabilities.argmax(axis=1) == labels)
+        gaps[setting] = max(abs(excess[seen[labels] == s].mean()) for s in (True, False))
+    assert gaps["inductive"] > 0.1
+    assert gaps["transductive"] < 0.03

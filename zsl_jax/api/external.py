@@ -118,7 +118,7 @@ def run_from_scores(
             f"{plan.folds} folds."
         )
     scored = [
-        _score_seed(plan, *of_seed)
+        _score_seed(plan, setting, *of_seed)
         for of_seed in zip(folds.validation, folds.final, validation, test, strict=True)
     ]
     peaks, tests = zip(*scored, strict=True)
@@ -139,6 +139,7 @@ def run_from_scores(
 
 def _score_seed(
     plan: Plan,
+    setting: str,
     folds: Sequence[Partition],
     final: Partition,
     validation: Sequence[ArrayLike],
@@ -148,14 +149,15 @@ def _score_seed(
     histories, truths = [], []
     for fold, given in zip(folds, validation, strict=True):
         scores, labels, seen = _checked(data, fold, given, "validation")
-        figures = held_out_figures(scores, labels, seen, np.ones(len(labels), bool))
+        figures = held_out_figures(
+            scores, labels, seen, np.ones(len(labels), bool), setting=setting
+        )
         histories.append(as_history({name: np.asarray(v)[None] for name, v in figures.items()}))
         truths.append((labels, seen[labels]))
     peak = find_peak(histories, truths, plan.select, by_epoch=False)
     raw, labels, seen = _checked(data, final, test, "test")
-    return peak, score_batches(
-        [from_scores(raw, Balance(seen, peak.spread or 1.0, peak.calibration))], labels, seen
-    )
+    balance = Balance(seen, peak.spread or 1.0, peak.calibration, side_factors=peak.side_factors)
+    return peak, score_batches([from_scores(raw, balance)], labels, seen)
 
 
 def _checked(

@@ -26,6 +26,7 @@ BIAS_TOLERANCE = 0.01
 # With no held-out seen sample h is unknown. Its peak usually costs about this share of zsl.
 UNSEEN_SHARE_GIVEN_UP = 0.25
 _TEMPERATURE_STEPS = 7
+_HALF_TRUSTED_SAMPLES = 30
 
 
 class Calibration(NamedTuple):
@@ -113,3 +114,16 @@ def fit_temperature(scores: Scores, labels: Labels, mask: SampleMask | None) -> 
 
     bounds, _ = jax.lax.scan(halve, jnp.log(jnp.array([0.005, 5.0])), length=_TEMPERATURE_STEPS)
     return jnp.exp(bounds.mean())
+
+
+def fit_side_factors(
+    logits: Scores, labels: Labels, seen: SeenMask, mask: SampleMask, temperature: Scalar
+) -> Float[Array, "2"]:
+    """On the temperature, for the samples that go to an unseen class and to a seen one.
+
+    Self-training makes a model far surer of its pool than of the rest, whatever its accuracy.
+    """
+    sides = mask[None] & (seen[logits.argmax(axis=1)][None] == jnp.arange(2)[:, None])
+    fitted = jax.vmap(lambda side: fit_temperature(logits, labels, side))(sides)
+    counts = sides.sum(axis=1)
+    return (fitted / temperature) ** (counts / (counts + _HALF_TRUSTED_SAMPLES))

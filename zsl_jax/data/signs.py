@@ -70,7 +70,8 @@ def _counts_rows(values: Float[np.ndarray, "classes columns"]) -> Bool[np.ndarra
 
 
 def _labels_from_one(dataset: Dataset) -> str | None:
-    if not dataset.has_numeric_labels or (dataset.labels == 0).any():
+    given = dataset.labels[dataset.labels >= 0]
+    if not (dataset.has_numeric_labels and len(given) and given.all()):
         return None
     readings = (dataset.descriptions, np.roll(dataset.descriptions, 1, axis=0))
     if better_fit(dataset.features, dataset.labels, dataset.train_rows, readings) == 0:

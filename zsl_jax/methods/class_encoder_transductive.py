@@ -57,7 +57,7 @@ class ClassEncoderTransductive(Method):
         choices=("prototypes", "kmeans"),
     )
     agreement: float = option(
-        0.99,
+        0.9,
         "K-means' labels stay until the classifier gives this share of them. 0 holds none.",
         high=1,
     )

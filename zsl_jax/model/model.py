@@ -74,6 +74,7 @@ class Model:
     examples: Examples | None = None
     unlabelled: Float[np.ndarray, "rows features"] | None = None
     """Some unlabelled samples, which stand in for held-out ones where nothing was validated."""
+    side_factors: Sequence[float] | None = None
 
     def __repr__(self) -> str:
         counts = f"{self.seen.sum()} seen and {(~self.seen).sum()} unseen classes"
@@ -272,7 +273,8 @@ class Model:
     @property
     def balance(self) -> Balance:
         shares: Any = self.seen if self.seen_share is None else self.seen_share
-        return Balance(shares.astype(np.float32), self.spread, self.calibration, self.own_share)
+        units = self.spread, self.calibration, self.own_share
+        return Balance(shares.astype(np.float32), *units, self.side_factors)
 
     def inferences(
         self, features: ArrayLike, allowed: np.ndarray | None = None

@@ -46,6 +46,7 @@ def final_model(choice: Choice, fit: Fit, split: Split, splitter: Splitter) -> M
         feature_count=data.features.shape[1],
         calibration=peak.calibration,
         seed=split.seed,
+        side_factors=peak.side_factors,
         scaling=splitter.scaling,
         sample_counts=np.bincount(data.labels[rows], minlength=len(seen)),
         **{name: getattr(data, name) for name in _AS_IN_THE_DATA},

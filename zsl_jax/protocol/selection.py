@@ -18,7 +18,7 @@ from zsl_jax.protocol.halving import promise, rung_divisors, rung_epochs, surviv
 from zsl_jax.protocol.plan import Plan
 from zsl_jax.protocol.splits import Truth
 from zsl_jax.protocol.stopping import Stopping, best_epoch, criterion, mean_curve, smoothed
-from zsl_jax.protocol.validation import FIGURES, failure, judge
+from zsl_jax.protocol.validation import FIGURES, SIDE_FACTORS, failure, judge
 
 # About what validation finds for SigLIP and for the sentence encoder.
 _NAMES_TEMPERATURE = 0.25
@@ -40,6 +40,7 @@ class Peak:
     spread: float | None = None
     fold_figures: Sequence[dict[str, float]] = ()
     held_out: Sequence[HeldOut] = ()
+    side_factors: Sequence[float] | None = None
 
 
 class Verdict(NamedTuple):
@@ -137,6 +138,7 @@ def find_peak(
     of_folds = [fold.figures(scale, bias) for fold in folds]
     figures = {name: float(np.mean([fold[name] for fold in of_folds])) for name in FIGURES}
     temperatures = smoothed(mean_curve(histories, "temperature"))
+    factors = [float(mean_curve(histories, n)[best]) for n in SIDE_FACTORS if n in histories[0]]
     return Peak(
         epochs=best + 1 if by_epoch else 0,
         calibration=Calibration(scale, bias, float(temperatures[best])),
@@ -148,6 +150,7 @@ def find_peak(
         spread=float(mean_curve(histories, "spread")[best]),
         fold_figures=of_folds,
         held_out=folds,
+        side_factors=factors or None,
     )
 
 

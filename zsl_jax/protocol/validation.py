@@ -15,6 +15,7 @@ from zsl_jax.core.calibration import (
     Calibration,
     calibrate,
     fit_balance,
+    fit_side_factors,
     fit_temperature,
     score_spread,
     standard_scores,
@@ -26,6 +27,7 @@ from zsl_jax.inference import Scorer, raw_scores
 from zsl_jax.protocol.splits import Holdout
 
 FIGURES = ("zsl", "unseen", "seen", "h", "ausuc")
+SIDE_FACTORS = ("unseen_temperature_factor", "seen_temperature_factor")
 
 
 def judge(method: Method, weights: Weights, task: Task, holdout: Holdout) -> Metrics:
@@ -34,27 +36,29 @@ def judge(method: Method, weights: Weights, task: Task, holdout: Holdout) -> Met
     rows = numpy.concatenate([holdout.rows, holdout.probe_rows])
     scores = raw_scores(scorer, numpy.asarray(task.features[rows], numpy.float32))
     is_traced = isinstance(scores, jax.core.Tracer)
-    judging = _judge_scores if is_traced else compiled(_judge_scores, "scoring")
-    return judging(scores, holdout, method.fits_balance)
+    judging = _judge_scores if is_traced else compiled(_judge_scores, "scoring", static_argnums=3)
+    return judging(scores, holdout, method.fits_balance, method.setting)
 
 
 def _judge_scores(
-    scores: Scores, holdout: Holdout, fits_balance: Bool[Array, ""] | bool
+    scores: Scores, holdout: Holdout, fits_balance: Bool[Array, ""] | bool, setting: str
 ) -> Metrics:
     """It knows no method, so all the closed forms of a run share one compiled program."""
     scores, probe = jnp.split(scores, [len(holdout.rows)])
     accuracy = _accuracy_among_seen(probe, holdout.probe_labels, holdout.classes.is_seen)
-    figures = held_out_figures(scores, holdout.labels, holdout.seen, holdout.mask, fits_balance)
+    truth = holdout.labels, holdout.seen, holdout.mask
+    figures = held_out_figures(scores, *truth, fits_balance, setting=setting)
     return figures | {"training_accuracy": accuracy}
 
 
-@jax.jit
+@functools.partial(jax.jit, static_argnames="setting")
 def held_out_figures(
     raw: Scores,
     labels: Labels,
     seen: SeenMask,
     mask: SampleMask,
     fits_balance: Bool[Array, ""] | bool = True,
+    setting: str = "inductive",
 ) -> Metrics:
     """A fold's figures under its own best calibration, and each sample's part of `HeldOut`."""
     spread = jnp.where(jnp.isfinite(raw).all(), score_spread(raw, seen, mask), jnp.nan)
@@ -67,8 +71,13 @@ def held_out_figures(
     )
     logits = calibrate(scores, seen, balance)
     is_rival = (seen[labels][:, None] == seen[None]) & ~is_own
+    temperature, factors = fit_temperature(logits, labels, mask), {}
+    if setting == "transductive":
+        fitted = fit_side_factors(logits, labels, seen, mask, temperature)
+        factors = dict(zip(SIDE_FACTORS, fitted, strict=True))
     return gzsl_metrics(logits, labels, seen, mask) | {
-        **balance._replace(temperature=fit_temperature(logits, labels, mask))._asdict(),
+        **balance._replace(temperature=temperature)._asdict(),
+        **factors,
         "spread": spread,
         "seen_score": best.seen_score,
         "unseen_score": best.unseen_score,

@@ -21,6 +21,7 @@ _FACTS = (
     "feature_count",
     "spread",
     "own_share",
+    "side_factors",
     "encoder",
     "encoding",
     "has_traits",
