@@ -121,9 +121,9 @@ def test_k_means_labels_outlive_a_classifier_that_has_not_learnt_them():
             return state, metrics | {"checksum": state.pseudo_labels @ np.arange(len(task.pool))}
 
     slow = QUICK[TRANSDUCTIVE] | {"pseudo_labels": "kmeans", "learning_rate": 1e-5}
-    grid = {"warmup_epochs": 0, "cvae_epochs": 1}
+    tiny = {"warmup_epochs": 0, "cvae_epochs": 1, "latent": 1}
     held, dropped = (
-        zsl_jax.train(DATA, Watched, slow | grid | how, folds=1).history[0]["folds"][0]
+        zsl_jax.train(DATA, Watched, slow | tiny | how, folds=1).history[0]["folds"][0]
         for how in ({}, {"agreement": 0})
     )
     assert max(held["agreement"]) < 0.9
