@@ -18,7 +18,15 @@ from zsl_jax.runs.files import FORMAT
 
 HERE = Path(__file__).parent
 _HEADER = "class,grams,flies,colour\n"
-_SIZES = ("hidden", "latent", "common", "relation_hidden", "gan_hidden", "cvae_hidden")
+_SIZES = (
+    "hidden",
+    "latent",
+    "common",
+    "relation_hidden",
+    "gan_hidden",
+    "cvae_hidden",
+    "vae_hidden",
+)
 
 
 def behaviour(model, folder):
