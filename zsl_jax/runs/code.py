@@ -55,6 +55,6 @@ def _library_digest(modules: frozenset[str]) -> str:
     for path in waiting:
         if path not in texts and path.exists():
             texts[path] = path.read_bytes().replace(b"\r\n", b"\n")
-            imported = re.findall(rb"zsl_jax\.methods\.([\w.]+)", texts[path])
+            imported = re.findall(rb"zsl_jax\.methods\.(?!registry)([\w.]+)", texts[path])
             waiting += [root / f"methods/{name.decode().replace('.', '/')}.py" for name in imported]
     return hashlib.sha256(b"".join(sorted(texts.values()))).hexdigest()[:16]

@@ -9,8 +9,10 @@ from zsl_jax.errors import ZslError, argument, warn
 # What says how to repeat a run, or is compared by a rule of its own.
 _APART = ("origin", "val_classes", "configurations", "code")
 # The first release's defaults and today's, where they differ.
-_DEFAULTS_THEN_AND_NOW = {
-    "prototypical": {"hidden": (2048, 512), "dropout": (0.7, 0.5), "learning_rate": (1e-3, 1.5e-3)}
+_DEFAULTS_THEN_AND_NOW: dict[str, dict[str, tuple[float, float]]] = {
+    "prototypical": {"hidden": (2048, 512), "dropout": (0.7, 0.5), "learning_rate": (1e-3, 1.5e-3)},
+    "class-norm": {"epochs": (40, 60)},
+    "relation-net": {"epochs": (30, 45)},
 }
 
 

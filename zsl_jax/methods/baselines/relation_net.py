@@ -48,8 +48,8 @@ class RelationNet(OneNetwork):
 
     name = "relation-net"
 
-    epochs: int = learning.epochs_option(30)
-    patience: float = learning.patience_option()
+    epochs: int = learning.epochs_option(45)
+    patience: float = learning.patience_option(0.13)
     batch_size: int = learning.batch_size_option(32)
     learning_rate: float = learning.learning_rate_option(3e-4, search=(3e-5, 1e-3))
     hidden: int = option(512, "Units in the embedding's hidden layer.", high=2**16)
