@@ -40,6 +40,9 @@ class Zla(Method):
 
     name = "zla"
     setting = "class-transductive"
+    default_folds = 3
+    # More steps favour the seen classes, so a fold's calibration suits a refit of about as many.
+    min_steps_per_epoch = 30
 
     epochs: int = learning.epochs_option(60)
     patience: float = learning.patience_option(0.15)
