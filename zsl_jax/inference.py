@@ -8,7 +8,13 @@ from jax import Array
 from jaxtyping import Bool, Float, Int, Shaped
 
 from zsl_jax.contracts import Classes, Method, Weights
-from zsl_jax.core.calibration import OWN_SHARE, Calibration, calibrate, standard_scores
+from zsl_jax.core.calibration import (
+    OWN_SHARE,
+    Calibration,
+    apply_side_factors,
+    calibrate,
+    standard_scores,
+)
 from zsl_jax.core.information import regularised_entropy
 from zsl_jax.core.numerics import nonzero
 from zsl_jax.core.scaling import Scaling
@@ -23,7 +29,7 @@ class Balance(NamedTuple):
     calibration: Calibration = Calibration()
     own_share: Scalar | float = OWN_SHARE
     side_factors: Any = None
-    """On the probabilities' temperature, where an unseen class wins and where a seen one does."""
+    """Those of `fit_side_factors`, for a transductive method's probabilities."""
 
 
 class Scorer(NamedTuple):
@@ -77,9 +83,7 @@ def from_scores(
     allowed = jnp.ones(raw.shape[1], bool) if allowed is None else allowed
     among = jnp.where(allowed[None], logits, -jnp.inf)
     if balance.side_factors is not None:
-        of_unseen, of_seen = balance.side_factors
-        share = jnp.asarray(balance.seen, float)[among.argmax(axis=1)]
-        among /= (of_unseen + share * (of_seen - of_unseen))[:, None]
+        among = apply_side_factors(among, balance.seen, balance.side_factors)
     entropy = regularised_entropy(among) * jnp.log2(len(allowed)) / nonzero(jnp.log2(allowed.sum()))
     # With large logits, the exponential of a log-softmax can round to more than 1.
     return Inference(raw, logits, jax.nn.softmax(among), entropy)

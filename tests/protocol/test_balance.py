@@ -1,9 +1,11 @@
 """One calibration for the folds together."""
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from zsl_jax import core
+from zsl_jax.core.calibration import apply_side_factors, fit_side_factors
 from zsl_jax.inference import Balance, from_scores
 from zsl_jax.protocol.balance import HeldOut, choose_balance
 from zsl_jax.protocol.selection import find_peak
@@ -70,3 +72,24 @@ def test_a_transductive_methods_probabilities_hold_on_each_side():
         gaps[setting] = max(abs(excess[seen[labels] == s].mean()) for s in (True, False))
     assert gaps["inductive"] > 0.1
     assert gaps["transductive"] < 0.03
+
+
+def test_a_model_that_is_as_sure_of_its_mistakes_gets_its_accuracy_as_its_confidence():
+    random = np.random.default_rng(0)
+    seen, labels = np.arange(12) < 8, random.integers(12, size=6000)
+    # Four in ten unseen samples have another class's pseudo-label, and the lead says nothing of it.
+    is_swapped = ~seen[labels] & (random.random(6000) < 0.4)
+    guesses = np.where(is_swapped, 8 + (labels + 1) % 4, labels)
+    logits = (np.eye(12)[guesses] * random.uniform(2, 12, (6000, 1))).astype(np.float32)
+    factors = fit_side_factors(jnp.asarray(logits), labels, jnp.asarray(seen), labels >= 0, 1.0)
+    assert factors[2:] == pytest.approx([0.6, 1], abs=0.04)
+
+    probabilities = np.exp(apply_side_factors(logits, seen, factors))
+    assert probabilities.sum(axis=1) == pytest.approx(1, abs=1e-5)
+    assert np.array_equal(probabilities.argmax(axis=1), guesses)
+    assert np.quantile(probabilities[~seen[labels]].max(axis=1), [0.2, 0.8]) == pytest.approx(
+        0.6, abs=0.05
+    )
+    narrowed = np.exp(apply_side_factors(np.where(seen, -np.inf, logits), seen, factors))
+    assert not narrowed[:, seen].any()
+    assert narrowed.sum(axis=1) == pytest.approx(1, abs=1e-5)

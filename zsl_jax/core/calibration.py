@@ -5,7 +5,7 @@ standard scores: each sample's scores less their mean over the seen classes, div
 Half of that is the sample's own, which follows the fit's scale and needs nothing but its scores.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -26,7 +26,9 @@ BIAS_TOLERANCE = 0.01
 # With no held-out seen sample h is unknown. Its peak usually costs about this share of zsl.
 UNSEEN_SHARE_GIVEN_UP = 0.25
 _TEMPERATURE_STEPS = 7
-_HALF_TRUSTED_SAMPLES = 30
+_HALF_WEIGHT_SAMPLES = 30
+_SHARPENINGS = (1.0, 1.3, 1.7, 2.3, 3.2, 5.0)
+_LEAST_TRUST = 0.1
 
 
 class Calibration(NamedTuple):
@@ -118,12 +120,42 @@ def fit_temperature(scores: Scores, labels: Labels, mask: SampleMask | None) -> 
 
 def fit_side_factors(
     logits: Scores, labels: Labels, seen: SeenMask, mask: SampleMask, temperature: Scalar
-) -> Float[Array, "2"]:
-    """On the temperature, for the samples that go to an unseen class and to a seen one.
+) -> Float[Array, "4"]:
+    """Where an unseen class wins and where a seen one does: on the temperature, then the trusts.
 
-    Self-training makes a model far surer of its pool than of the rest, whatever its accuracy.
+    Self-training makes a model as sure of its wrong pseudo-labels as of its right ones, which no
+    temperature mends. So only the share `trust` of the probability follows the softmax. Of the
+    pairs whose mean top probability is the accuracy, the one with the least Brier score wins.
     """
+    below_top, chance = logits - logits.max(axis=1, keepdims=True), 1 / logits.shape[1]
+    is_right = (logits.argmax(axis=1) == labels).astype(float)
+
+    def of_side(side: SampleMask) -> Float[Array, "2"]:
+        fitted = fit_temperature(logits, labels, side)
+
+        def trust_and_brier(sharpening: Scalar) -> tuple[Scalar, Scalar]:
+            lead = 1 / jnp.exp(below_top * sharpening / fitted).sum(axis=1) - chance
+            deserved = masked_mean(is_right - chance, side) / nonzero(masked_mean(lead, side))
+            trust = jnp.clip(deserved, _LEAST_TRUST, 1)
+            return trust, masked_mean((chance + trust * lead - is_right) ** 2, side)
+
+        sharpenings = jnp.array(_SHARPENINGS)
+        trusts, briers = jax.lax.map(trust_and_brier, sharpenings)
+        best, count = briers.argmin(), side.sum()
+        factors = jnp.stack([fitted / sharpenings[best] / temperature, trusts[best]])
+        return factors ** (count / (count + _HALF_WEIGHT_SAMPLES))
+
     sides = mask[None] & (seen[logits.argmax(axis=1)][None] == jnp.arange(2)[:, None])
-    fitted = jax.vmap(lambda side: fit_temperature(logits, labels, side))(sides)
-    counts = sides.sum(axis=1)
-    return (fitted / temperature) ** (counts / (counts + _HALF_TRUSTED_SAMPLES))
+    return jax.vmap(of_side, out_axes=1)(sides).ravel()
+
+
+def apply_side_factors(logits: Scores, seen: Shaped[Array, " classes"], factors: Any) -> Scores:
+    """Log probabilities, in the logits' order. A class whose logit is -inf gets no share."""
+    share = jnp.asarray(seen, float)[logits.argmax(axis=1)][:, None]
+    temperature, trust = (
+        of_unseen + share * (of_seen - of_unseen)
+        for of_unseen, of_seen in (factors[:2], factors[2:])
+    )
+    is_open = logits > -jnp.inf
+    evenly = jnp.maximum(1 - trust, 0) * is_open / is_open.sum(axis=1, keepdims=True)
+    return jnp.logaddexp(jnp.log(trust) + jax.nn.log_softmax(logits / temperature), jnp.log(evenly))

@@ -27,7 +27,12 @@ from zsl_jax.inference import Scorer, raw_scores
 from zsl_jax.protocol.splits import Holdout
 
 FIGURES = ("zsl", "unseen", "seen", "h", "ausuc")
-SIDE_FACTORS = ("unseen_temperature_factor", "seen_temperature_factor")
+SIDE_FACTORS = (
+    "unseen_temperature_factor",
+    "seen_temperature_factor",
+    "unseen_trust",
+    "seen_trust",
+)
 
 
 def judge(method: Method, weights: Weights, task: Task, holdout: Holdout) -> Metrics:
