@@ -24,7 +24,7 @@ from zsl_jax.training.learning import Objective, Training, new_learner
 from zsl_jax.training.preprocessing import Preprocessing
 from zsl_jax.training.softmax import LabelledPoints
 
-_SOURCE = GeneratorSource("gaussian", 20, FeatureGan(FeatureSpace(whitening=0.5)))
+_SOURCE = GeneratorSource("gaussian", 20, FeatureGan(FeatureSpace(components=512, whitening=0.5)))
 
 
 def log_prior(
@@ -50,7 +50,7 @@ class Zla(Method):
     learning_rate: float = learning.learning_rate_option(1e-3, search=(1e-4, 5e-3))
     hidden: int = option(512, "Units in the hidden layer.", high=2**16)
     dropout: float = option(0.75, "The share of hidden units dropped.", high=0.99, search=(0, 0.9))
-    temperature: float = option(0.07, "τ, under the cosines.", positive=True, search=(0.02, 0.2))
+    temperature: float = option(0.05, "τ, under the cosines.", positive=True, search=(0.02, 0.2))
     seen_odds: float = option(
         4.0, "σ, the prior's odds of seen to unseen.", positive=True, search=(1, 1000)
     )
