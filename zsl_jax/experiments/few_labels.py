@@ -51,10 +51,11 @@ def experiment(study: Study) -> None:
             f"{subject} beats {_IN_WORDS.get(rival, rival)} at {share}%",
             runs[first, share],
             runs[rival, share],
-            "h",
+            metric,
         )
         for rival in rivals
         for share in percentages[:-1]
+        for metric in ("raw_h", "h")
     )
 
 

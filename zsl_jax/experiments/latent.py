@@ -46,15 +46,12 @@ def experiment(study: Study) -> None:
     taught = _self_training(study, transductive) if is_paired else {}
     whole = runs.pop("class-encoder")
     fall = per_class_interval(variances["plain auto-encoder"] - variances["class-encoder"])
+    pairs = [
+        *((f"The class-encoder beats: {name}", whole, run) for name, run in runs.items()),
+        *((f"Self-training helps, {name}", run, whole) for name, run in taught.items()),
+    ]
     study.claims(
-        [
-            *((f"The class-encoder beats: {name}", whole, run, "h") for name, run in runs.items()),
-            *(
-                (f"Self-training helps, {name}", run, whole, metric)
-                for name, run in taught.items()
-                for metric in ("raw_h", "h")
-            ),
-        ],
+        [(*pair, metric) for pair in pairs for metric in ("raw_h", "h")],
         [("It has less variance within classes than an auto-encoder", "its fall", *verdict(*fall))],
     )
 
