@@ -7,14 +7,14 @@ __version__ = "0.1.0"
 
 # Names are imported on first use, so that `zsl --help` need not wait for JAX.
 _HOMES = {
-    "api.estimator": ("ZeroShotClassifier",),
-    "api.external": ("Folds", "run_from_scores"),
-    "api.loading": ("load",),
-    "api.prediction": ("predict",),
-    "api.predictor": ("Predictor",),
-    "api.saved": ("evaluate", "load_model", "load_run"),
-    "api.teaching": ("teach",),
-    "api.training": ("sweep", "train"),
+    "workflows.estimator": ("ZeroShotClassifier",),
+    "workflows.external": ("Folds", "run_from_scores"),
+    "workflows.loading": ("load",),
+    "workflows.prediction": ("predict",),
+    "workflows.predictor": ("Predictor",),
+    "workflows.evaluation": ("evaluate", "load_model", "load_run"),
+    "workflows.teaching": ("teach",),
+    "workflows.training": ("sweep", "train"),
     "contracts": ("Classes", "Method", "Stage", "Task"),
     "data": ("Dataset",),
     "encoders": ("embed_images", "embed_text"),
@@ -31,14 +31,6 @@ _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 __all__ = sorted(_HOME_OF.keys() - {"ZeroShotClassifier"})
 
 if TYPE_CHECKING:
-    from zsl_jax.api.estimator import ZeroShotClassifier
-    from zsl_jax.api.external import Folds, run_from_scores
-    from zsl_jax.api.loading import load
-    from zsl_jax.api.prediction import predict
-    from zsl_jax.api.predictor import Predictor
-    from zsl_jax.api.saved import evaluate, load_model, load_run
-    from zsl_jax.api.teaching import teach
-    from zsl_jax.api.training import sweep, train
     from zsl_jax.contracts import Classes, Method, Stage, Task
     from zsl_jax.data import Dataset
     from zsl_jax.encoders import embed_images, embed_text
@@ -49,6 +41,14 @@ if TYPE_CHECKING:
     from zsl_jax.protocol.epochs import Epoch
     from zsl_jax.report import Difference, compare, write_report
     from zsl_jax.runs.run import Run
+    from zsl_jax.workflows.estimator import ZeroShotClassifier
+    from zsl_jax.workflows.evaluation import evaluate, load_model, load_run
+    from zsl_jax.workflows.external import Folds, run_from_scores
+    from zsl_jax.workflows.loading import load
+    from zsl_jax.workflows.prediction import predict
+    from zsl_jax.workflows.predictor import Predictor
+    from zsl_jax.workflows.teaching import teach
+    from zsl_jax.workflows.training import sweep, train
 
 
 def __getattr__(name: str) -> Any:

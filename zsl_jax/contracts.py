@@ -1,6 +1,6 @@
 """What methods, the engine and the run folder promise one another."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 import jax
@@ -32,12 +32,6 @@ Weights = dict[str, Any]
 Metrics = dict[str, Scalar]
 History = dict[str, Any]
 """One value of each metric for each epoch."""
-Progress = Callable[[str, int, int], None]
-"""Called between compiled chunks with a label, the work done and the work in all."""
-
-
-def no_progress(label: str, done: int, total: int) -> None:
-    """The `Progress` of a caller who wants none."""
 
 
 class Classes(NamedTuple):

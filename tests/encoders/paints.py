@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 from PIL import Image
 
-from zsl_jax.encoders import opening
+from zsl_jax.encoders import registry
 from zsl_jax.encoders.encoder import identify
 
 SPECIES = ("badger", "cow", "deer", "dog", "fox", "tiger", "wolf", "zebra")
@@ -40,8 +40,8 @@ class Paints:
     def install(cls, folder, monkeypatch):
         """Gives the log of what every hub model, from now on, was asked to do."""
         log = SimpleNamespace(opened=0, images=0, texts=[])
-        monkeypatch.setattr(opening, "_family", lambda *_: "siglip")
-        monkeypatch.setattr(opening, "TransformerEncoder", lambda model, *_: cls(model, log))
+        monkeypatch.setattr(registry, "_family", lambda *_: "siglip")
+        monkeypatch.setattr(registry, "TransformerEncoder", lambda model, *_: cls(model, log))
         monkeypatch.setenv("ZSL_FEATURE_CACHE", str(folder / "cache"))
         monkeypatch.chdir(folder)
         Path("species.txt").write_text("\n".join(SPECIES))

@@ -61,7 +61,7 @@ def test_the_default_models_are_the_librarys():
 def test_like_takes_the_runs_encoder_and_preprocessing(tmp_path, photos, weights, monkeypatch):
     made = encoders.embed_images(photos, model=weights, whole_frame=True)
     runs = {Path("run"): SimpleNamespace(encoder=made.encoder)}
-    monkeypatch.setattr("zsl_jax.api.saved.load_model", runs.get)
+    monkeypatch.setattr("zsl_jax.workflows.evaluation.load_model", runs.get)
     run("images", photos, "--out", tmp_path / "a.npz", "--like", "run", "--weights", weights)
     with np.load(tmp_path / "a.npz") as again:
         assert again["encoder"].item() == made.encoder

@@ -3,7 +3,7 @@ import pytest
 
 from zsl_jax.data.raw.spelling import clean_names
 from zsl_jax.encoders.names import name_vectors
-from zsl_jax.encoders.opening import open_encoder
+from zsl_jax.encoders.registry import open_encoder
 from zsl_jax.errors import ZslError
 
 

@@ -8,7 +8,7 @@ from PIL import Image
 import zsl_jax
 from tests.encoders.paints import paint
 from zsl_jax import Predictor, ZslError, ZslWarning
-from zsl_jax.encoders import opening
+from zsl_jax.encoders import registry
 
 FORMS = {
     "string": str,
@@ -54,7 +54,7 @@ def test_it_opens_its_encoder_once_and_keeps_no_features(run, paints, monkeypatc
     paint("later/{name}-{n}.png", ["okapi"], 1)
     opened, predictor = paints.opened, Predictor(run, classes="more.txt")
     cache = {path: path.read_bytes() for path in Path("cache").iterdir()}
-    monkeypatch.delattr(opening, "_located")  # which every way to the hub passes
+    monkeypatch.delattr(registry, "_located")  # which every way to the hub passes
     assert predictor.predict("later/okapi-0.png").classes.tolist() == [["okapi"]]
     assert cache == {path: path.read_bytes() for path in Path("cache").iterdir()}
     assert zsl_jax.predict(predictor, PATHS)[1]["id"] == PATHS[1]

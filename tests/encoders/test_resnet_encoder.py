@@ -11,7 +11,7 @@ from safetensors.numpy import load_file, save_file
 
 from tests.encoders import reference
 from zsl_jax.encoders import embed_images, stream_images
-from zsl_jax.encoders.opening import open_encoder, recall_encoder
+from zsl_jax.encoders.registry import open_encoder, recall_encoder
 from zsl_jax.encoders.samples import encode_samples
 from zsl_jax.errors import ZslError
 

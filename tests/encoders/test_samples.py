@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from zsl_jax.encoders import cache
-from zsl_jax.encoders.opening import open_encoder, recall_encoder
+from zsl_jax.encoders.registry import open_encoder, recall_encoder
 from zsl_jax.encoders.samples import encode_samples
 from zsl_jax.errors import ZslError, ZslWarning
 

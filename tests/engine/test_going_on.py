@@ -6,7 +6,7 @@ import pytest
 import zsl_jax
 from tests.helpers import QUICK, figures, small_data
 from zsl_jax.engine import devices
-from zsl_jax.engine.kept import KeptStates
+from zsl_jax.engine.state_cache import KeptStates
 from zsl_jax.engine.wave import Wave
 from zsl_jax.methods.registry import make_method
 from zsl_jax.protocol.stopping import Stopping

@@ -14,7 +14,7 @@ import zsl_jax
 from tests.helpers import QUICK, small_data
 from zsl_jax.data import read_classes, save
 from zsl_jax.methods import method_options
-from zsl_jax.runs.files import FORMAT
+from zsl_jax.store.files import FORMAT
 
 HERE = Path(__file__).parent
 _HEADER = "class,grams,flies,colour\n"

@@ -6,7 +6,7 @@ import pytest
 import zsl_jax
 from tests.formats.record import HERE, behaviour
 from tests.helpers import QUICK
-from zsl_jax.runs.files import FORMAT
+from zsl_jax.store.files import FORMAT
 
 FOLDERS = sorted(HERE.glob("format-*"))
 RUNS = sorted(path.parent for path in HERE.glob("format-*/runs/*/results.json"))

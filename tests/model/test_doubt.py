@@ -6,7 +6,7 @@ from sklearn.metrics import roc_auc_score
 
 import zsl_jax
 from tests.helpers import small_data
-from zsl_jax.model.thresholds import shortfalls, upper_quantile
+from zsl_jax.decision.thresholds import shortfalls, upper_quantile
 
 DATA = small_data(seen=40, unseen=12, per_class=50, width=24, attributes=4)
 FEATURES, LABELS = DATA.features[DATA.test_rows], DATA.labels[DATA.test_rows]

@@ -5,7 +5,7 @@ import pytest
 
 from zsl_jax.errors import ZslError
 from zsl_jax.files import replacing
-from zsl_jax.runs.files import write_json
+from zsl_jax.store.files import write_json
 
 
 def test_every_file_of_a_folder_is_on_the_disk_before_it_takes_its_name(tmp_path, monkeypatch):

@@ -8,9 +8,9 @@ import pytest
 from zsl_jax.core.calibration import Calibration
 from zsl_jax.inference import Balance, from_scores
 from zsl_jax.protocol.scoring import score_batches
-from zsl_jax.runs.files import strict_json
 from zsl_jax.runs.results import by_seed
 from zsl_jax.runs.run import Run, save_run
+from zsl_jax.store.files import strict_json
 
 NAMES = ("<b>", "a_b", "$5 or $6", "50%", "=1+1", "a|b", "_x_", "[1] & {2}", "ǹ", "猫", "plain")
 FIGURES = ("zsl", "unseen", "seen", "h", "ausuc")

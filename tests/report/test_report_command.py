@@ -6,7 +6,7 @@ import pytest
 from bs4 import BeautifulSoup
 
 import zsl_jax
-from zsl_jax.api.external import Folds, run_from_scores
+from zsl_jax.workflows.external import Folds, run_from_scores
 
 
 def read_csv(path):

@@ -23,8 +23,8 @@ from tests.helpers import (
 )
 from zsl_jax.engine.interrupts import Interrupted
 from zsl_jax.engine.wave import Wave
-from zsl_jax.runs.checkpoints import load_tree, save_tree
-from zsl_jax.runs.store import FolderStore
+from zsl_jax.store.checkpoints import load_tree, save_tree
+from zsl_jax.store.work import FolderStore
 
 DATA = small_data()
 
@@ -106,7 +106,7 @@ def test_a_kill_inside_a_save_keeps_the_checkpoint_before_it(tmp_path):
     save_tree(path, {"state": np.arange(3)})
     die_before_the_commit = (
         "import os, pathlib, numpy as np\n"
-        "from zsl_jax.runs.checkpoints import save_tree\n"
+        "from zsl_jax.store.checkpoints import save_tree\n"
         "def dying(rename):\n"
         "    def wrapped(source, target, *more, **named):\n"
         "        if os.path.basename(target) == 'tree.npz': os.kill(os.getpid(), 9)\n"

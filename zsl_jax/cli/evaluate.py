@@ -39,9 +39,9 @@ def evaluate(
     method: OwnMethod = None,
 ) -> None:
     """Score DATA with every seed of a run, and fit nothing."""
-    from zsl_jax.api.class_figures import ADDED, class_rows, classes_table, recorded_figures
     from zsl_jax.data.tables.cells import write_csv
     from zsl_jax.runs.table import figures_table
+    from zsl_jax.workflows.class_figures import ADDED, class_rows, classes_table, recorded_figures
 
     if out:
         _check_out(out, overwrite, folder, source)

@@ -109,7 +109,7 @@ class DataFlags:
     fill_blanks: FillBlanks = False
 
     def load(self, **known: Any) -> "Dataset":
-        from zsl_jax.api.loading import load
+        from zsl_jax.workflows.loading import load
 
         options = {name: value for name, value in vars(self).items() if name != "data"}
         with progress_bar() as report:

@@ -135,10 +135,10 @@ def _run(
     hosts: HostFlags,
     like: Path | None = None,
 ) -> None:
-    from zsl_jax.api.repeating import Precedent
     from zsl_jax.engine.devices import describe_devices
     from zsl_jax.engine.hosts import is_leader
     from zsl_jax.engine.interrupts import Interrupted
+    from zsl_jax.workflows.repeating import Precedent
 
     use_compile_cache()
     hosts.join()

@@ -13,6 +13,7 @@ from jaxtyping import Float32, Int, Num
 from numpy.typing import ArrayLike
 
 from zsl_jax.data.arrays import as_float32, as_indices, as_matrix, batches, check_length
+from zsl_jax.data.class_set import ClassSet
 from zsl_jax.data.columns import check_feature_names, column_names
 from zsl_jax.data.labels import (
     UNLABELLED,
@@ -58,6 +59,8 @@ class Dataset:
     name_vectors: Float32[np.ndarray, "classes features"] | None = None
     prompt: str | None = None
     sources: tuple[str, ...] | None = None
+    # A Dataset that is made from another does not come from the same files, so it has none.
+    origin: Mapping[str, Any] | None = dataclasses.field(default=None, init=False)
 
     @classmethod
     def from_arrays(
@@ -156,6 +159,13 @@ class Dataset:
     def has_traits(self) -> bool:
         """False where the name vectors serve as `descriptions`, for want of any other."""
         return self.name_vectors is None or not np.array_equal(self.descriptions, self.name_vectors)
+
+    @functools.cached_property
+    def classes(self) -> ClassSet:
+        traits = self.descriptions if self.has_traits else None
+        return ClassSet.of(
+            self.class_names, traits, self.name_vectors, coding=self.encoding, prompt=self.prompt
+        )
 
     @functools.cached_property
     def seen(self) -> Int[np.ndarray, " seen"]:

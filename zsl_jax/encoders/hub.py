@@ -16,8 +16,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from zsl_jax.contracts import Progress, no_progress
 from zsl_jax.errors import ZslError
+from zsl_jax.progress import Progress, no_progress
 
 
 def require_extra(extra: str, *packages: str) -> None:

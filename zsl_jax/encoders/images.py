@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float32
 
-from zsl_jax.contracts import Progress, no_progress
 from zsl_jax.data.raw.image_files import ImageFile, list_images, list_labelled_images
 from zsl_jax.encoders.encoder import Encoder
-from zsl_jax.encoders.opening import open_encoder, recall_encoder
+from zsl_jax.encoders.registry import open_encoder, recall_encoder
 from zsl_jax.encoders.samples import encode_in_parts, encode_samples
 from zsl_jax.errors import ZslError, argument
 from zsl_jax.files import check_output, replacing
+from zsl_jax.progress import Progress, no_progress
 
 DEFAULT_MODEL = "timm/resnet50.a1_in1k"
 

@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from jaxtyping import Float32
 
-from zsl_jax.contracts import Progress, no_progress
 from zsl_jax.data.raw.spelling import clean_names
 from zsl_jax.encoders.encoder import Encoder, Identity
-from zsl_jax.encoders.opening import DEFAULT_MODELS
+from zsl_jax.encoders.registry import DEFAULT_MODELS
 from zsl_jax.encoders.samples import encode_samples
 from zsl_jax.errors import ZslError, argument
+from zsl_jax.progress import Progress, no_progress
 
 DEFAULT_PROMPTS = {"image": "a photo of a {name}.", "text": "{name}"}
 

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float32
 
-from zsl_jax.contracts import Progress, no_progress
 from zsl_jax.encoders.cache import fetch, store
 from zsl_jax.encoders.encoder import Encoder, Identity
 from zsl_jax.encoders.hub import silenced
 from zsl_jax.encoders.pixels import ImageLike, UnreadableError, image_digest, open_image
 from zsl_jax.errors import ZslError, warn
+from zsl_jax.progress import Progress, no_progress
 
 _BATCHES_IN_PART = 16
 # Each holds a whole decoded photograph.

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float32, Int
 
-from zsl_jax.contracts import Progress
 from zsl_jax.encoders.encoder import LOCAL, Modality, identify
 from zsl_jax.encoders.hub import import_extra, model_file, require_extra
 from zsl_jax.errors import ZslError
+from zsl_jax.progress import Progress
 
 NETWORK_FILE = "onnx/model.onnx"
 # With its two marks a piece has 256 tokens, where sentence-transformers cuts this model's input.

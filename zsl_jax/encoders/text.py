@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float32
 
-from zsl_jax.contracts import Progress, no_progress
 from zsl_jax.data.names import name_key, some_of, tidy
 from zsl_jax.data.tables.cells import write_csv
 from zsl_jax.data.tables.class_table import ClassTable, marked, read_class_table
 from zsl_jax.encoders.sentences import SentenceEncoder
 from zsl_jax.errors import ZslError, argument, warn
 from zsl_jax.files import check_output, replacing
+from zsl_jax.progress import Progress, no_progress
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 # The letters of what R, pandas and spreadsheets write for a missing value, and of a bare number.

@@ -12,10 +12,10 @@ import numpy as np
 from jaxtyping import Float32
 from PIL import Image
 
-from zsl_jax.contracts import Progress
 from zsl_jax.encoders import hub
 from zsl_jax.encoders.encoder import LOCAL, Modality, identify
 from zsl_jax.errors import ZslError
+from zsl_jax.progress import Progress
 
 # By the `model_type` of config.json. The features of the second kind are their class token.
 _WITH_TEXT = ("siglip", "siglip2", "clip")

@@ -13,19 +13,20 @@ from jax import Array
 from jaxtyping import Float
 from more_itertools import flatten, map_reduce
 
-from zsl_jax.contracts import History, Progress, Store, Tree, Weights, as_host
+from zsl_jax.contracts import History, Store, Tree, Weights, as_host
 from zsl_jax.engine import devices, packing
 from zsl_jax.engine.compilation import in_background, wait_for
 from zsl_jax.engine.earlier import EarlierOutputs, solve, stored_output, trained_before
 from zsl_jax.engine.hosts import highest
 from zsl_jax.engine.interrupts import Interrupted, StopRequest
 from zsl_jax.engine.jobs import Job, Judge, Watcher, as_history
-from zsl_jax.engine.kept import KeptStates
 from zsl_jax.engine.mappings import make_room_for_programs
 from zsl_jax.engine.packing import Team
 from zsl_jax.engine.programs import RunInputs
+from zsl_jax.engine.state_cache import KeptStates
 from zsl_jax.engine.wave import Wave, compile_ahead, footprint
 from zsl_jax.errors import ZslError, argument
+from zsl_jax.progress import Progress
 
 _CHECKPOINT = "wave"
 

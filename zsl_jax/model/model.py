@@ -18,13 +18,13 @@ from zsl_jax.core.scaling import Scaling
 from zsl_jax.core.shapes import Embeddings, Features, Prototypes
 from zsl_jax.data.columns import column_names, match_columns
 from zsl_jax.data.names import match_classes, name_key, split_list
+from zsl_jax.decision.thresholds import Thresholds, shortfalls, upper_quantile
 from zsl_jax.engine.compilation import compiled
 from zsl_jax.errors import ZslError, argument, warn
 from zsl_jax.files import PathLike
 from zsl_jax.inference import Balance, Inference, Scorer, cache_classes, infer
 from zsl_jax.model.examples import Examples
 from zsl_jax.model.growth import with_classes, with_samples
-from zsl_jax.model.thresholds import Thresholds, shortfalls, upper_quantile
 
 _SCORES_IN_A_BATCH = 2**22
 _SMALL_BATCH = 128

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 from zsl_jax.contracts import History, Method
 from zsl_jax.data import Dataset
-from zsl_jax.data.signs import input_warnings
+from zsl_jax.data.checks import input_warnings
 from zsl_jax.engine.engine import Engine
 from zsl_jax.engine.jobs import Job
 from zsl_jax.errors import DivergedError, warn
 from zsl_jax.methods.zero_shot import ZeroShot
 from zsl_jax.model import Model
-from zsl_jax.protocol.cautions import validation_warnings
+from zsl_jax.protocol.checks import validation_warnings
 from zsl_jax.protocol.configurations import candidates
 from zsl_jax.protocol.members import settle_members
 from zsl_jax.protocol.plan import Plan

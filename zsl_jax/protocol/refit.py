@@ -8,10 +8,10 @@ import numpy as np
 from zsl_jax.contracts import History, Weights
 from zsl_jax.core.calibration import OWN_SHARE
 from zsl_jax.data.arrays import as_float32
+from zsl_jax.decision.thresholds import Thresholds
 from zsl_jax.engine.jobs import Split
 from zsl_jax.model import Model
 from zsl_jax.model.examples import Examples, preview, worth_keeping
-from zsl_jax.model.thresholds import Thresholds
 from zsl_jax.protocol.selection import Choice, Peak
 from zsl_jax.protocol.splits import Splitter
 

@@ -1,1 +1,1 @@
-"""The run folder: results, models, and the checkpoints from which a run resumes."""
+"""A finished run: its results, its models, and what lets it grow."""

@@ -7,14 +7,14 @@ from typing import Any
 from zsl_jax.contracts import Tree, as_host
 from zsl_jax.core.calibration import Calibration
 from zsl_jax.core.scaling import Scaling
+from zsl_jax.decision.thresholds import Thresholds
 from zsl_jax.errors import ZslError
 from zsl_jax.methods import method_class, registered
 from zsl_jax.model import Model
 from zsl_jax.model.examples import Examples
-from zsl_jax.model.thresholds import Thresholds
 from zsl_jax.options import option_values, with_options
-from zsl_jax.runs.checkpoints import load_orbax_tree, load_tree, save_tree
-from zsl_jax.runs.files import FORMAT, read_versioned_json, reading, write_json
+from zsl_jax.store.checkpoints import load_orbax_tree, load_tree, save_tree
+from zsl_jax.store.files import FORMAT, read_versioned_json, reading, write_json
 
 _FACTS = (
     "seed",

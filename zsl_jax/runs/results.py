@@ -19,8 +19,8 @@ from zsl_jax.protocol.plan import Plan, pool_of
 from zsl_jax.protocol.scoring import Scored
 from zsl_jax.protocol.selection import Peak, Trial
 from zsl_jax.protocol.validation import FIGURES
-from zsl_jax.runs.files import FORMAT, strict_json
 from zsl_jax.runs.run import Run
+from zsl_jax.store.files import FORMAT, strict_json
 
 
 def record(outcome: Outcome, plan: Plan, facts: Mapping[str, Any], *, is_sweep: bool) -> Run:

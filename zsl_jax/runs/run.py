@@ -11,10 +11,10 @@ import numpy as np
 from zsl_jax.data.tables.cells import write_rows
 from zsl_jax.errors import ZslError, argument
 from zsl_jax.model import Model
-from zsl_jax.runs.files import read_json, read_versioned_json, reading, whole_file, write_json
-from zsl_jax.runs.folder import HISTORY, MODELS, PREDICTIONS, REQUEST, RESULTS, SWEEP
 from zsl_jax.runs.models import read_model, save_model
 from zsl_jax.runs.table import figures_table
+from zsl_jax.store.files import read_json, read_versioned_json, reading, whole_file, write_json
+from zsl_jax.store.folder import HISTORY, MODELS, PREDICTIONS, REQUEST, RESULTS, SWEEP
 
 if TYPE_CHECKING:
     import pandas as pd

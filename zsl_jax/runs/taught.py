@@ -11,10 +11,10 @@ from zsl_jax.model import Model
 from zsl_jax.options import option_values
 from zsl_jax.protocol.plan import pool_of
 from zsl_jax.protocol.validation import FIGURES
-from zsl_jax.runs.files import FORMAT
-from zsl_jax.runs.folder import RunFolder
 from zsl_jax.runs.results import by_seed, versions
 from zsl_jax.runs.run import Run, save_run
+from zsl_jax.store.files import FORMAT
+from zsl_jax.store.folder import RunFolder
 
 
 def save_taught(

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from zsl_jax.api.inputs import Batch, Input
-from zsl_jax.contracts import Progress
 from zsl_jax.data.tables.trait_coding import traits_in_units
 from zsl_jax.encoders.pixels import UnreadableError, thumbnail
 from zsl_jax.encoders.samples import without_library_noise
 from zsl_jax.errors import ZslError
 from zsl_jax.model import Model
+from zsl_jax.progress import Progress
 from zsl_jax.review.contents import Examples, Preview, Review, Traits, check_review_size
+from zsl_jax.workflows.inputs import Batch, Input
 
 _GUESSES = _NEIGHBOURS = 3
 _THREADS = 4

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from zsl_jax.contracts import Tree
 from zsl_jax.core.calibration import Calibration
-from zsl_jax.model.thresholds import Thresholds
+from zsl_jax.decision.thresholds import Thresholds
 from zsl_jax.protocol.experiment import Findings, Refit
 from zsl_jax.protocol.refit import Fit
 from zsl_jax.protocol.selection import Peak, Verdict
-from zsl_jax.runs.files import reading, whole_file
-from zsl_jax.runs.folder import FINDINGS, MODELS, RESULTS
 from zsl_jax.runs.models import read_arrays
+from zsl_jax.store.files import reading, whole_file
+from zsl_jax.store.folder import FINDINGS, MODELS, RESULTS
 
 
 def as_record(findings: Findings, refits: Sequence[Refit]) -> Tree:

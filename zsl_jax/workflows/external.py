@@ -10,8 +10,6 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
-from zsl_jax.api.execution import in_folder, plan_request
-from zsl_jax.api.training import DataLike, as_dataset
 from zsl_jax.contracts import SETTINGS
 from zsl_jax.data import Dataset
 from zsl_jax.engine.jobs import as_history
@@ -22,9 +20,11 @@ from zsl_jax.protocol.scoring import Scored, score_batches
 from zsl_jax.protocol.selection import Peak, find_peak
 from zsl_jax.protocol.splits import MIN_CLASSES_TO_VALIDATE
 from zsl_jax.protocol.validation import held_out_figures
-from zsl_jax.runs.files import FORMAT, strict_json
 from zsl_jax.runs.results import prediction_arrays, protocol_results
 from zsl_jax.runs.run import Run
+from zsl_jax.store.files import FORMAT, strict_json
+from zsl_jax.workflows.execution import in_folder, plan_request
+from zsl_jax.workflows.training import DataLike, as_dataset
 
 
 class Partition(NamedTuple):

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from zsl_jax.contracts import Progress, no_progress
 from zsl_jax.encoders.encoder import LOCAL, Encoder, Identity, Modality
 from zsl_jax.encoders.hub import file_at_hand, model_file, read_settings
 from zsl_jax.encoders.resnet_encoder import Preprocessing, ResNetEncoder, read_preprocessing
 from zsl_jax.encoders.sentences import NETWORK_FILE, SentenceEncoder
 from zsl_jax.encoders.transformer import FAMILIES, TransformerEncoder
 from zsl_jax.errors import ZslError, argument
+from zsl_jax.progress import Progress, no_progress
 
 DEFAULT_MODELS = {"image": "google/siglip-base-patch16-224", "text": "Xenova/all-MiniLM-L6-v2"}
 _EXAMPLES = {

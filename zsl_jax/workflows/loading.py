@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from zsl_jax import data
-from zsl_jax.api.embedding import OwnEncoder, warn_of_foreign_texts, with_features
-from zsl_jax.contracts import Progress, no_progress
 from zsl_jax.data.formats.contents import Contents, Described
 from zsl_jax.data.names import name_finder, tidy
 from zsl_jax.data.raw.spelling import respelt
 from zsl_jax.data.tables.trait_coding import TraitCoding
-from zsl_jax.encoders.opening import open_encoder
+from zsl_jax.encoders.registry import open_encoder
 from zsl_jax.errors import ZslError, argument, warn
 from zsl_jax.files import PathLike
-from zsl_jax.runs.origin import note_origin
+from zsl_jax.progress import Progress, no_progress
+from zsl_jax.store.origin import note_origin
+from zsl_jax.workflows.embedding import OwnEncoder, warn_of_foreign_texts, with_features
 
 
 def load(

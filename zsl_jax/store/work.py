@@ -5,7 +5,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from zsl_jax.contracts import History, Tree
-from zsl_jax.runs.checkpoints import load_tree, save_tree
+from zsl_jax.store.checkpoints import load_tree, save_tree
 
 
 class FolderStore:

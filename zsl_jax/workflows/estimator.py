@@ -9,10 +9,10 @@ import numpy as np
 from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 
-from zsl_jax.api.training import MethodLike, train
 from zsl_jax.data import UNLABELLED, Dataset
 from zsl_jax.data.arrays import as_matrix, as_vector
 from zsl_jax.errors import ZslError, did_you_mean
+from zsl_jax.workflows.training import MethodLike, train
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float32
 
-from zsl_jax.api.embedding import OwnEncoder
-from zsl_jax.api.inputs import raw_samples
-from zsl_jax.api.new_classes import ClassOptions, read_new_classes
-from zsl_jax.api.saved import load_model
 from zsl_jax.encoders.samples import Encoded, encode_samples
 from zsl_jax.errors import ZslError
 from zsl_jax.files import PathLike
 from zsl_jax.model import Model, Prediction
 from zsl_jax.runs.run import Run
+from zsl_jax.workflows.embedding import OwnEncoder
+from zsl_jax.workflows.evaluation import load_model
+from zsl_jax.workflows.inputs import raw_samples
+from zsl_jax.workflows.new_classes import ClassOptions, read_new_classes
 
 _TRIAL_SAMPLES = {"image": np.zeros((32, 32, 3), np.uint8), "text": "ready"}
 

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from zsl_jax.contracts import Tree
-from zsl_jax.runs.files import reading, whole_file
+from zsl_jax.store.files import reading, whole_file
 
 _ARRAY = "$array"
 

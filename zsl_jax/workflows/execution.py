@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from zsl_jax.contracts import Method, Progress, Store, Tree, no_progress
+from zsl_jax.contracts import Method, Store, Tree
 from zsl_jax.engine.compilation import measuring_compilation
 from zsl_jax.engine.devices import describe_devices
 from zsl_jax.engine.engine import Engine
@@ -18,16 +18,17 @@ from zsl_jax.engine.hosts import LeaderStore, on_leader
 from zsl_jax.engine.memory_store import MemoryStore
 from zsl_jax.errors import ZslError, argument
 from zsl_jax.options import option_values
+from zsl_jax.progress import Progress, no_progress
 from zsl_jax.protocol.epochs import Epoch, EpochReporter
 from zsl_jax.protocol.experiment import Findings, run_experiment
 from zsl_jax.protocol.plan import Plan, require_within
 from zsl_jax.runs.code import digesting
-from zsl_jax.runs.findings import as_findings, as_record, read_record, save_record
-from zsl_jax.runs.folder import WORK, RunFolder
-from zsl_jax.runs.origin import origin_of
 from zsl_jax.runs.results import record
 from zsl_jax.runs.run import Run, read_run, save_run
-from zsl_jax.runs.store import FolderStore
+from zsl_jax.runs.validation_cache import as_findings, as_record, read_record, save_record
+from zsl_jax.store.folder import WORK, RunFolder
+from zsl_jax.store.origin import origin_of
+from zsl_jax.store.work import FolderStore
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float32
 
-from zsl_jax.api.embedding import OwnEncoder
 from zsl_jax.data.classes import ClassFiles, new_classes, read_classes
 from zsl_jax.data.formats.contents import Described
 from zsl_jax.data.formats.matrix import read_names
@@ -20,6 +19,7 @@ from zsl_jax.data.tables.trait_coding import encode, plain_coding
 from zsl_jax.errors import ZslError, argument, warn
 from zsl_jax.files import PathLike
 from zsl_jax.model import Model
+from zsl_jax.workflows.embedding import OwnEncoder
 
 _LIKELY_MISSPELT = 0.8
 

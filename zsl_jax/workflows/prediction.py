@@ -11,18 +11,18 @@ from typing import Any, TextIO
 import numpy as np
 from jaxtyping import Float
 
-from zsl_jax.api.embedding import OwnEncoder
-from zsl_jax.api.inputs import Batch, names_a_file, open_input
-from zsl_jax.api.new_classes import ClassOptions, read_new_classes
-from zsl_jax.api.predictor import Predictor, chosen_model
-from zsl_jax.api.reviewing import review_of
-from zsl_jax.contracts import Progress, no_progress
 from zsl_jax.data.names import split_list
 from zsl_jax.data.tables.cells import write_csv, write_rows
 from zsl_jax.errors import ZslError, ZslWarning, argument
 from zsl_jax.files import PathLike, check_output, replacing
 from zsl_jax.model import Model
+from zsl_jax.progress import Progress, no_progress
 from zsl_jax.runs.run import Run
+from zsl_jax.workflows.embedding import OwnEncoder
+from zsl_jax.workflows.inputs import Batch, names_a_file, open_input
+from zsl_jax.workflows.new_classes import ClassOptions, read_new_classes
+from zsl_jax.workflows.predictor import Predictor, chosen_model
+from zsl_jax.workflows.reviewing import review_of
 
 COLUMNS = ("id", "rank", "class", "probability", "seen", "uncertainty")
 _DECIMALS = 6

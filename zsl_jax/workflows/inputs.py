@@ -10,7 +10,6 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from jaxtyping import Bool
 
-from zsl_jax.api.embedding import OwnEncoder, none_readable, warn_of_foreign_texts
 from zsl_jax.data.formats.contents import Request
 from zsl_jax.data.formats.dispatch import GLYPHS, holds_features, locate, open_features
 from zsl_jax.data.raw.image_files import holds_images, list_images
@@ -22,6 +21,7 @@ from zsl_jax.encoders.samples import encode_in_parts
 from zsl_jax.errors import ON_COMMAND_LINE, ZslError, argument, warn
 from zsl_jax.files import PathLike
 from zsl_jax.model import Model
+from zsl_jax.workflows.embedding import OwnEncoder, none_readable, warn_of_foreign_texts
 
 
 class Batch(NamedTuple):

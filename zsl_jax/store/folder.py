@@ -8,8 +8,8 @@ from typing import Any
 import filelock
 
 from zsl_jax.errors import ZslError, argument
-from zsl_jax.runs.files import FORMAT, read_versioned_json, reading, write_json, writing
-from zsl_jax.runs.request import asks_for_more
+from zsl_jax.store.files import FORMAT, read_versioned_json, reading, write_json, writing
+from zsl_jax.store.request import asks_for_more
 
 REQUEST, RESULTS, WORK = "request.json", "results.json", "checkpoints"
 MODELS, HISTORY, PREDICTIONS, SWEEP = "models", "history.json", "predictions.npz", "sweep.csv"

@@ -10,9 +10,6 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float32, Int, Num, UInt64
 
-from zsl_jax.api.class_figures import class_figures, true_ranks
-from zsl_jax.api.loading import load
-from zsl_jax.api.training import DataLike
 from zsl_jax.data import UNLABELLED, Dataset
 from zsl_jax.data.arrays import row_digests
 from zsl_jax.data.classes import compare_classes
@@ -22,9 +19,12 @@ from zsl_jax.data.tables.trait_coding import encode, plain_coding
 from zsl_jax.errors import ZslError, argument, warn
 from zsl_jax.model import Model
 from zsl_jax.protocol.scoring import score_model
-from zsl_jax.runs.files import strict_json
 from zsl_jax.runs.results import by_seed
 from zsl_jax.runs.run import Run, read_run
+from zsl_jax.store.files import strict_json
+from zsl_jax.workflows.class_figures import class_figures, true_ranks
+from zsl_jax.workflows.loading import load
+from zsl_jax.workflows.training import DataLike
 
 
 def load_run(folder: str | os.PathLike[str]) -> Run:

@@ -1,7 +1,6 @@
 """Where a Dataset came from: the arguments of `load`, kept so that a run can find it again."""
 
 import os
-import weakref
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -14,9 +13,6 @@ _FILES = ("source", "features", "classes", "class_names", "word_vectors", "name_
 _ENCODERS, _LISTS = ("model", "weights"), ("unseen", "ignore_columns")
 _ARGUMENTS = (*_FILES, *_ENCODERS, *_LISTS, "prompt", "class_column", "fill_blanks")
 
-# Not a field, since a Dataset that is made from another does not come from the same files.
-_ORIGINS: weakref.WeakKeyDictionary[Dataset, dict[str, Any]] = weakref.WeakKeyDictionary()
-
 
 def note_origin(data: Dataset, arguments: Mapping[str, Any]) -> None:
     """Files are told from names and texts now, while the working directory is the same."""
@@ -28,12 +24,12 @@ def note_origin(data: Dataset, arguments: Mapping[str, Any]) -> None:
             origin["files"][name] = str(file.parent.resolve() / file.name)
         elif value:
             origin["values"][name] = str(value) if isinstance(value, os.PathLike) else value
-    _ORIGINS[data] = origin
+    object.__setattr__(data, "origin", origin)
 
 
 def origin_of(data: Dataset, folder: PathLike) -> dict[str, Any] | None:
     """For the request of a run in `folder`. None for data that `load` did not read."""
-    origin = _ORIGINS.get(data)
+    origin = data.origin and dict(data.origin)
     if origin is None or not origin["files"]:
         return origin
     return origin | {"folder": str(Path(folder).resolve())}

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from zsl_jax.data import Dataset, load
-from zsl_jax.data.signs import input_warnings
+from zsl_jax.data.checks import input_warnings
 from zsl_jax.data.tables.cells import write_csv
 from zsl_jax.errors import ZslError
 

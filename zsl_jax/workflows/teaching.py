@@ -9,15 +9,6 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float32, UInt64
 
-from zsl_jax.api.embedding import OwnEncoder, with_features
-from zsl_jax.api.new_classes import (
-    ClassOptions,
-    NewClasses,
-    read_new_classes,
-    warn_of_misspellings,
-)
-from zsl_jax.api.saved import load_run
-from zsl_jax.contracts import Progress, no_progress
 from zsl_jax.core.regression import unit_rows
 from zsl_jax.data import Dataset
 from zsl_jax.data.arrays import as_float32, row_digests
@@ -32,9 +23,18 @@ from zsl_jax.data.raw.spelling import distinct_spellings, respelt
 from zsl_jax.errors import ZslError, argument, warn
 from zsl_jax.files import PathLike
 from zsl_jax.model import Model
-from zsl_jax.runs.folder import REQUEST
+from zsl_jax.progress import Progress, no_progress
 from zsl_jax.runs.run import Run
 from zsl_jax.runs.taught import save_taught
+from zsl_jax.store.folder import REQUEST
+from zsl_jax.workflows.embedding import OwnEncoder, with_features
+from zsl_jax.workflows.evaluation import load_run
+from zsl_jax.workflows.new_classes import (
+    ClassOptions,
+    NewClasses,
+    read_new_classes,
+    warn_of_misspellings,
+)
 
 Source = Dataset | PathLike
 

@@ -6,17 +6,18 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ParamSpec
 
-from zsl_jax.api.loading import load
-from zsl_jax.contracts import Method, Progress
+from zsl_jax.contracts import Method
 from zsl_jax.data import Dataset
 from zsl_jax.data.formats.dispatch import GLYPHS
 from zsl_jax.errors import ON_COMMAND_LINE, ZslError, argument, warn
 from zsl_jax.files import PathLike
 from zsl_jax.methods.registry import make_method, method_options, registered
-from zsl_jax.runs.files import read_versioned_json, reading
-from zsl_jax.runs.folder import REQUEST, RESULTS
-from zsl_jax.runs.origin import load_arguments
+from zsl_jax.progress import Progress
 from zsl_jax.runs.run import Run, read_run
+from zsl_jax.store.files import read_versioned_json, reading
+from zsl_jax.store.folder import REQUEST, RESULTS
+from zsl_jax.store.origin import load_arguments
+from zsl_jax.workflows.loading import load
 
 Arguments = ParamSpec("Arguments")
 

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from zsl_jax.data.dataset import Dataset
-from zsl_jax.data.likeness import better_fit
+from zsl_jax.data.description_fit import better_fit
 from zsl_jax.data.names import some_of
 from zsl_jax.errors import argument
 

@@ -4,19 +4,20 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from zsl_jax.api.execution import Execution, execute
-from zsl_jax.api.loading import load
-from zsl_jax.api.repeating import repeatable
-from zsl_jax.contracts import Method, Progress
+from zsl_jax.contracts import Method
 from zsl_jax.data import Dataset
 from zsl_jax.errors import ZslError, argument
 from zsl_jax.methods.registry import make_method
 from zsl_jax.options import option_name
+from zsl_jax.progress import Progress
 from zsl_jax.protocol.configurations import grid_configurations, search_configurations, suited
 from zsl_jax.protocol.epochs import Epoch
 from zsl_jax.protocol.plan import make_plan
 from zsl_jax.protocol.splits import MIN_CLASSES_TO_VALIDATE
 from zsl_jax.runs.run import Run
+from zsl_jax.workflows.execution import Execution, execute
+from zsl_jax.workflows.loading import load
+from zsl_jax.workflows.repeating import repeatable
 
 DataLike = Dataset | str | os.PathLike[str] | None
 MethodLike = str | Method | type[Method]

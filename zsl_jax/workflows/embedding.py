@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float32
 
-from zsl_jax.contracts import Progress, no_progress
 from zsl_jax.data.formats.contents import Contents
 from zsl_jax.data.names import some_of
 from zsl_jax.encoders.encoder import LOCAL, Encoder, Identity, Modality
 from zsl_jax.encoders.names import name_vectors
-from zsl_jax.encoders.opening import recall_encoder
+from zsl_jax.encoders.registry import recall_encoder
 from zsl_jax.encoders.samples import encode_samples
 from zsl_jax.encoders.sentences import SentenceEncoder
 from zsl_jax.errors import ZslError, argument, warn
 from zsl_jax.files import PathLike
+from zsl_jax.progress import Progress, no_progress
 
 _TEXTS_TO_JUDGE = 2000
 

@@ -1,0 +1,1 @@
+"""From scores to decisions: probabilities, rejection and sets of classes."""

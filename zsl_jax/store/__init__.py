@@ -1,0 +1,1 @@
+"""Run folders on disk: what they hold, and how they are written whole or not at all."""
