@@ -3,7 +3,7 @@ import pytest
 
 from zsl_jax.data import Dataset, load
 from zsl_jax.data.checks import input_warnings
-from zsl_jax.data.tables.cells import write_csv
+from zsl_jax.data.io.cells import write_csv
 from zsl_jax.errors import ZslError
 
 NAMES = list("qwertyuiopas")

@@ -8,8 +8,8 @@ import openpyxl
 import pytest
 
 from zsl_jax.data import limits, load, read_classes
-from zsl_jax.data.formats.contents import Request
-from zsl_jax.data.formats.dispatch import open_features
+from zsl_jax.data.io.contents import Request
+from zsl_jax.data.io.dispatch import open_features
 from zsl_jax.errors import ZslError
 
 

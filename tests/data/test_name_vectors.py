@@ -3,8 +3,8 @@ import pytest
 
 from tests.data.test_convert import through_every_form
 from zsl_jax.data import Dataset, load, save
+from zsl_jax.data.io.cells import write_csv
 from zsl_jax.data.summary import summarise
-from zsl_jax.data.tables.cells import write_csv
 from zsl_jax.errors import ZslError
 
 pytestmark = pytest.mark.filterwarnings("error::zsl_jax.errors.ZslWarning")

@@ -5,8 +5,8 @@ import pytest
 import scipy.io
 
 from zsl_jax.data import load, save
-from zsl_jax.data.formats.contents import Request
-from zsl_jax.data.formats.dispatch import holds_features, open_features
+from zsl_jax.data.io.contents import Request
+from zsl_jax.data.io.dispatch import holds_features, open_features
 from zsl_jax.errors import ZslError, ZslWarning
 
 FEATURES = np.arange(21, dtype=np.float32).reshape(7, 3) / 4

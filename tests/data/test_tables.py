@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 
 from zsl_jax.data import load, read_classes
+from zsl_jax.data.io.cells import write_rows
+from zsl_jax.data.io.class_table import read_class_table
 from zsl_jax.data.names import split_list
-from zsl_jax.data.tables.cells import write_rows
-from zsl_jax.data.tables.class_table import read_class_table
 from zsl_jax.errors import ZslError, ZslWarning
 
 pytestmark = pytest.mark.filterwarnings(

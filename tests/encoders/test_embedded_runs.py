@@ -9,7 +9,7 @@ import huggingface_hub
 import pytest
 
 from tests.encoders.paints import SPECIES, mistaken, paint, table
-from zsl_jax.data.tables.cells import write_csv
+from zsl_jax.data.io.cells import write_csv
 
 PREPROCESSING = {
     "input_size": [3, 32, 32],

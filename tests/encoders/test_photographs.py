@@ -8,7 +8,7 @@ import pytest
 
 import zsl_jax
 from tests.encoders.paints import SPECIES, mistaken, paint, table
-from zsl_jax.data.tables.cells import write_csv
+from zsl_jax.data.io.cells import write_csv
 
 TRAITS = [
     ["class", "a", "b", "c"],

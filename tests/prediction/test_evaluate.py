@@ -8,7 +8,7 @@ import pytest
 
 import zsl_jax
 from zsl_jax.data.arrays import row_digests
-from zsl_jax.data.tables.cells import write_csv
+from zsl_jax.data.io.cells import write_csv
 from zsl_jax.errors import ZslError, ZslWarning
 
 

@@ -6,8 +6,8 @@ import numpy as np
 from selenium.webdriver import ActionChains
 from selenium.webdriver.support.ui import Select, WebDriverWait
 
-from zsl_jax.data.tables.cells import cell_text
-from zsl_jax.data.tables.sheet import open_table
+from zsl_jax.data.io.cells import cell_text
+from zsl_jax.data.io.sheet import open_table
 from zsl_jax.review.contents import Review
 from zsl_jax.review.page import review_page
 

@@ -7,7 +7,7 @@ import pytest
 from selenium.webdriver import Keys
 
 from tests.review.browsing import made_up
-from zsl_jax.data.tables.cells import write_rows
+from zsl_jax.data.io.cells import write_rows
 from zsl_jax.encoders.pixels import thumbnail
 from zsl_jax.errors import ZslError
 from zsl_jax.review.contents import Examples, Traits

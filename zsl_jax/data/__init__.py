@@ -3,7 +3,7 @@
 from zsl_jax.data.classes import read_classes
 from zsl_jax.data.dataset import Dataset
 from zsl_jax.data.downloads import download
-from zsl_jax.data.formats.dispatch import save
+from zsl_jax.data.io.dispatch import save
 from zsl_jax.data.labels import UNLABELLED
 from zsl_jax.data.loading import load
 

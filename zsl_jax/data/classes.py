@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Int
 
-from zsl_jax.data.formats.attributes import read_attributes
-from zsl_jax.data.formats.contents import Contents, Described
-from zsl_jax.data.formats.matrix import read_matrix, read_names
-from zsl_jax.data.formats.word_vectors import describe_by_words
+from zsl_jax.data.io.attributes import read_attributes
+from zsl_jax.data.io.class_table import read_class_table, unnamed_rows
+from zsl_jax.data.io.contents import Contents, Described
+from zsl_jax.data.io.matrix import read_matrix, read_names
+from zsl_jax.data.io.word_vectors import describe_by_words
 from zsl_jax.data.labels import renumber
 from zsl_jax.data.names import name_finder, only_place, read_list, some_of
-from zsl_jax.data.tables.class_table import read_class_table, unnamed_rows
-from zsl_jax.data.tables.trait_coding import TraitCoding, encode, plain_coding
+from zsl_jax.data.trait_coding import TraitCoding, encode, plain_coding
 from zsl_jax.errors import ZslError, argument, warn
 from zsl_jax.files import PathLike
 

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from zsl_jax.data.arrays import as_float32, as_indices, as_matrix, batches, check_length
 from zsl_jax.data.class_set import ClassSet
 from zsl_jax.data.columns import check_feature_names, column_names
+from zsl_jax.data.io.class_table import ClassTable
 from zsl_jax.data.labels import (
     UNLABELLED,
     are_numbers,
@@ -23,7 +24,6 @@ from zsl_jax.data.labels import (
     split_codes,
     split_rows,
 )
-from zsl_jax.data.tables.class_table import ClassTable
 from zsl_jax.errors import ZslError, argument
 
 

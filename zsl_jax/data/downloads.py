@@ -13,7 +13,7 @@ from pathlib import Path
 
 import platformdirs
 
-from zsl_jax.data.formats.benchmark import FEATURES_FILE, SPLITS_FILE
+from zsl_jax.data.io.benchmark import FEATURES_FILE, SPLITS_FILE
 from zsl_jax.data.limits import check_declared
 from zsl_jax.errors import ZslError, argument, did_you_mean, warn
 

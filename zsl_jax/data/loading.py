@@ -11,20 +11,20 @@ from jaxtyping import Int
 from zsl_jax.data.classes import ClassFiles, read_arrays, with_known_classes, with_listed_names
 from zsl_jax.data.dataset import Dataset
 from zsl_jax.data.faults import blaming
-from zsl_jax.data.formats.contents import Contents, Described, Request
-from zsl_jax.data.formats.dispatch import GLYPHS, locate, read_contents
-from zsl_jax.data.formats.folder import read_settings
-from zsl_jax.data.formats.name_vectors import (
+from zsl_jax.data.io.class_lists import ClassList, names_mean_nothing, read_class_list_file
+from zsl_jax.data.io.class_table import ClassTable, read_class_table
+from zsl_jax.data.io.contents import Contents, Described, Request
+from zsl_jax.data.io.dispatch import GLYPHS, locate, read_contents
+from zsl_jax.data.io.folder import read_settings
+from zsl_jax.data.io.name_vectors import (
     matched_name_vectors,
     name_vector_source,
     with_name_vectors,
 )
 from zsl_jax.data.labels import UNLABELLED, renumber, split_rows
 from zsl_jax.data.names import name_finder, name_key, only_place, some_of
-from zsl_jax.data.raw.class_lists import ClassList, names_mean_nothing, read_class_list_file
-from zsl_jax.data.raw.spelling import distinct_spellings, respelt
-from zsl_jax.data.tables.class_table import ClassTable, read_class_table
-from zsl_jax.data.tables.trait_coding import (
+from zsl_jax.data.spelling import distinct_spellings, respelt
+from zsl_jax.data.trait_coding import (
     TraitCoding,
     encode,
     fit_coding,

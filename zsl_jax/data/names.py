@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Int
 
 from zsl_jax.data.faults import reading
-from zsl_jax.data.tables.cells import FENCE, cell_text, open_text
+from zsl_jax.data.io.cells import FENCE, cell_text, open_text
 from zsl_jax.errors import ZslError, did_you_mean
 
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u00ad"))

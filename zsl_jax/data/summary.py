@@ -7,7 +7,7 @@ import numpy as np
 from zsl_jax.data.checks import input_warnings
 from zsl_jax.data.dataset import Dataset
 from zsl_jax.data.names import some_of
-from zsl_jax.data.tables.trait_coding import TraitCoding
+from zsl_jax.data.trait_coding import TraitCoding
 from zsl_jax.errors import warn
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from jaxtyping import Float32
 
-from zsl_jax.data.raw.spelling import clean_names
+from zsl_jax.data.spelling import clean_names
 from zsl_jax.encoders.encoder import Encoder, Identity
 from zsl_jax.encoders.registry import DEFAULT_MODELS
 from zsl_jax.encoders.samples import encode_samples

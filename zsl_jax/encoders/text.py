@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float32
 
+from zsl_jax.data.io.cells import write_csv
+from zsl_jax.data.io.class_table import ClassTable, marked, read_class_table
 from zsl_jax.data.names import name_key, some_of, tidy
-from zsl_jax.data.tables.cells import write_csv
-from zsl_jax.data.tables.class_table import ClassTable, marked, read_class_table
 from zsl_jax.encoders.sentences import SentenceEncoder
 from zsl_jax.errors import ZslError, argument, warn
 from zsl_jax.files import check_output, replacing

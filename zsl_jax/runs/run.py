@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from zsl_jax.data.tables.cells import write_rows
+from zsl_jax.data.io.cells import write_rows
 from zsl_jax.errors import ZslError, argument
 from zsl_jax.model import Model
 from zsl_jax.runs.models import read_model, save_model

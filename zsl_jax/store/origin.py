@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from zsl_jax.data import Dataset
-from zsl_jax.data.formats.dispatch import GLYPHS, locate
+from zsl_jax.data.io.dispatch import GLYPHS, locate
 from zsl_jax.files import PathLike
 
 _FILES = ("source", "features", "classes", "class_names", "word_vectors", "name_vectors")

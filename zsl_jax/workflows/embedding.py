@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float32
 
-from zsl_jax.data.formats.contents import Contents
+from zsl_jax.data.io.contents import Contents
 from zsl_jax.data.names import some_of
 from zsl_jax.encoders.encoder import LOCAL, Encoder, Identity, Modality
 from zsl_jax.encoders.names import name_vectors

@@ -15,7 +15,7 @@ from zsl_jax.data.arrays import row_digests
 from zsl_jax.data.classes import compare_classes
 from zsl_jax.data.columns import match_columns
 from zsl_jax.data.names import match_classes, name_finder, some_of
-from zsl_jax.data.tables.trait_coding import encode, plain_coding
+from zsl_jax.data.trait_coding import encode, plain_coding
 from zsl_jax.errors import ZslError, argument, warn
 from zsl_jax.model import Model
 from zsl_jax.protocol.scoring import score_model

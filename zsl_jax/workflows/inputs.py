@@ -10,11 +10,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from jaxtyping import Bool
 
-from zsl_jax.data.formats.contents import Request
-from zsl_jax.data.formats.dispatch import GLYPHS, holds_features, locate, open_features
-from zsl_jax.data.raw.image_files import holds_images, list_images
-from zsl_jax.data.raw.texts import open_texts, read_sources, require_feature_columns
-from zsl_jax.data.tables.cells import TABLE_SUFFIXES
+from zsl_jax.data.io.cells import TABLE_SUFFIXES
+from zsl_jax.data.io.contents import Request
+from zsl_jax.data.io.dispatch import GLYPHS, holds_features, locate, open_features
+from zsl_jax.data.io.image_files import holds_images, list_images
+from zsl_jax.data.io.texts import open_texts, read_sources, require_feature_columns
 from zsl_jax.encoders.encoder import Encoder
 from zsl_jax.encoders.pixels import ImageLike
 from zsl_jax.encoders.samples import encode_in_parts

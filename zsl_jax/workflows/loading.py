@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from zsl_jax import data
-from zsl_jax.data.formats.contents import Contents, Described
+from zsl_jax.data.io.contents import Contents, Described
 from zsl_jax.data.names import name_finder, tidy
-from zsl_jax.data.raw.spelling import respelt
-from zsl_jax.data.tables.trait_coding import TraitCoding
+from zsl_jax.data.spelling import respelt
+from zsl_jax.data.trait_coding import TraitCoding
 from zsl_jax.encoders.registry import open_encoder
 from zsl_jax.errors import ZslError, argument, warn
 from zsl_jax.files import PathLike

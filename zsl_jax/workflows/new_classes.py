@@ -10,12 +10,12 @@ import numpy as np
 from jaxtyping import Float32
 
 from zsl_jax.data.classes import ClassFiles, new_classes, read_classes
-from zsl_jax.data.formats.contents import Described
-from zsl_jax.data.formats.matrix import read_names
+from zsl_jax.data.io.class_lists import ClassList, read_class_list_file
+from zsl_jax.data.io.contents import Described
+from zsl_jax.data.io.matrix import read_names
 from zsl_jax.data.names import match_classes, name_finder, name_key, some_of
-from zsl_jax.data.raw.class_lists import ClassList, read_class_list_file
-from zsl_jax.data.raw.spelling import respelt
-from zsl_jax.data.tables.trait_coding import encode, plain_coding
+from zsl_jax.data.spelling import respelt
+from zsl_jax.data.trait_coding import encode, plain_coding
 from zsl_jax.errors import ZslError, argument, warn
 from zsl_jax.files import PathLike
 from zsl_jax.model import Model

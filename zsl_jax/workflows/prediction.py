@@ -11,8 +11,8 @@ from typing import Any, TextIO
 import numpy as np
 from jaxtyping import Float
 
+from zsl_jax.data.io.cells import write_csv, write_rows
 from zsl_jax.data.names import split_list
-from zsl_jax.data.tables.cells import write_csv, write_rows
 from zsl_jax.errors import ZslError, ZslWarning, argument
 from zsl_jax.files import PathLike, check_output, replacing
 from zsl_jax.model import Model

@@ -8,7 +8,7 @@ from typing import Any, ParamSpec
 
 from zsl_jax.contracts import Method
 from zsl_jax.data import Dataset
-from zsl_jax.data.formats.dispatch import GLYPHS
+from zsl_jax.data.io.dispatch import GLYPHS
 from zsl_jax.errors import ON_COMMAND_LINE, ZslError, argument, warn
 from zsl_jax.files import PathLike
 from zsl_jax.methods.registry import make_method, method_options, registered

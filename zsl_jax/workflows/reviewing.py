@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from zsl_jax.data.tables.trait_coding import traits_in_units
+from zsl_jax.data.trait_coding import traits_in_units
 from zsl_jax.encoders.pixels import UnreadableError, thumbnail
 from zsl_jax.encoders.samples import without_library_noise
 from zsl_jax.errors import ZslError

@@ -14,12 +14,12 @@ from zsl_jax.data import Dataset
 from zsl_jax.data.arrays import as_float32, row_digests
 from zsl_jax.data.columns import match_columns
 from zsl_jax.data.faults import blaming
-from zsl_jax.data.formats.contents import Contents, Request
-from zsl_jax.data.formats.dispatch import locate
+from zsl_jax.data.io.contents import Contents, Request
+from zsl_jax.data.io.corrections import read_labelled
+from zsl_jax.data.io.dispatch import locate
 from zsl_jax.data.labels import split_rows
 from zsl_jax.data.names import name_finder
-from zsl_jax.data.raw.corrections import read_labelled
-from zsl_jax.data.raw.spelling import distinct_spellings, respelt
+from zsl_jax.data.spelling import distinct_spellings, respelt
 from zsl_jax.errors import ZslError, argument, warn
 from zsl_jax.files import PathLike
 from zsl_jax.model import Model

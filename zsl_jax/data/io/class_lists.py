@@ -9,17 +9,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from zsl_jax.data.faults import reading
-from zsl_jax.data.formats.matrix import read_names
-from zsl_jax.data.names import name_finder, name_key, some_of, split_list, tidy
-from zsl_jax.data.tables.cells import cell_text, open_text
-from zsl_jax.data.tables.class_table import (
+from zsl_jax.data.io.cells import cell_text, open_text
+from zsl_jax.data.io.class_table import (
     ClassTable,
     class_table_of,
     ignored_columns,
     names_column,
 )
-from zsl_jax.data.tables.numerals import readings
-from zsl_jax.data.tables.sheet import Row, Sheet, open_table
+from zsl_jax.data.io.matrix import read_names
+from zsl_jax.data.io.numerals import readings
+from zsl_jax.data.io.sheet import Row, Sheet, open_table
+from zsl_jax.data.names import name_finder, name_key, some_of, split_list, tidy
 from zsl_jax.errors import ZslError, argument, warn
 
 _HEADINGS = {"name", "names", "classes", "class name", "class names", "species", "label", "labels"}

@@ -10,10 +10,10 @@ from jaxtyping import Int, Num
 
 from zsl_jax.data.arrays import as_indices, as_matrix
 from zsl_jax.data.dataset import Dataset
-from zsl_jax.data.formats.attributes import BY_COLUMN, numbered, read_attributes
-from zsl_jax.data.formats.contents import Contents, Request, given, packed_table
-from zsl_jax.data.formats.matlab import read_variables, variable_shapes
-from zsl_jax.data.formats.stream import FeatureStream, of_matrix
+from zsl_jax.data.io.attributes import BY_COLUMN, numbered, read_attributes
+from zsl_jax.data.io.contents import Contents, Request, given, packed_table
+from zsl_jax.data.io.matlab import read_variables, variable_shapes
+from zsl_jax.data.io.stream import FeatureStream, of_matrix
 from zsl_jax.data.labels import TEST, TRAIN, UNUSED, as_names
 from zsl_jax.data.names import some_of
 from zsl_jax.errors import ZslError, argument, warn

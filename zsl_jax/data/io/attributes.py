@@ -7,8 +7,8 @@ from jaxtyping import Num
 
 from zsl_jax.data.arrays import as_matrix
 from zsl_jax.data.description_fit import better_fit
-from zsl_jax.data.formats.contents import Contents, Described
-from zsl_jax.data.formats.matlab import read_variables
+from zsl_jax.data.io.contents import Contents, Described
+from zsl_jax.data.io.matlab import read_variables
 from zsl_jax.data.labels import TRAIN, UNLABELLED, as_names, renumber
 from zsl_jax.data.names import name_finder
 from zsl_jax.errors import ZslError, warn

@@ -9,7 +9,7 @@ from jaxtyping import Int
 from zsl_jax.data.arrays import as_indices, as_matrix, as_vector, check_length, check_matrix
 from zsl_jax.data.dataset import Dataset
 from zsl_jax.data.faults import blaming
-from zsl_jax.data.formats.contents import (
+from zsl_jax.data.io.contents import (
     Contents,
     Request,
     given,
@@ -18,8 +18,8 @@ from zsl_jax.data.formats.contents import (
     split_words,
     validation_names,
 )
-from zsl_jax.data.formats.npy import Archive
-from zsl_jax.data.formats.stream import FeatureStream, Parts
+from zsl_jax.data.io.npy import Archive
+from zsl_jax.data.io.stream import FeatureStream, Parts
 from zsl_jax.data.labels import (
     UNLABELLED,
     are_numbers,

@@ -9,10 +9,10 @@ from collections.abc import Callable, Container, Generator, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from zsl_jax.data.io.cells import cell_text, csv_rows
+from zsl_jax.data.io.numerals import readings
+from zsl_jax.data.io.workbook import UNCOMPUTED, WORKBOOK_SUFFIXES, sheet_names, sheet_rows
 from zsl_jax.data.names import name_key, some_of, tidy
-from zsl_jax.data.tables.cells import cell_text, csv_rows
-from zsl_jax.data.tables.numerals import readings
-from zsl_jax.data.tables.workbook import UNCOMPUTED, WORKBOOK_SUFFIXES, sheet_names, sheet_rows
 from zsl_jax.errors import ZslError, argument, did_you_mean, warn
 
 # A comma comes last, because it also stands inside numbers.

@@ -8,14 +8,14 @@ import numpy as np
 from jaxtyping import Float32, Float64
 
 from zsl_jax.data.arrays import as_float32, as_matrix
-from zsl_jax.data.formats.npy import map_npy
+from zsl_jax.data.io.cells import cell_text
+from zsl_jax.data.io.class_table import names_column
+from zsl_jax.data.io.npy import map_npy
+from zsl_jax.data.io.numerals import decimal_marks, read_numbers
+from zsl_jax.data.io.sheet import open_table
+from zsl_jax.data.io.workbook import WORKBOOK_SUFFIXES
 from zsl_jax.data.limits import check_description_size
 from zsl_jax.data.names import bare_name, read_lines, tidy
-from zsl_jax.data.tables.cells import cell_text
-from zsl_jax.data.tables.class_table import names_column
-from zsl_jax.data.tables.numerals import decimal_marks, read_numbers
-from zsl_jax.data.tables.sheet import open_table
-from zsl_jax.data.tables.workbook import WORKBOOK_SUFFIXES
 from zsl_jax.errors import ZslError, argument
 
 _NUMBERED = re.compile(r'"?(?P<number>\d+)"?(?P<gap>[.):]?\s+|[,;]\s*)(?P<name>\S.*)')

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from zsl_jax.data.faults import missing_key, reading
-from zsl_jax.data.formats.contents import Request
-from zsl_jax.data.formats.stream import FeatureStream, of_matrix
+from zsl_jax.data.io.contents import Request
+from zsl_jax.data.io.stream import FeatureStream, of_matrix
 from zsl_jax.data.limits import check_declared
 from zsl_jax.errors import ZslError
 

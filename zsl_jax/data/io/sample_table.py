@@ -10,8 +10,8 @@ from jaxtyping import Float32
 
 from zsl_jax.data.arrays import as_float32
 from zsl_jax.data.columns import Names, match_columns
-from zsl_jax.data.tables.numerals import decimal_marks, read_numbers, readings
-from zsl_jax.data.tables.sheet import Row, Sheet, open_table
+from zsl_jax.data.io.numerals import decimal_marks, read_numbers, readings
+from zsl_jax.data.io.sheet import Row, Sheet, open_table
 from zsl_jax.errors import ZslError, warn
 
 _BATCH_CELLS = 2**18

@@ -9,7 +9,7 @@ from typing import TextIO
 import chardet
 
 from zsl_jax.data.faults import reading
-from zsl_jax.data.tables.workbook import WORKBOOK_SUFFIXES
+from zsl_jax.data.io.workbook import WORKBOOK_SUFFIXES
 from zsl_jax.errors import ZslError
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from zsl_jax.data.formats.contents import Contents, Request
-from zsl_jax.data.formats.folder import own_class_file
+from zsl_jax.data.io.contents import Contents, Request
+from zsl_jax.data.io.folder import own_class_file
+from zsl_jax.data.io.image_files import empty_subfolders, list_images
 from zsl_jax.data.labels import TEST, TRAIN, distinct_names
 from zsl_jax.data.names import name_key, some_of
-from zsl_jax.data.raw.image_files import empty_subfolders, list_images
 from zsl_jax.errors import ZslError
 
 _NO_CLASS = ("unlabelled", "unlabeled", "unsorted")

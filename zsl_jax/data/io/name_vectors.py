@@ -7,10 +7,10 @@ import numpy as np
 from jaxtyping import Float32
 
 from zsl_jax.data.dataset import check_name_width
-from zsl_jax.data.formats.contents import Contents
+from zsl_jax.data.io.class_table import read_class_table
+from zsl_jax.data.io.contents import Contents
 from zsl_jax.data.names import match_classes, some_of
-from zsl_jax.data.tables.class_table import read_class_table
-from zsl_jax.data.tables.trait_coding import encode, plain_coding
+from zsl_jax.data.trait_coding import encode, plain_coding
 from zsl_jax.errors import warn
 
 

@@ -13,16 +13,16 @@ from zsl_jax.data.arrays import check_length, check_matrix
 from zsl_jax.data.columns import Names
 from zsl_jax.data.dataset import Dataset
 from zsl_jax.data.faults import blaming, reading
-from zsl_jax.data.formats.contents import Contents, Request, given, split_words, validation_names
-from zsl_jax.data.formats.npy import map_npy
-from zsl_jax.data.formats.stream import FeatureStream, Parts, of_matrix
+from zsl_jax.data.io.cells import TABLE_SUFFIXES, cell_text, write_csv
+from zsl_jax.data.io.class_table import marked
+from zsl_jax.data.io.contents import Contents, Request, given, split_words, validation_names
+from zsl_jax.data.io.npy import map_npy
+from zsl_jax.data.io.sample_table import SampleTable, open_samples
+from zsl_jax.data.io.sheet import Row
+from zsl_jax.data.io.stream import FeatureStream, Parts, of_matrix
 from zsl_jax.data.labels import BLANK, UNLABELLED, distinct_names, split_code
 from zsl_jax.data.names import name_key, some_of, tidy
-from zsl_jax.data.tables.cells import TABLE_SUFFIXES, cell_text, write_csv
-from zsl_jax.data.tables.class_table import marked
-from zsl_jax.data.tables.samples import SampleTable, open_samples
-from zsl_jax.data.tables.sheet import Row
-from zsl_jax.data.tables.trait_coding import plain_cells
+from zsl_jax.data.trait_coding import plain_cells
 from zsl_jax.errors import ZslError, warn
 
 FEATURES_FILE = "features.npy"

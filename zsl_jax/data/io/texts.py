@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from zsl_jax.data.formats.contents import Contents, Request
-from zsl_jax.data.formats.folder import SampleColumns, find_array, find_table, own_class_file
+from zsl_jax.data.io.cells import TABLE_SUFFIXES, cell_text
+from zsl_jax.data.io.contents import Contents, Request
+from zsl_jax.data.io.folder import SampleColumns, find_array, find_table, own_class_file
+from zsl_jax.data.io.sample_table import SampleTable
+from zsl_jax.data.io.sheet import Sheet, open_table
 from zsl_jax.data.names import some_of
-from zsl_jax.data.tables.cells import TABLE_SUFFIXES, cell_text
-from zsl_jax.data.tables.samples import SampleTable
-from zsl_jax.data.tables.sheet import Sheet, open_table
 from zsl_jax.errors import ZslError, argument, warn
 
 

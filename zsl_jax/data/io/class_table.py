@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float64
 
+from zsl_jax.data.io.cells import cell_text
+from zsl_jax.data.io.numerals import decimal_marks, read_numbers, readings
+from zsl_jax.data.io.sheet import Row, Sheet, open_table
 from zsl_jax.data.names import name_finder, name_key, some_of, split_list, tidy
-from zsl_jax.data.tables.cells import cell_text
-from zsl_jax.data.tables.numerals import decimal_marks, read_numbers, readings
-from zsl_jax.data.tables.sheet import Row, Sheet, open_table
 from zsl_jax.errors import ZslError, argument, did_you_mean
 
 _VECTOR_COLUMN = re.compile(r"text(\d+)", re.IGNORECASE)

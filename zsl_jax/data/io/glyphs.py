@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Bool, Float32
 
-from zsl_jax.data.formats.contents import Contents
+from zsl_jax.data.io.contents import Contents
 from zsl_jax.data.labels import TEST, TRAIN
 
 LETTERS = (

@@ -11,7 +11,7 @@ from jaxtyping import Float32, Int, Num
 from zsl_jax.data.columns import Names
 from zsl_jax.data.dataset import Dataset
 from zsl_jax.data.labels import SPLIT_WORDS, TEST, TRAIN, UNUSED
-from zsl_jax.data.tables.trait_coding import pack_table
+from zsl_jax.data.trait_coding import pack_table
 
 Described = tuple[tuple[str, ...], Float32[np.ndarray, "_classes _attributes"]]
 

@@ -11,10 +11,10 @@ import numpy as np
 from jaxtyping import Float32, Float64, Int
 
 from zsl_jax.data.arrays import as_float32, check_finite
+from zsl_jax.data.io.class_table import ClassTable, vector_place
 from zsl_jax.data.limits import check_description_size
 from zsl_jax.data.names import name_key, some_of
-from zsl_jax.data.tables.class_table import ClassTable, vector_place
-from zsl_jax.data.tables.traits import encode_trait, fit_trait, trait_numbers, unscaled
+from zsl_jax.data.traits import encode_trait, fit_trait, trait_numbers, unscaled
 from zsl_jax.errors import ZslError, ZslWarning, argument, warn
 
 TraitCoding = Mapping[str, Any]

@@ -6,18 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
-from zsl_jax.data.formats.contents import Contents, Request
-from zsl_jax.data.formats.dispatch import open_features, read_contents
-from zsl_jax.data.formats.folder import read_table
-from zsl_jax.data.names import some_of
-from zsl_jax.data.raw.texts import (
+from zsl_jax.data.io.cells import TABLE_SUFFIXES
+from zsl_jax.data.io.contents import Contents, Request
+from zsl_jax.data.io.dispatch import open_features, read_contents
+from zsl_jax.data.io.folder import read_table
+from zsl_jax.data.io.sheet import Sheet
+from zsl_jax.data.io.texts import (
     open_texts,
     open_with_column,
     read_sources,
     require_feature_columns,
 )
-from zsl_jax.data.tables.cells import TABLE_SUFFIXES
-from zsl_jax.data.tables.sheet import Sheet
+from zsl_jax.data.names import some_of
 from zsl_jax.errors import ZslError
 
 

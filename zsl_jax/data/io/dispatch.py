@@ -7,23 +7,23 @@ from typing import NamedTuple
 
 from zsl_jax.data.dataset import Dataset
 from zsl_jax.data.downloads import BENCHMARKS, benchmark_folder
-from zsl_jax.data.formats.benchmark import read_benchmark, stream_mat, write_benchmark
-from zsl_jax.data.formats.contents import Contents, Request
-from zsl_jax.data.formats.folder import (
+from zsl_jax.data.io.benchmark import read_benchmark, stream_mat, write_benchmark
+from zsl_jax.data.io.cells import TABLE_SUFFIXES
+from zsl_jax.data.io.contents import Contents, Request
+from zsl_jax.data.io.folder import (
     find_table,
     read_folder,
     stream_folder,
     stream_table,
     write_folder,
 )
-from zsl_jax.data.formats.glyphs import draw_glyphs
-from zsl_jax.data.formats.npy import stream_npy
-from zsl_jax.data.formats.npz import read_npz, stream_npz, write_npz
-from zsl_jax.data.formats.stream import FeatureStream, of_matrix
-from zsl_jax.data.raw.image_files import holds_images
-from zsl_jax.data.raw.photographs import read_photographs
-from zsl_jax.data.raw.texts import open_texts, read_texts
-from zsl_jax.data.tables.cells import TABLE_SUFFIXES
+from zsl_jax.data.io.glyphs import draw_glyphs
+from zsl_jax.data.io.image_files import holds_images
+from zsl_jax.data.io.npy import stream_npy
+from zsl_jax.data.io.npz import read_npz, stream_npz, write_npz
+from zsl_jax.data.io.photographs import read_photographs
+from zsl_jax.data.io.stream import FeatureStream, of_matrix
+from zsl_jax.data.io.texts import open_texts, read_texts
 from zsl_jax.errors import ZslError, did_you_mean
 from zsl_jax.files import PathLike, replacing
 

@@ -1,1 +1,0 @@
-"""A reader and a writer for each form of DATA, and the one dispatch among them."""

@@ -1,1 +1,0 @@
-"""From bytes to cells, numerals, columns and traits."""
