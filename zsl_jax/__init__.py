@@ -12,7 +12,7 @@ _HOMES = {
     "workflows.loading": ("load",),
     "workflows.prediction": ("predict",),
     "workflows.predictor": ("Predictor",),
-    "workflows.evaluation": ("evaluate", "load_model", "load_run"),
+    "workflows.evaluation": ("evaluate",),
     "workflows.teaching": ("teach",),
     "workflows.training": ("sweep", "train"),
     "contracts": ("Classes", "Method", "Stage", "Task"),
@@ -24,7 +24,7 @@ _HOMES = {
     "options": ("group", "option"),
     "protocol.epochs": ("Epoch",),
     "report": ("Difference", "compare", "write_report"),
-    "runs.run": ("Run",),
+    "runs.run": ("Run", "load_model", "load_run"),
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 # The estimator needs scikit-learn, and `import *` must work without it.
@@ -40,9 +40,9 @@ if TYPE_CHECKING:
     from zsl_jax.options import group, option
     from zsl_jax.protocol.epochs import Epoch
     from zsl_jax.report import Difference, compare, write_report
-    from zsl_jax.runs.run import Run
+    from zsl_jax.runs.run import Run, load_model, load_run
     from zsl_jax.workflows.estimator import ZeroShotClassifier
-    from zsl_jax.workflows.evaluation import evaluate, load_model, load_run
+    from zsl_jax.workflows.evaluation import evaluate
     from zsl_jax.workflows.external import Folds, run_from_scores
     from zsl_jax.workflows.loading import load
     from zsl_jax.workflows.prediction import predict

@@ -10,8 +10,7 @@ import numpy as np
 
 from zsl_jax.data import Dataset
 from zsl_jax.methods.registry import make_method
-from zsl_jax.runs.run import Run
-from zsl_jax.workflows.evaluation import load_model
+from zsl_jax.runs.run import Run, load_model
 from zsl_jax.workflows.training import MethodLike, train
 
 __all__ = ["check_method"]

@@ -57,7 +57,7 @@ def test_a_share_lies_between_0_and_1(model, share):
 
 
 def test_nothing_is_compiled_after_the_first_calls(model):
-    from zsl_jax.engine.compilation import measuring_compilation
+    from zsl_jax.compilation import measuring_compilation
 
     model.predict(FEATURES[:1]), model.predict(FEATURES.repeat(5, axis=0))
     with measuring_compilation() as compiler:

@@ -6,7 +6,7 @@ import pytest
 
 from zsl_jax import core
 from zsl_jax.core.calibration import apply_side_factors, fit_side_factors
-from zsl_jax.inference import Balance, from_scores
+from zsl_jax.decision.probabilities import Calibrator, from_scores
 from zsl_jax.protocol.balance import HeldOut, choose_balance
 from zsl_jax.protocol.selection import find_peak
 from zsl_jax.protocol.validation import held_out_figures
@@ -66,7 +66,7 @@ def test_a_transductive_methods_probabilities_hold_on_each_side():
         figures = held_out_figures(scores, labels, seen, mask, setting=setting)
         history = {name: np.asarray(value)[None] for name, value in figures.items()}
         peak = find_peak([history], [(labels, seen[labels])], "h", by_epoch=False)
-        balance = Balance(seen, peak.spread, peak.calibration, side_factors=peak.side_factors)
+        balance = Calibrator(seen, peak.spread, peak.calibration, side_factors=peak.side_factors)
         probabilities = np.asarray(from_scores(scores, balance).probabilities)
         excess = probabilities.max(axis=1) - (probabilities.argmax(axis=1) == labels)
         gaps[setting] = max(abs(excess[seen[labels] == s].mean()) for s in (True, False))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from zsl_jax.core.calibration import Calibration
-from zsl_jax.inference import Balance, from_scores
+from zsl_jax.decision.probabilities import Calibrator, from_scores
 from zsl_jax.protocol.scoring import score_batches
 from zsl_jax.runs.results import by_seed
 from zsl_jax.runs.run import Run, save_run
@@ -41,7 +41,9 @@ def make_run(
         scores = random.normal(size=(len(labels), len(names))) + seen[None]
         scores[np.arange(len(labels)), labels] += strength[labels]
         calibration = Calibration(bias=-0.8, temperature=0.5)
-        return score_batches([from_scores(scores, Balance(seen, 1.0, calibration))], labels, seen)
+        return score_batches(
+            [from_scores(scores, Calibrator(seen, 1.0, calibration))], labels, seen
+        )
 
     scored = [score(seed) for seed in seeds if len(labels)]
     progress = 1 - 0.8 ** np.arange(1, max(epochs, 1) + 1)

@@ -5,8 +5,8 @@ from typing import Any
 
 import jax
 
+from zsl_jax.compilation import compiled
 from zsl_jax.contracts import Store, Task, Weights, as_host
-from zsl_jax.engine.compilation import compiled
 from zsl_jax.engine.jobs import Job, random_key
 
 

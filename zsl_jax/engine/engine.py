@@ -13,9 +13,9 @@ from jax import Array
 from jaxtyping import Float
 from more_itertools import flatten, map_reduce
 
+from zsl_jax.compilation import in_background, wait_for
 from zsl_jax.contracts import History, Store, Tree, Weights, as_host
 from zsl_jax.engine import devices, packing
-from zsl_jax.engine.compilation import in_background, wait_for
 from zsl_jax.engine.earlier import EarlierOutputs, solve, stored_output, trained_before
 from zsl_jax.engine.hosts import highest
 from zsl_jax.engine.interrupts import Interrupted, StopRequest

@@ -11,8 +11,8 @@ from jax import Array
 from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Float, Int, PRNGKeyArray, UInt32
 
+from zsl_jax.compilation import compiled
 from zsl_jax.contracts import Metrics, Stage, State, Task, Weights
-from zsl_jax.engine.compilation import compiled
 from zsl_jax.engine.devices import RUN_AXIS
 from zsl_jax.engine.jobs import Judge, random_key
 

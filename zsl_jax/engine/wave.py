@@ -12,8 +12,8 @@ from jax.extend.core import jaxprs_in_params
 from jax.sharding import Mesh
 from jaxtyping import Float
 
+from zsl_jax.compilation import in_background, wait_for
 from zsl_jax.contracts import History, Tree, Weights
-from zsl_jax.engine.compilation import in_background, wait_for
 from zsl_jax.engine.devices import fetch, memory_limit, place
 from zsl_jax.engine.jobs import Judge, as_history
 from zsl_jax.engine.programs import (

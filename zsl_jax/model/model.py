@@ -12,17 +12,17 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
+from zsl_jax.compilation import compiled
 from zsl_jax.contracts import Classes, Method, Weights, as_host, caches_classes, method_descriptions
 from zsl_jax.core.calibration import Calibration
 from zsl_jax.core.scaling import Scaling
 from zsl_jax.core.shapes import Embeddings, Features, Prototypes
 from zsl_jax.data.columns import column_names, match_columns
 from zsl_jax.data.names import match_classes, name_key, split_list
+from zsl_jax.decision.probabilities import Calibrator, Inference, Scorer, cache_classes, infer
 from zsl_jax.decision.thresholds import Thresholds, shortfalls, upper_quantile
-from zsl_jax.engine.compilation import compiled
 from zsl_jax.errors import ZslError, argument, warn
 from zsl_jax.files import PathLike
-from zsl_jax.inference import Balance, Inference, Scorer, cache_classes, infer
 from zsl_jax.model.examples import Examples
 from zsl_jax.model.growth import with_classes, with_samples
 
@@ -271,10 +271,10 @@ class Model:
         return Scorer(self.method, weights, classes, places, self.scaling)
 
     @property
-    def balance(self) -> Balance:
+    def balance(self) -> Calibrator:
         shares: Any = self.seen if self.seen_share is None else self.seen_share
         units = self.spread, self.calibration, self.own_share
-        return Balance(shares.astype(np.float32), *units, self.side_factors)
+        return Calibrator(shares.astype(np.float32), *units, self.side_factors)
 
     def inferences(
         self, features: ArrayLike, allowed: np.ndarray | None = None
@@ -296,7 +296,7 @@ class Model:
         )
 
     @functools.cached_property
-    def _placed(self) -> tuple[Scorer, Balance]:
+    def _placed(self) -> tuple[Scorer, Calibrator]:
         """With their Python numbers on the device too, which would be copied for each batch."""
         return jax.device_put((self.scorer, self.balance))
 

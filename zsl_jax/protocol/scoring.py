@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
+from zsl_jax.compilation import compiled
 from zsl_jax.contracts import as_host
 from zsl_jax.core.metrics import (
     Finalists,
@@ -16,8 +17,7 @@ from zsl_jax.core.metrics import (
     finalist_metrics,
 )
 from zsl_jax.core.shapes import Labels, Scalar, SeenMask
-from zsl_jax.engine.compilation import compiled
-from zsl_jax.inference import Inference
+from zsl_jax.decision.probabilities import Inference
 from zsl_jax.model import Model
 
 

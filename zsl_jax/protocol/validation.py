@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Bool
 
+from zsl_jax.compilation import compiled
 from zsl_jax.contracts import History, Method, Metrics, Task, Weights
 from zsl_jax.core.calibration import (
     OWN_SHARE,
@@ -22,8 +23,7 @@ from zsl_jax.core.calibration import (
 )
 from zsl_jax.core.metrics import finalists, gzsl_metrics, per_class_accuracy
 from zsl_jax.core.shapes import Labels, SampleMask, Scalar, Scores, SeenMask
-from zsl_jax.engine.compilation import compiled
-from zsl_jax.inference import Scorer, raw_scores
+from zsl_jax.decision.probabilities import Scorer, raw_scores
 from zsl_jax.protocol.splits import Holdout
 
 FIGURES = ("zsl", "unseen", "seen", "h", "ausuc")

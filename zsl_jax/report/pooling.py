@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from zsl_jax.report.accuracy import identity_of_test
-from zsl_jax.runs.run import Run, read_run
+from zsl_jax.runs.run import Run, load_run
 
 RunLike = Run | str | os.PathLike[str]
 _SAME_FOR_ALL_SEEDS = ("class_names", "seen", "rows", "labels", "training_digests")
@@ -22,7 +22,7 @@ _OTHER_CODE = (
 
 
 def as_run(run: RunLike) -> Run:
-    return run if isinstance(run, Run) else read_run(Path(run))
+    return run if isinstance(run, Run) else load_run(Path(run))
 
 
 def pool(runs: Iterable[Run]) -> list[Run]:

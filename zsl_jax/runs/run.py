@@ -10,6 +10,7 @@ import numpy as np
 
 from zsl_jax.data.io.cells import write_rows
 from zsl_jax.errors import ZslError, argument
+from zsl_jax.files import PathLike
 from zsl_jax.model import Model
 from zsl_jax.runs.models import read_model, save_model
 from zsl_jax.runs.table import figures_table
@@ -89,7 +90,14 @@ def save_run(folder: Path, run: Run) -> None:
     write_json(folder / RESULTS, run.results)
 
 
-def read_run(folder: Path) -> Run:
+def load_model(folder: PathLike, seed: int | None = None) -> Model:
+    """One seed's model from a run folder; by default the first."""
+    return load_run(folder).model(seed)
+
+
+def load_run(folder: PathLike) -> Run:
+    """A finished run folder. Its models are read when they are asked for."""
+    folder = Path(folder)
     if not (folder / RESULTS).is_file():
         if (folder / REQUEST).is_file():
             raise ZslError(

@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,21 +19,11 @@ from zsl_jax.errors import ZslError, argument, warn
 from zsl_jax.model import Model
 from zsl_jax.protocol.scoring import score_model
 from zsl_jax.runs.results import by_seed
-from zsl_jax.runs.run import Run, read_run
+from zsl_jax.runs.run import Run, load_run
 from zsl_jax.store.files import strict_json
 from zsl_jax.workflows.class_figures import class_figures, true_ranks
 from zsl_jax.workflows.loading import load
 from zsl_jax.workflows.training import DataLike
-
-
-def load_run(folder: str | os.PathLike[str]) -> Run:
-    """A finished run folder. Its models are read when they are asked for."""
-    return read_run(Path(folder))
-
-
-def load_model(folder: str | os.PathLike[str], seed: int | None = None) -> Model:
-    """One seed's model from a run folder; by default the first."""
-    return load_run(folder).model(seed)
 
 
 def evaluate(

@@ -10,8 +10,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from zsl_jax.compilation import measuring_compilation
 from zsl_jax.contracts import Method, Store, Tree
-from zsl_jax.engine.compilation import measuring_compilation
 from zsl_jax.engine.devices import describe_devices
 from zsl_jax.engine.engine import Engine
 from zsl_jax.engine.hosts import LeaderStore, on_leader
@@ -24,7 +24,7 @@ from zsl_jax.protocol.experiment import Findings, run_experiment
 from zsl_jax.protocol.plan import Plan, require_within
 from zsl_jax.runs.code import digesting
 from zsl_jax.runs.results import record
-from zsl_jax.runs.run import Run, read_run, save_run
+from zsl_jax.runs.run import Run, load_run, save_run
 from zsl_jax.runs.validation_cache import as_findings, as_record, read_record, save_record
 from zsl_jax.store.folder import WORK, RunFolder
 from zsl_jax.store.origin import origin_of
@@ -147,7 +147,7 @@ def in_folder(
         if on_leader(lambda: folder.claim(request, resume=resume, overwrite=overwrite)):
             if label:
                 on_leader(lambda: folder.relabel(label))
-            return read_run(path)
+            return load_run(path)
         run, findings = work(path)
 
         def save(place: Path) -> None:

@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 
 from zsl_jax.contracts import SETTINGS
 from zsl_jax.data import Dataset
+from zsl_jax.decision.probabilities import Calibrator, from_scores
 from zsl_jax.engine.jobs import as_history
 from zsl_jax.errors import ZslError
-from zsl_jax.inference import Balance, from_scores
 from zsl_jax.protocol.plan import Plan, make_plan
 from zsl_jax.protocol.scoring import Scored, score_batches
 from zsl_jax.protocol.selection import Peak, find_peak
@@ -156,7 +156,7 @@ def _score_seed(
         truths.append((labels, seen[labels]))
     peak = find_peak(histories, truths, plan.select, by_epoch=False)
     raw, labels, seen = _checked(data, final, test, "test")
-    balance = Balance(seen, peak.spread or 1.0, peak.calibration, side_factors=peak.side_factors)
+    balance = Calibrator(seen, peak.spread or 1.0, peak.calibration, side_factors=peak.side_factors)
     return peak, score_batches([from_scores(raw, balance)], labels, seen)
 
 

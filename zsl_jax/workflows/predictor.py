@@ -10,9 +10,8 @@ from zsl_jax.encoders.samples import Encoded, encode_samples
 from zsl_jax.errors import ZslError
 from zsl_jax.files import PathLike
 from zsl_jax.model import Model, Prediction
-from zsl_jax.runs.run import Run
+from zsl_jax.runs.run import Run, load_model
 from zsl_jax.workflows.embedding import OwnEncoder
-from zsl_jax.workflows.evaluation import load_model
 from zsl_jax.workflows.inputs import raw_samples
 from zsl_jax.workflows.new_classes import ClassOptions, read_new_classes
 

@@ -13,7 +13,7 @@ from zsl_jax.errors import ON_COMMAND_LINE, ZslError, argument, warn
 from zsl_jax.files import PathLike
 from zsl_jax.methods.registry import make_method, method_options, registered
 from zsl_jax.progress import Progress
-from zsl_jax.runs.run import Run, read_run
+from zsl_jax.runs.run import Run, load_run
 from zsl_jax.store.files import read_versioned_json, reading
 from zsl_jax.store.folder import REQUEST, RESULTS
 from zsl_jax.store.origin import load_arguments
@@ -53,7 +53,7 @@ class Precedent:
             raise ZslError(f"{folder} was not made by train or sweep, so it can't be repeated.")
         # A sweep's options are its winner's, so it must have finished.
         has_results = command == "sweep" or (folder / RESULTS).exists()
-        self._results = read_run(folder).results if has_results else {}
+        self._results = load_run(folder).results if has_results else {}
 
     def arguments(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Those of `train`. The method is checked first, since loading the data may take long."""

@@ -24,11 +24,10 @@ from zsl_jax.errors import ZslError, argument, warn
 from zsl_jax.files import PathLike
 from zsl_jax.model import Model
 from zsl_jax.progress import Progress, no_progress
-from zsl_jax.runs.run import Run
+from zsl_jax.runs.run import Run, load_run
 from zsl_jax.runs.taught import save_taught
 from zsl_jax.store.folder import REQUEST
 from zsl_jax.workflows.embedding import OwnEncoder, with_features
-from zsl_jax.workflows.evaluation import load_run
 from zsl_jax.workflows.new_classes import (
     ClassOptions,
     NewClasses,

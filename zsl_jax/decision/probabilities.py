@@ -21,7 +21,7 @@ from zsl_jax.core.scaling import Scaling
 from zsl_jax.core.shapes import Features, Scalar, Scores
 
 
-class Balance(NamedTuple):
+class Calibrator(NamedTuple):
     """From raw scores to logits. `seen` is 1 for a class that is calibrated as seen, or a share."""
 
     seen: Shaped[Any, " classes"]
@@ -50,7 +50,7 @@ class Inference(NamedTuple):
 
 
 def infer(
-    scorer: Scorer, balance: Balance, features: Features, allowed: Bool[Array, " classes"]
+    scorer: Scorer, balance: Calibrator, features: Features, allowed: Bool[Array, " classes"]
 ) -> Inference:
     """Classes that are not `allowed` get the probability 0."""
     return from_scores(raw_scores(scorer, features), balance, allowed)
@@ -73,7 +73,7 @@ def cache_classes(method: Method, weights: Weights, classes: Classes) -> Weights
 
 @jax.jit
 def from_scores(
-    raw: Scores, balance: Balance, allowed: Bool[Array, " classes"] | None = None
+    raw: Scores, balance: Calibrator, allowed: Bool[Array, " classes"] | None = None
 ) -> Inference:
     """The second half of `infer`, which also serves another program's scores."""
     # The fully seen classes set the units. A model that has none takes them from all.
