@@ -13,8 +13,8 @@ from tests import shapes
 jaxtyping.install_import_hook("zsl_jax", f"{shapes.__name__}.check")
 
 from tests.helpers import Outcome, small_data  # noqa: E402
+from zsl_jax import registry  # noqa: E402
 from zsl_jax.cli import main  # noqa: E402
-from zsl_jax.methods import registry  # noqa: E402
 
 # Tests never touch the user's cache. Their own is shared with the commands that they start.
 CACHE = os.environ.setdefault("ZSL_TEST_CACHE", str(Path(tempfile.gettempdir(), "zsl-test-cache")))
@@ -43,7 +43,7 @@ hypothesis.settings.load_profile("quick")
 @pytest.fixture(autouse=True)
 def _own_registry(monkeypatch):
     """A method that one test registers is unknown to the next."""
-    monkeypatch.setattr(registry, "_METHODS", registry.registered())
+    monkeypatch.setattr(registry, "_OWN", dict(registry._OWN))
 
 
 @pytest.fixture

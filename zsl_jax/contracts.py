@@ -86,7 +86,7 @@ class Task(struct.PyTreeNode):
         return jax.random.randint(key, (size,), 0, self.pool_count)
 
 
-class Lesson(NamedTuple):
+class NewSamples(NamedTuple):
     """More labelled samples for a fitted method. `classes.seen` has all that now have a sample."""
 
     features: Float[np.ndarray, "samples features"]
@@ -172,8 +172,8 @@ class Method(Stage):
         """The weights for a longer list of unseen classes. Most methods need no change."""
         return weights
 
-    def add_samples(self, weights: Weights, lesson: Lesson) -> Weights:
-        """The weights as if the lesson had been among the training samples."""
+    def add_samples(self, weights: Weights, samples: NewSamples) -> Weights:
+        """The weights as if they had been among the training samples."""
         raise ZslError(
             f"{self.name} learns from new samples only by training again: add them to its data, "
             "and repeat zsl train. A run of gaussian or fused can be taught."

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from zsl_jax.data import Dataset
-from zsl_jax.methods.registry import make_method
+from zsl_jax.registry import make_method
 from zsl_jax.runs.run import Run, load_model
 from zsl_jax.workflows.training import MethodLike, train
 

@@ -10,7 +10,7 @@ import pytest
 import zsl_jax
 from tests.helpers import QUICK, assert_same_tree, small_data
 from zsl_jax.methods import method_options
-from zsl_jax.methods.registry import make_method, registered
+from zsl_jax.registry import make_method, registered
 from zsl_jax.testing import check_method, named_data
 
 

@@ -6,12 +6,12 @@ import pytest
 
 import zsl_jax
 from tests.helpers import QUICK, figures, small_data
-from zsl_jax.methods.registry import make_method
 from zsl_jax.options import declared_options, option_values
 from zsl_jax.protocol.configurations import search_configurations
-from zsl_jax.protocol.halving import promise, rung_divisors, rung_epochs, survivors
+from zsl_jax.protocol.halving import projected_score, rung_divisors, rung_epochs, survivors
 from zsl_jax.protocol.stopping import best_epoch
 from zsl_jax.protocol.validation import failure
+from zsl_jax.registry import make_method
 
 DATA, OPTIONS = small_data(), QUICK["prototypical"]
 FIXED = {name: OPTIONS[name] for name in ("hidden", "batch_size", "epochs")}
@@ -101,14 +101,17 @@ def test_a_diverging_configuration_harms_no_other_and_the_winner_equals_a_plain_
 
 
 def test_a_curve_that_still_rises_outranks_one_that_peaked_a_little_higher():
-    rising, peaked = promise(np.array([30, 40, 45, 48])), promise(np.array([45, 50, 49, 48]))
+    rising, peaked = (
+        projected_score(np.array([30, 40, 45, 48])),
+        projected_score(np.array([45, 50, 49, 48])),
+    )
     assert (rising, peaked) == (54, 50)
 
 
 def test_the_first_configuration_goes_on_unless_it_failed():
-    promises = dict(enumerate([1, 5, 9, 7, -math.inf, 2, 3, 4]))
-    assert survivors(promises) == [0, 2]
-    assert survivors(promises | {0: -math.inf}) == [2, 3]
+    projected = dict(enumerate([1, 5, 9, 7, -math.inf, 2, 3, 4]))
+    assert survivors(projected) == [0, 2]
+    assert survivors(projected | {0: -math.inf}) == [2, 3]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 
 import zsl_jax
 from tests.helpers import finish, small_data, start_zsl
-from zsl_jax.methods.registry import make_method
+from zsl_jax.registry import make_method
 from zsl_jax.runs.code import digesting
 
 HELPERS = """

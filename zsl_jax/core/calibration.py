@@ -71,12 +71,12 @@ def fit_calibration(
     scores: Scores, labels: Labels, seen: SeenMask, mask: SampleMask | None = None
 ) -> Calibration:
     """From held-out standard scores: the scale by `ausuc`, the bias by `h`, then a temperature."""
-    balance = fit_balance(finalists(scores, seen), labels, seen, mask)
+    balance = fit_scale_and_bias(finalists(scores, seen), labels, seen, mask)
     temperature = fit_temperature(calibrate(scores, seen, balance), labels, mask)
     return balance._replace(temperature=temperature)
 
 
-def fit_balance(
+def fit_scale_and_bias(
     best: Finalists, labels: Labels, seen: SeenMask, mask: SampleMask | None
 ) -> Calibration:
     def curve(scale: Scalar) -> Curve:
@@ -90,9 +90,9 @@ def fit_balance(
 
 
 def _near_best(
-    values: Float[Array, " candidates"], merit: Float[Array, " candidates"], tolerance: float
+    values: Float[Array, " candidates"], score: Float[Array, " candidates"], tolerance: float
 ) -> Scalar:
-    return jax.nn.softmax(merit / nonzero(merit.max()) / tolerance) @ values
+    return jax.nn.softmax(score / nonzero(score.max()) / tolerance) @ values
 
 
 def _choose_bias(curve: Curve) -> Scalar:

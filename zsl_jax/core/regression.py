@@ -43,7 +43,7 @@ class Regression(NamedTuple):
     """A prediction is `prior_weight` times the prior, plus the kernel's row times `coefficients`.
 
     Those belong to the rows `landmarks`. `residuals` are what the fit leaves of the targets.
-    `left_out` has each row's prediction from the others, and `merit` their mean cosine with it.
+    `left_out` has each row as predicted from the others, and `left_out_cosine` their mean fit.
     """
 
     kernel: int
@@ -53,7 +53,7 @@ class Regression(NamedTuple):
     coefficients: Matrix
     residuals: Matrix
     left_out: Matrix
-    merit: float
+    left_out_cosine: float
 
 
 def unit_rows(rows: Matrix) -> Matrix:
@@ -99,7 +99,7 @@ def fit_regression(
 
     step = -(-len(targets) // _MOST_ROWS_TO_CHOOSE_ON)
     tried = (fit for number in range(len(kernels)) for fit in fits(number, ridges, step))
-    best = max(tried, key=lambda fit: fit.merit)
+    best = max(tried, key=lambda fit: fit.left_out_cosine)
     return best if step == 1 else fits(best.kernel, [best.ridge], 1)[0]
 
 
@@ -153,5 +153,5 @@ def _fit(
         residuals = residuals - weight * prior_residuals
     left_out = targets - residuals / smoother.slack
     cosines = np.einsum("ij,ij->i", unit_rows(left_out), unit_rows(targets))
-    merit = float(np.average(cosines, weights=shares))
-    return Regression(0, 0, weight, slice(None), coefficients, residuals, left_out, merit)
+    left_out_cosine = float(np.average(cosines, weights=shares))
+    return Regression(0, 0, weight, slice(None), coefficients, residuals, left_out, left_out_cosine)

@@ -239,11 +239,11 @@ class Engine:
             if any(waves[j].has_diverged(j.key) for j in team) or watcher.ends(first.stage, curves):
                 ended += team
             elif waves[first].epoch == first.epochs < first.stage.epochs:
-                paused.append((watcher.promise(curves), team))
+                paused.append((watcher.projected_score(curves), team))
         saved = _saved({j: waves[j] for _, team in paused for j in team}, lambda job: job.run_key)
-        for promise, team in paused:
+        for projected_score, team in paused:
             runs = {job.run_key: saved[job.run_key] for job in team}
-            self._kept.offer(promise, len(waves[team[0]].keys), runs)
+            self._kept.offer(projected_score, len(waves[team[0]].keys), runs)
         return ended
 
     def _end(self, ended: Mapping[Job, Wave], judge: Judge | None) -> None:

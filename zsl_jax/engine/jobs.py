@@ -27,7 +27,7 @@ class Watcher(Protocol):
     def ends(self, stage: Any, folds: Sequence[History]) -> bool:
         """Whether more epochs are of no use."""
 
-    def promise(self, folds: Sequence[History]) -> float:
+    def projected_score(self, folds: Sequence[History]) -> float:
         """Higher for folds that are likelier to be asked for more epochs."""
 
 

@@ -10,7 +10,7 @@ from zsl_jax.engine.jobs import Job
 
 
 class _Entry(NamedTuple):
-    promise: float
+    projected_score: float
     wave_size: int
     runs: Mapping[str, Tree]
 
@@ -26,9 +26,11 @@ class KeptStates:
         self._budget = budget
         self._entries: list[_Entry] = []
 
-    def offer(self, promise: float, wave_size: int, runs: Mapping[str, Tree]) -> None:
+    def offer(self, projected_score: float, wave_size: int, runs: Mapping[str, Tree]) -> None:
         """`runs` has each job's `Wave.saved`, under its `run_key`."""
-        entries = sorted([*self._entries, _Entry(promise, wave_size, runs)], key=lambda e: -e[0])
+        entries = sorted(
+            [*self._entries, _Entry(projected_score, wave_size, runs)], key=lambda e: -e[0]
+        )
         while sum(entry.size for entry in entries) > self._budget:
             entries.pop()
         self._entries = entries

@@ -1,8 +1,13 @@
-"""The methods, one to a file; their registry; and the parts that one's own method may use."""
+"""The methods, one to a file, and the parts that one's own method may use."""
 
-from zsl_jax.methods.registry import method_class, method_options, register, registered
-from zsl_jax.stages.generator_source import GeneratorSource
-from zsl_jax.training.learning import Training, new_learner, train_step
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from zsl_jax.registry import method_class, method_options, register, registered
+
+if TYPE_CHECKING:
+    from zsl_jax.stages.generator_source import GeneratorSource
+    from zsl_jax.training.learning import Training, new_learner, train_step
 
 __all__ = [
     "GeneratorSource",
@@ -14,3 +19,11 @@ __all__ = [
     "registered",
     "train_step",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """On first use, so that a closed form need not wait for optax and the networks."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    home = "stages.generator_source" if name == "GeneratorSource" else "training.learning"
+    return getattr(importlib.import_module(f"zsl_jax.{home}"), name)

@@ -15,8 +15,8 @@ from jaxtyping import Float, PRNGKeyArray
 from zsl_jax.contracts import (
     SETTINGS,
     Classes,
-    Lesson,
     Method,
+    NewSamples,
     Stage,
     Task,
     Weights,
@@ -26,6 +26,7 @@ from zsl_jax.core.calibration import score_spread, standard_scores
 from zsl_jax.core.shapes import Features, Scores
 from zsl_jax.errors import ZslError
 from zsl_jax.options import option, option_values, with_options
+from zsl_jax.registry import method_class
 from zsl_jax.stages.member import Member
 
 _PROBE_ROWS = 512
@@ -116,8 +117,8 @@ class Ensemble(Method):
     def add_classes(self, weights: Weights, classes: Classes) -> Weights:
         return weights | {"members": self._each(weights, lambda m, w: m.add_classes(w, classes))}
 
-    def add_samples(self, weights: Weights, lesson: Lesson) -> Weights:
-        return weights | {"members": self._each(weights, lambda m, w: m.add_samples(w, lesson))}
+    def add_samples(self, weights: Weights, samples: NewSamples) -> Weights:
+        return weights | {"members": self._each(weights, lambda m, w: m.add_samples(w, samples))}
 
     def diagnose(self, weights: Weights) -> Weights:
         names = (stage.name for stage in self.earlier())
@@ -138,8 +139,6 @@ def _spread(method: Method, weights: Weights, features: Any, classes: Classes) -
 
 
 def _member(text: str) -> Method:
-    from zsl_jax.methods.registry import method_class  # which imports this module
-
     try:
         name, *words = shlex.split(text)
         options = dict(word.split("=", 1) for word in words)

@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float, Int, PRNGKeyArray
 
-from zsl_jax.contracts import Classes, Lesson, Method, Stage, Task, Weights
+from zsl_jax.contracts import Classes, Method, NewSamples, Stage, Task, Weights
 from zsl_jax.core.numerics import unit_length
 from zsl_jax.core.regression import unit_rows
 from zsl_jax.core.shapes import Features, Scores
@@ -56,12 +56,12 @@ class Fused(Method):
     def add_classes(self, weights: Weights, classes: Classes) -> Weights:
         return self.means.add_classes(weights, classes)
 
-    def add_samples(self, weights: Weights, lesson: Lesson) -> Weights:
-        descriptions = np.concatenate(lesson.classes)
-        covariance = Covariance(**weights["statistics"]).reordered(lesson.old_places)
-        members = one_hot(lesson.labels, len(descriptions))
+    def add_samples(self, weights: Weights, samples: NewSamples) -> Weights:
+        descriptions = np.concatenate(samples.classes)
+        covariance = Covariance(**weights["statistics"]).reordered(samples.old_places)
+        members = one_hot(samples.labels, len(descriptions))
         return self.means.fit(
-            covariance.with_samples(unit_rows(lesson.features), members), descriptions
+            covariance.with_samples(unit_rows(samples.features), members), descriptions
         )
 
     def diagnose(self, weights: Weights) -> Weights:

@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float, PRNGKeyArray
 
-from zsl_jax.contracts import Classes, Lesson, Method, Metrics, Stage, Task, Weights
+from zsl_jax.contracts import Classes, Method, Metrics, NewSamples, Stage, Task, Weights
 from zsl_jax.core.numerics import unit_length
 from zsl_jax.core.regression import Matrix, sample_share, unit_rows
 from zsl_jax.core.shapes import Features, Prototypes, Scalar, Scores
@@ -62,12 +62,12 @@ class Gaussian(Method):
         with blas_threads_for(*moments.means.shape):
             return _fit(self, moments, np.asarray(task.classes.seen))
 
-    def add_samples(self, weights: Weights, lesson: Lesson) -> Weights:
-        seen = np.asarray(lesson.classes.seen)
-        old = Covariance(**weights["statistics"]).reordered(lesson.old_places[: len(seen)])
-        rows = prepared_rows("unit", old.centre, lesson.features)
+    def add_samples(self, weights: Weights, samples: NewSamples) -> Weights:
+        seen = np.asarray(samples.classes.seen)
+        old = Covariance(**weights["statistics"]).reordered(samples.old_places[: len(seen)])
+        rows = prepared_rows("unit", old.centre, samples.features)
         with blas_threads_for(*old.means.shape):
-            return _fit(self, old.with_samples(rows, one_hot(lesson.labels, len(seen))), seen)
+            return _fit(self, old.with_samples(rows, one_hot(samples.labels, len(seen))), seen)
 
     def chosen_options(self, weights: Weights) -> Metrics:
         return {name: weights["regression"]["fit"][name] for name in ("length", "ridge")}
@@ -111,7 +111,7 @@ def _fit(method: Gaussian, moments: Covariance, descriptions: Matrix) -> Weights
     means[known] = unit_rows(own * smoothed + (1 - own) * unit_rows(fit.left_out))
     noise = moments.whitened_variance(method.shrinkage, whitening)
     cosine = _own_cosine(whitened - middle, moments.sizes, noise)
-    lead = _LEAD_TAKEN * min(cosine / _USUAL_COSINE, 1) * (1 - fit.merit)
+    lead = _LEAD_TAKEN * min(cosine / _USUAL_COSINE, 1) * (1 - fit.left_out_cosine)
     return {
         **Preprocessing(moments.centre).weights,
         "statistics": moments._asdict(),

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from jaxtyping import Int
 
-from zsl_jax.contracts import Lesson, as_host
+from zsl_jax.contracts import NewSamples, as_host
 from zsl_jax.core.regression import Matrix, sample_share
 from zsl_jax.data.names import name_finder, name_key, only_place, tidy
 from zsl_jax.errors import ZslError, argument
@@ -61,8 +61,8 @@ def with_samples(
     )
     scaled = model.scaling.apply(features) if model.scaling else features
     order = np.argsort(grown.places)
-    lesson = Lesson(scaled, grown.places[labels], grown.classes, old_places[order].astype(int))
-    weights = as_host(model.method.add_samples(model.weights, lesson))
+    samples = NewSamples(scaled, grown.places[labels], grown.classes, old_places[order].astype(int))
+    weights = as_host(model.method.add_samples(model.weights, samples))
     kept = worth_keeping(labels)
     previews = [preview(sources[i]) if sources else None for i in kept]
     examples = Examples(

@@ -21,14 +21,14 @@ def validation_warnings(winner: Trial, plan: Plan) -> list[str]:
             "nothing was chosen: the model has the default options, all its epochs and no "
             "calibration."
         ]
-    notes, peaks = [], [choice.peak for choice in winner.choices]
-    if np.isnan(peaks[0].figures["h"]) and method.fits_balance:
+    notes, validations = [], [choice.validation for choice in winner.choices]
+    if np.isnan(validations[0].figures["h"]) and method.fits_balance:
         default = "left at 0" if method.uses_names else "the one that gives up a quarter of that"
         notes.append(
             "No class has a second sample to hold out, so validation chose by zsl, and the bias is "
             f"{default}."
         )
-    zsl = np.mean([peak.figures["zsl"] for peak in peaks])
+    zsl = np.mean([validation.figures["zsl"] for validation in validations])
     truths = [split.holdout.truth for split in plan.validation_splits(method, plan.seeds[0])]
     counts = [len(np.unique(labels[~is_seen])) for labels, is_seen in truths]
     chance = 100 * np.mean(1 / np.array(counts))
@@ -38,7 +38,7 @@ def validation_warnings(winner: Trial, plan: Plan) -> list[str]:
             "the unseen classes' predictions may be guesses. Check that each description belongs "
             "to its class, and describes something that the features show."
         )
-    if method.is_trained and any(peak.epochs == method.epochs for peak in peaks):
+    if method.is_trained and any(validation.epochs == method.epochs for validation in validations):
         notes.append(
             f"Validation chose the last epoch ({method.epochs}), so the model may still be "
             "improving. Raise the option epochs."

@@ -9,7 +9,6 @@ from zsl_jax.data.checks import input_warnings
 from zsl_jax.engine.engine import Engine
 from zsl_jax.engine.jobs import Job
 from zsl_jax.errors import DivergedError, warn
-from zsl_jax.methods.zero_shot import ZeroShot
 from zsl_jax.model import Model
 from zsl_jax.protocol.checks import validation_warnings
 from zsl_jax.protocol.configurations import candidates
@@ -18,19 +17,20 @@ from zsl_jax.protocol.plan import Plan
 from zsl_jax.protocol.refit import Fit, final_model
 from zsl_jax.protocol.scaling import settle_scaling
 from zsl_jax.protocol.scoring import Scored, score_model
-from zsl_jax.protocol.selection import Trial, Verdict, run_trials, unvalidated
+from zsl_jax.protocol.selection import RungResult, Trial, run_trials, unvalidated
 from zsl_jax.protocol.splits import probe_positions
 from zsl_jax.protocol.validation import failure, is_at_chance, training_figures
+from zsl_jax.registry import BASELINE, make_method
 
 
 @dataclasses.dataclass
-class Findings:
+class ResultCache:
     """Work that is done, by its jobs' keys: at first a finished run's, and then this one's too.
 
-    A finished run's verdicts lack their `held_out` samples, which are large.
+    A finished run's rungs lack their `held_out` samples, which are large.
     """
 
-    verdicts: dict[str, Verdict] = dataclasses.field(default_factory=dict)
+    rungs: dict[str, RungResult] = dataclasses.field(default_factory=dict)
     fits: dict[str, Fit] = dataclasses.field(default_factory=dict)
 
 
@@ -60,16 +60,16 @@ def run_experiment(
     configurations: Sequence[Method],
     plan: Plan,
     engine: Engine,
-    findings: Findings,
+    cache: ResultCache,
     *,
     halving: bool = False,
 ) -> Outcome:
     data, given = plan.splitter.data, plan
-    plan, notes = settle_scaling(plan, configurations[0], engine, findings.verdicts)
+    plan, notes = settle_scaling(plan, configurations[0], engine, cache.rungs)
     notes = input_warnings(data) + notes
     for note in notes:  # now, so that the user need not wait for a run that is wrong
         warn(note)
-    outcome = _choose_and_score(configurations, plan, engine, findings, halving)
+    outcome = _choose_and_score(configurations, plan, engine, cache, halving)
     later = validation_warnings(outcome.winner, plan) + outcome.warnings
     for note in later:
         warn(note)
@@ -77,28 +77,30 @@ def run_experiment(
     if (
         data.name_vectors is not None
         and len(data.seen) + len(data.test_rows)
-        and configurations[0] != ZeroShot()
+        and configurations[0].name != BASELINE
     ):
-        baseline = _choose_and_score([ZeroShot()], given, engine, Findings(), halving=False)
+        baseline = _choose_and_score(
+            [make_method(BASELINE)], given, engine, ResultCache(), halving=False
+        )
     return dataclasses.replace(outcome, warnings=notes + later, baseline=baseline)
 
 
 def _choose_and_score(
-    configurations: Sequence[Method], plan: Plan, engine: Engine, findings: Findings, halving: bool
+    configurations: Sequence[Method], plan: Plan, engine: Engine, cache: ResultCache, halving: bool
 ) -> Outcome:
     splitter, data = plan.splitter, plan.splitter.data
-    settled = [settle_members(method, plan, engine, findings.verdicts) for method in configurations]
-    if plan.folds and not findings.fits:
+    settled = [settle_members(method, plan, engine, cache.rungs) for method in configurations]
+    if plan.folds and not cache.fits:
         likely = candidates(settled[0])[0]
         engine.expect([Job.whole(likely, plan.refit_split(likely, seed)) for seed in plan.seeds])
-    trials, winner, jobs = _choose(settled, plan, engine, findings, halving)
+    trials, winner, jobs = _choose(settled, plan, engine, cache, halving)
     place = next(number for number, trial in enumerate(trials) if trial is winner)
     trials = [Trial(m, t.choices, t.whole) for m, t in zip(configurations, trials, strict=True)]
-    if new := [job for job in jobs if job.key not in findings.fits]:
+    if new := [job for job in jobs if job.key not in cache.fits]:
         engine.run(new, "refitting")
     refits, test, notes = [], [], []
     for job, choice in zip(jobs, winner.choices, strict=True):
-        fit = findings.fits.get(job.key) or Fit(engine.output(job), _stage_histories(job, engine))
+        fit = cache.fits.get(job.key) or Fit(engine.output(job), _stage_histories(job, engine))
         model = final_model(choice, fit, job.split, splitter)
         refits.append(Refit(model, fit.histories, job.key))
         history = fit.histories[job.stage.name] if job.stage.is_trained else {}
@@ -110,29 +112,29 @@ def _choose_and_score(
 
 
 def _choose(
-    configurations: Sequence[Method], plan: Plan, engine: Engine, findings: Findings, halving: bool
+    configurations: Sequence[Method], plan: Plan, engine: Engine, cache: ResultCache, halving: bool
 ) -> tuple[list[Trial], Trial, list[Job]]:
     """The trials, their winner, and its refit for each seed."""
     if plan.folds:
-        trials = run_trials(configurations, plan, engine, findings.verdicts, halving=halving)
+        trials = run_trials(configurations, plan, engine, cache.rungs, halving=halving)
     else:
         trials = [Trial(m, [unvalidated(m)] * len(plan.seeds), True) for m in configurations]
-    winner = max(trials, key=lambda trial: (trial.whole, trial.merit))
+    winner = max(trials, key=lambda trial: (trial.whole, trial.score))
     _require_sound(winner, trials, plan)
     jobs = [
-        Job(choice.method, plan.refit_split(choice.method, seed), choice.peak.epochs)
+        Job(choice.method, plan.refit_split(choice.method, seed), choice.validation.epochs)
         for seed, choice in zip(plan.seeds, winner.choices, strict=True)
     ]
     # A model needs its held-out samples, so one that lost in a finished run is validated again.
     bare = {
-        id(choice.peak)
+        id(choice.validation)
         for job, choice in zip(jobs, winner.choices, strict=True)
-        if plan.folds and not choice.peak.held_out and job.key not in findings.fits
+        if plan.folds and not choice.validation.held_out and job.key not in cache.fits
     }
     if not bare:
         return trials, winner, jobs
-    findings.verdicts = {k: v for k, v in findings.verdicts.items() if id(v.peak) not in bare}
-    return _choose(configurations, plan, engine, findings, halving)
+    cache.rungs = {k: v for k, v in cache.rungs.items() if id(v.validation) not in bare}
+    return _choose(configurations, plan, engine, cache, halving)
 
 
 def _health_warnings(model: Model, job: Job, data: Dataset, history: History) -> list[str]:

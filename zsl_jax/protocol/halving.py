@@ -27,7 +27,7 @@ def rung_epochs(epochs: int, divisor: int) -> int:
     return min(max(epochs // divisor, _FEWEST_EPOCHS), epochs)
 
 
-def promise(curve: Real[np.ndarray, " epochs"]) -> float:
+def projected_score(curve: Real[np.ndarray, " epochs"]) -> float:
     """A curve's best value, with credit for what it gained in its second half.
 
     By the value alone, fast learners that have peaked would beat slower ones that end higher.
@@ -36,11 +36,11 @@ def promise(curve: Real[np.ndarray, " epochs"]) -> float:
     return float(best + _OPTIMISM * (best - curve[: max(len(curve) // 2, 1)].max()))
 
 
-def survivors(promises: Mapping[int, float]) -> list[int]:
+def survivors(projected: Mapping[int, float]) -> list[int]:
     """The most promising quarter of the configurations, by number. A failed one never goes on.
 
     Number 0 always does otherwise, so a search never ends below the options that it began with.
     """
-    sound = [number for number, value in promises.items() if math.isfinite(value)]
-    ranked = sorted(sound, key=lambda number: (number != 0, -promises[number]))
-    return sorted(ranked[: math.ceil(len(promises) / _FACTOR)])
+    sound = [number for number, value in projected.items() if math.isfinite(value)]
+    ranked = sorted(sound, key=lambda number: (number != 0, -projected[number]))
+    return sorted(ranked[: math.ceil(len(projected) / _FACTOR)])

@@ -17,7 +17,7 @@ from zsl_jax.methods.ensemble import Ensemble
 from zsl_jax.options import with_options
 from zsl_jax.protocol.configurations import candidates, suited
 from zsl_jax.protocol.plan import Plan, usual_folds
-from zsl_jax.protocol.selection import Verdict, run_trials
+from zsl_jax.protocol.selection import RungResult, run_trials
 
 
 class FoldScores(NamedTuple):
@@ -27,13 +27,13 @@ class FoldScores(NamedTuple):
 
 
 def settle_members(
-    method: Method, plan: Plan, engine: Engine, verdicts: dict[str, Verdict]
+    method: Method, plan: Plan, engine: Engine, rungs: dict[str, RungResult]
 ) -> Method:
     """Each member gets the options and epochs that validation gives it alone."""
     if not isinstance(method, Ensemble):
         return method
     plan, is_open = dataclasses.replace(plan, seeds=(0,)), method.given_shares is None
-    method = method.of([_settled(suited(m, plan), plan, engine, verdicts) for m in method.methods])
+    method = method.of([_settled(suited(m, plan), plan, engine, rungs) for m in method.methods])
     if not (is_open and plan.folds and plan.chooses_for(method)):
         return method
     jobs = [Job.whole(method, split) for split in plan.validation_splits(method, 0)]
@@ -70,16 +70,18 @@ def fit_shares(folds: Sequence[FoldScores]) -> Float[np.ndarray, " members"]:
     return weights / weights.sum()
 
 
-def _settled(method: Method, plan: Plan, engine: Engine, verdicts: dict[str, Verdict]) -> Method:
+def _settled(method: Method, plan: Plan, engine: Engine, rungs: dict[str, RungResult]) -> Method:
     if not plan.folds:
         return candidates(method)[0]
     folds = min(plan.folds, usual_folds(plan.splitter, method.default_folds))
     plan = dataclasses.replace(plan, folds=folds)
-    (trial,) = run_trials([method], plan, engine, verdicts, label=f"validating {method.name}")
+    (trial,) = run_trials([method], plan, engine, rungs, label=f"validating {method.name}")
     choice = trial.choices[0]
     if choice.failure:
         raise DivergedError(f"The member {method.name} diverged: {choice.failure}.")
-    return with_options(choice.method, {"epochs": choice.peak.epochs} if method.is_trained else {})
+    return with_options(
+        choice.method, {"epochs": choice.validation.epochs} if method.is_trained else {}
+    )
 
 
 def _fold_scores(method: Ensemble, job: Job, engine: Engine) -> FoldScores:

@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from zsl_jax.data import Dataset
 from zsl_jax.data.names import match_classes
 from zsl_jax.engine.jobs import Split
 from zsl_jax.errors import ZslError, argument, did_you_mean
+from zsl_jax.protocol.settings import Protocol
 from zsl_jax.protocol.splits import REFIT, Splitter
 
 SCALINGS = ("auto", "none", "standard")
@@ -65,37 +66,29 @@ class Plan:
         return self.splitter.split(seed, fold, method.setting, pool_of(method), method.uses_names)
 
 
-def make_plan(
-    data: Dataset,
-    seeds: int,
-    first_seed: int,
-    folds: int | None,
-    val_classes: Sequence[Iterable[str]],
-    select: str,
-    label_fraction: float,
-    scaling: str = "none",
-    shots: int = 0,
-    default_folds: int = 1,
-) -> Plan:
+def make_plan(data: Dataset, protocol: Protocol, default_folds: int = 1) -> Plan:
     """Checks the user's numbers. A plan has no fold where the data is too small to validate."""
     data.require_trainable()
-    lists = [match_classes(n, data.class_names, argument("--val-classes")) for n in val_classes]
-    require_within("--shots", shots, 0, 1_000_000)
-    splitter = Splitter(data, label_fraction, list(map(np.unique, lists)), shots)
-    require_within("--seeds", seeds, 1, MOST_SEEDS)
-    require_within("--first-seed", first_seed, 0, 2**31)
-    if not 0 < label_fraction <= 1:
+    lists = [
+        np.unique(match_classes(names, data.class_names, argument("--val-classes")))
+        for names in protocol.val_classes
+    ]
+    require_within("--shots", protocol.shots, 0, 1_000_000)
+    splitter = Splitter(data, protocol.label_fraction, lists, protocol.shots)
+    require_within("--seeds", protocol.seeds, 1, MOST_SEEDS)
+    require_within("--first-seed", protocol.first_seed, 0, 2**31)
+    if not 0 < protocol.label_fraction <= 1:
         raise ZslError(
-            f"{argument('--label-fraction')} is {label_fraction:g}, but must be above 0 "
+            f"{argument('--label-fraction')} is {protocol.label_fraction:g}, but must be above 0 "
             "and at most 1. For a tenth of the labels, give 0.1."
         )
-    select, scaling = _one_of("--select", select, CRITERIA), _one_of("--scaling", scaling, SCALINGS)
-    if folds is not None:
-        require_within("--folds", folds, 1, len(splitter.class_lists) or MOST_FOLDS)
-    else:
-        folds = usual_folds(splitter, default_folds)
-    all_seeds = tuple(range(first_seed, first_seed + seeds))
-    return Plan(splitter, all_seeds, folds if splitter.can_validate else 0, select, scaling)
+    select = _one_of("--select", protocol.select, CRITERIA)
+    scaling = _one_of("--scaling", protocol.scaling, SCALINGS)
+    if protocol.folds is not None:
+        require_within("--folds", protocol.folds, 1, len(lists) or MOST_FOLDS)
+    folds = protocol.folds or usual_folds(splitter, default_folds)
+    seeds = tuple(range(protocol.first_seed, protocol.first_seed + protocol.seeds))
+    return Plan(splitter, seeds, folds if splitter.can_validate else 0, select, scaling)
 
 
 def usual_folds(splitter: Splitter, default_folds: int) -> int:

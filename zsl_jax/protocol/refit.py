@@ -12,7 +12,7 @@ from zsl_jax.decision.thresholds import Thresholds
 from zsl_jax.engine.jobs import Split
 from zsl_jax.model import Model
 from zsl_jax.model.examples import Examples, preview, worth_keeping
-from zsl_jax.protocol.selection import Choice, Peak
+from zsl_jax.protocol.selection import Choice, Validation
 from zsl_jax.protocol.splits import Splitter
 
 _AS_IN_THE_DATA = (
@@ -37,16 +37,16 @@ class Fit(NamedTuple):
 
 
 def final_model(choice: Choice, fit: Fit, split: Split, splitter: Splitter) -> Model:
-    data, peak, rows = splitter.data, choice.peak, np.asarray(split.task.rows)
+    data, validation, rows = splitter.data, choice.validation, np.asarray(split.task.rows)
     seen = np.isin(np.arange(len(data.class_names)), data.seen)
     model = Model(
         method=choice.method,
         weights=fit.weights,
         seen=seen,
         feature_count=data.features.shape[1],
-        calibration=peak.calibration,
+        calibration=validation.calibration,
         seed=split.seed,
-        side_factors=peak.side_factors,
+        side_factors=validation.side_factors,
         scaling=splitter.scaling,
         sample_counts=np.bincount(data.labels[rows], minlength=len(seen)),
         **{name: getattr(data, name) for name in _AS_IN_THE_DATA},
@@ -57,10 +57,10 @@ def final_model(choice: Choice, fit: Fit, split: Split, splitter: Splitter) -> M
         previews = [preview(source) for source in sources]
         examples = Examples(as_float32(data.features[kept]), data.labels[kept], ids, previews)
         model = dataclasses.replace(model, examples=examples)
-    if peak.spread is not None:
-        thresholds = fit.thresholds or _thresholds(peak, len(data.seen))
+    if validation.spread is not None:
+        thresholds = fit.thresholds or _thresholds(validation, len(data.seen))
         return dataclasses.replace(
-            model, spread=peak.spread, own_share=OWN_SHARE, thresholds=thresholds
+            model, spread=validation.spread, own_share=OWN_SHARE, thresholds=thresholds
         )
     if len(pool := data.unlabelled_rows) >= _FEWEST_UNLABELLED:
         some = pool[:: -(-len(pool) // _UNLABELLED_KEPT)]
@@ -70,7 +70,9 @@ def final_model(choice: Choice, fit: Fit, split: Split, splitter: Splitter) -> M
     return model.with_measured_spread()
 
 
-def _thresholds(peak: Peak, classes: int) -> Thresholds:
-    parts = [(f.novelty, f.shortfall(peak.calibration), f.is_seen) for f in peak.held_out]
+def _thresholds(validation: Validation, classes: int) -> Thresholds:
+    parts = [
+        (f.novelty, f.shortfall(validation.calibration), f.is_seen) for f in validation.held_out
+    ]
     novelty, shortfall, is_seen = map(np.concatenate, zip(*parts, strict=True))
     return Thresholds.of(novelty, shortfall, is_seen, classes)

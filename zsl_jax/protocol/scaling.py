@@ -14,16 +14,16 @@ from zsl_jax.data.counters import counter_columns
 from zsl_jax.data.names import some_of
 from zsl_jax.engine.engine import Engine
 from zsl_jax.errors import ZslError, argument
-from zsl_jax.methods.gaussian import Gaussian
 from zsl_jax.protocol.plan import Plan
-from zsl_jax.protocol.selection import Verdict, run_trials
+from zsl_jax.protocol.selection import RungResult, run_trials
+from zsl_jax.registry import scaling_stand_in
 
 _MOST_VALUES_READ = 2**23
 _MOST_FEATURES_TRIED = 4096
 
 
 def settle_scaling(
-    plan: Plan, method: Method, engine: Engine, verdicts: dict[str, Verdict]
+    plan: Plan, method: Method, engine: Engine, rungs: dict[str, RungResult]
 ) -> tuple[Plan, list[str]]:
     """The plan with scaled features, and warnings. Only seed 0's labelled rows are read."""
     data, labelled = plan.splitter.data, np.sort(plan.splitter.labelled_rows(0))
@@ -48,7 +48,9 @@ def settle_scaling(
         return plain, notes
     if not plan.folds or rows.shape[1] > _MOST_FEATURES_TRIED:
         return standard, notes
-    return max(standard, plain, key=lambda tried: _merit(tried, method, engine, verdicts)), notes
+    return max(
+        standard, plain, key=lambda tried: _validation_score(tried, method, engine, rungs)
+    ), notes
 
 
 def _has_unlike_units(rows: Float32[np.ndarray, "rows features"]) -> bool:
@@ -61,12 +63,13 @@ def _has_unlike_units(rows: Float32[np.ndarray, "rows features"]) -> bool:
     return len(ranges) > 1 and ranges.max() > bound * np.quantile(ranges, 0.1, method="lower")
 
 
-def _merit(plan: Plan, method: Method, engine: Engine, verdicts: dict[str, Verdict]) -> float:
-    """`gaussian` stands in for the method. A network undoes less of the units than whitening."""
-    stand_in = Gaussian(shrinkage=0.9) if method.is_trained else Gaussian()
-    folds = len(plan.splitter.class_lists) or Gaussian.default_folds
+def _validation_score(
+    plan: Plan, method: Method, engine: Engine, rungs: dict[str, RungResult]
+) -> float:
+    stand_in = scaling_stand_in(method)
+    folds = len(plan.splitter.class_lists) or stand_in.default_folds
     trial = dataclasses.replace(plan, seeds=(0,), folds=folds)
-    return run_trials([stand_in], trial, engine, verdicts, label="choosing the scaling")[0].merit
+    return run_trials([stand_in], trial, engine, rungs, label="choosing the scaling")[0].score
 
 
 def _scaled(plan: Plan, name: str, centre: np.ndarray, factor: np.ndarray) -> Plan:

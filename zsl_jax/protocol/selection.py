@@ -12,9 +12,9 @@ from zsl_jax.contracts import History, Method
 from zsl_jax.core.calibration import Calibration
 from zsl_jax.engine.engine import Engine
 from zsl_jax.engine.jobs import Job
-from zsl_jax.protocol.balance import HeldOut, choose_balance
+from zsl_jax.protocol.calibration import HeldOut, choose_scale_and_bias
 from zsl_jax.protocol.configurations import candidates
-from zsl_jax.protocol.halving import promise, rung_divisors, rung_epochs, survivors
+from zsl_jax.protocol.halving import projected_score, rung_divisors, rung_epochs, survivors
 from zsl_jax.protocol.plan import Plan
 from zsl_jax.protocol.splits import Truth
 from zsl_jax.protocol.stopping import Stopping, best_epoch, criterion, mean_curve, smoothed
@@ -26,16 +26,16 @@ _PER_SAMPLE = HeldOut._fields[:-2]
 
 
 @dataclasses.dataclass(frozen=True)
-class Peak:
-    """The best point of one seed's validation curves. `merit` is the smoothed criterion there."""
+class Validation:
+    """The best point of one seed's validation curves. `score` is the smoothed criterion there."""
 
     epochs: int = 0
     calibration: Calibration = dataclasses.field(default_factory=Calibration)
     figures: dict[str, float] = dataclasses.field(
         default_factory=lambda: dict.fromkeys(FIGURES, math.nan)
     )
-    merit: float = -math.inf
-    promise: float = -math.inf
+    score: float = -math.inf
+    projected_score: float = -math.inf
     histories: Sequence[History] = ()
     spread: float | None = None
     fold_figures: Sequence[dict[str, float]] = ()
@@ -43,13 +43,13 @@ class Peak:
     side_factors: Sequence[float] | None = None
 
 
-class Verdict(NamedTuple):
-    """What one seed's folds came to in one rung. After `has_peaked`, more epochs are of no use."""
+class RungResult(NamedTuple):
+    """What one seed's folds came to in one rung. If they `stopped_early`, no later one runs."""
 
-    peak: Peak
+    validation: Validation
     failure: str | None
     epochs_run: int
-    has_peaked: bool
+    stopped_early: bool
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Choice:
     """What one seed's folds say of one configuration, whose open options `method` has settled."""
 
     method: Method
-    peak: Peak
+    validation: Validation
     failure: str | None = None
     epochs_run: int = 0
 
@@ -71,19 +71,19 @@ class Trial:
     whole: bool
 
     @property
-    def merit(self) -> float:
-        return float(np.mean([choice.peak.merit for choice in self.choices]))
+    def score(self) -> float:
+        return float(np.mean([choice.validation.score for choice in self.choices]))
 
     @property
-    def promise(self) -> float:
-        return float(np.mean([choice.peak.promise for choice in self.choices]))
+    def projected_score(self) -> float:
+        return float(np.mean([choice.validation.projected_score for choice in self.choices]))
 
 
 def run_trials(
     configurations: Sequence[Method],
     plan: Plan,
     engine: Engine,
-    verdicts: dict[str, Verdict],
+    rungs: dict[str, RungResult],
     *,
     halving: bool = False,
     label: str = "validating",
@@ -92,7 +92,7 @@ def run_trials(
 
     A rung ranks all its configurations together, whatever the waves. Survivors go on from the
     states that the engine had room for, and the others replay their first epochs. What is among
-    `verdicts` is not run, and what is run is added to them.
+    `rungs` is not run, and what is run is added to them.
     """
     divisors = [1]
     if halving and configurations[0].is_trained:
@@ -103,9 +103,9 @@ def run_trials(
     for rung, divisor in enumerate(divisors, 1):
         step = label + (f", rung {rung} of {len(divisors)}" if len(divisors) > 1 else "")
         entrants = [configurations[number] for number in alive]
-        reached = _validate(entrants, divisor, ended, verdicts, plan, engine, step)
+        reached = _validate(entrants, divisor, ended, rungs, plan, engine, step)
         trials.update(zip(alive, reached, strict=True))
-        alive = survivors({number: trials[number].promise for number in alive})
+        alive = survivors({number: trials[number].projected_score for number in alive})
     return list(trials.values())
 
 
@@ -113,18 +113,18 @@ def unvalidated(method: Method) -> Choice:
     """The stated default: all the epochs, the first candidates and no calibration."""
     calibration = Calibration(temperature=_NAMES_TEMPERATURE if method.uses_names else 1.0)
     return Choice(
-        candidates(method)[0], Peak(method.epochs if method.is_trained else 0, calibration)
+        candidates(method)[0], Validation(method.epochs if method.is_trained else 0, calibration)
     )
 
 
-def find_peak(
+def summarise_folds(
     histories: Sequence[History],
     truths: Sequence[Truth],
     select: str,
     *,
     by_epoch: bool,
     fits_balance: bool = True,
-) -> Peak:
+) -> Validation:
     """The best epoch of the folds' mean curve, one calibration for all of them, and its figures."""
 
     figure = criterion(histories, select)
@@ -134,18 +134,18 @@ def find_peak(
         HeldOut._make([*(history[name][best, : len(truth[0])] for name in _PER_SAMPLE), *truth])
         for history, truth in zip(histories, truths, strict=True)
     ]
-    scale, bias = choose_balance(folds) if fits_balance else (1.0, 0.0)
+    scale, bias = choose_scale_and_bias(folds) if fits_balance else (1.0, 0.0)
     of_folds = [fold.figures(scale, bias) for fold in folds]
     figures = {name: float(np.mean([fold[name] for fold in of_folds])) for name in FIGURES}
     temperatures = smoothed(mean_curve(histories, "temperature"))
     factors = [float(mean_curve(histories, n)[best]) for n in SIDE_FACTORS if n in histories[0]]
-    return Peak(
+    return Validation(
         epochs=best + 1 if by_epoch else 0,
         calibration=Calibration(scale, bias, float(temperatures[best])),
         figures=figures,
         # The curve has each fold under its own calibration, so what sharing one costs comes off.
-        merit=float(smoothed(curve)[best] + figures[figure] - curve[best]),
-        promise=promise(curve),
+        score=float(smoothed(curve)[best] + figures[figure] - curve[best]),
+        projected_score=projected_score(curve),
         histories=_curves(histories),
         spread=float(mean_curve(histories, "spread")[best]),
         fold_figures=of_folds,
@@ -166,7 +166,7 @@ def _validate(
     configurations: Sequence[Method],
     divisor: int,
     ended: dict[tuple[Method, int], Choice],
-    verdicts: dict[str, Verdict],
+    rungs: dict[str, RungResult],
     plan: Plan,
     engine: Engine,
     label: str,
@@ -184,23 +184,23 @@ def _validate(
         for seed in plan.seeds
         if (method, seed) not in ended
     }
-    if new := [job for folds in jobs.values() if _key(folds) not in verdicts for job in folds]:
+    if new := [job for folds in jobs.values() if _key(folds) not in rungs for job in folds]:
         engine.run(new, label, judge, stopping)
     choices = dict(ended)
     for (method, seed), folds in jobs.items():
-        if (key := _key(folds)) not in verdicts:
+        if (key := _key(folds)) not in rungs:
             histories = [engine.histories[job.key] for job in folds]
             last = stopping.last_epoch(method, histories) if method.is_trained else None
-            verdicts[key] = _verdict(method, folds, histories, last, plan)
-        peak, reason, epochs_run, has_peaked = verdicts[key]
-        choices[method, seed] = Choice(method, peak, reason, epochs_run)
-        if has_peaked:
+            rungs[key] = _rung_result(method, folds, histories, last, plan)
+        validation, reason, epochs_run, stopped_early = rungs[key]
+        choices[method, seed] = Choice(method, validation, reason, epochs_run)
+        if stopped_early:
             ended[method, seed] = choices[method, seed]
 
     def trial(configuration: Method) -> Trial:
         methods = tried[configuration]
         best = [
-            max((choices[method, seed] for method in methods), key=lambda c: c.peak.merit)
+            max((choices[method, seed] for method in methods), key=lambda c: c.validation.score)
             for seed in plan.seeds
         ]
         has_ended = all((method, seed) in ended for method in methods for seed in plan.seeds)
@@ -214,14 +214,18 @@ def _key(folds: Sequence[Job]) -> str:
     return folds[-1].key
 
 
-def _verdict(
+def _rung_result(
     method: Method, folds: Sequence[Job], histories: Sequence[History], last: int | None, plan: Plan
-) -> Verdict:
+) -> RungResult:
     epochs_run = max(len(history["zsl"]) for history in histories) * method.is_trained
     histories = [{name: values[:last] for name, values in h.items()} for h in histories]
     for job, history in zip(folds, histories, strict=True):
         if reason := failure(history, len(job.split.task.classes.seen)):
-            return Verdict(Peak(histories=_curves(histories)), reason, epochs_run, bool(last))
+            return RungResult(
+                Validation(histories=_curves(histories)), reason, epochs_run, bool(last)
+            )
     truths = [job.split.holdout.truth for job in folds]
     rules = {"by_epoch": method.is_trained, "fits_balance": plan.fits_balance(method)}
-    return Verdict(find_peak(histories, truths, plan.select, **rules), None, epochs_run, bool(last))
+    return RungResult(
+        summarise_folds(histories, truths, plan.select, **rules), None, epochs_run, bool(last)
+    )

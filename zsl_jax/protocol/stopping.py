@@ -9,7 +9,7 @@ from jaxtyping import Float
 
 from zsl_jax.contracts import History, Method
 from zsl_jax.options import option_values
-from zsl_jax.protocol.halving import promise
+from zsl_jax.protocol.halving import projected_score
 from zsl_jax.protocol.validation import is_at_chance
 
 _SMOOTHING = np.array([1, 2, 3, 2, 1])
@@ -27,8 +27,8 @@ class Stopping:
     def ends(self, stage: Method, folds: Sequence[History]) -> bool:
         return self._has_peaked(folds, len(folds[0]["zsl"]), _patience(stage))
 
-    def promise(self, folds: Sequence[History]) -> float:
-        return promise(mean_curve(folds, criterion(folds, self.select)))
+    def projected_score(self, folds: Sequence[History]) -> float:
+        return projected_score(mean_curve(folds, criterion(folds, self.select)))
 
     def last_epoch(self, method: Method, folds: Sequence[History]) -> int | None:
         """The first epoch after which `ends` holds. Folds that did not fit in memory together have
@@ -61,8 +61,8 @@ def criterion(folds: Sequence[History], select: str) -> str:
 
 def best_epoch(curve: Float[np.ndarray, " epochs"]) -> int:
     """From 0: the first on the smoothed curve's peak, so that a level curve does not run on."""
-    merits = smoothed(curve)
-    return int(np.argmax(merits >= merits.max() - _LEVEL))
+    scores = smoothed(curve)
+    return int(np.argmax(scores >= scores.max() - _LEVEL))
 
 
 def smoothed(curve: Float[np.ndarray, " epochs"]) -> Float[np.ndarray, " epochs"]:

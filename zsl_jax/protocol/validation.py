@@ -15,7 +15,7 @@ from zsl_jax.core.calibration import (
     OWN_SHARE,
     Calibration,
     calibrate,
-    fit_balance,
+    fit_scale_and_bias,
     fit_side_factors,
     fit_temperature,
     score_spread,
@@ -71,7 +71,7 @@ def held_out_figures(
     best, is_own = finalists(scores, seen), labels[:, None] == jnp.arange(len(seen))[None]
     balance = jax.tree.map(
         functools.partial(jnp.where, fits_balance),
-        fit_balance(best, labels, seen, mask),
+        fit_scale_and_bias(best, labels, seen, mask),
         Calibration(),
     )
     logits = calibrate(scores, seen, balance)

@@ -17,7 +17,7 @@ from zsl_jax.protocol.configurations import varied_options
 from zsl_jax.protocol.experiment import Outcome
 from zsl_jax.protocol.plan import Plan, pool_of
 from zsl_jax.protocol.scoring import Scored
-from zsl_jax.protocol.selection import Peak, Trial
+from zsl_jax.protocol.selection import Trial, Validation
 from zsl_jax.protocol.validation import FIGURES
 from zsl_jax.runs.run import Run
 from zsl_jax.store.files import FORMAT, strict_json
@@ -31,7 +31,7 @@ def record(outcome: Outcome, plan: Plan, facts: Mapping[str, Any], *, is_sweep: 
         "setting": method.setting,
         "pool": pool_of(method),
         "options": option_values(method),
-        **protocol_results(plan, [choice.peak for choice in choices], outcome.test),
+        **protocol_results(plan, [choice.validation for choice in choices], outcome.test),
         "diagnostics": by_seed([_diagnostics(refit.model) for refit in outcome.refits]),
         "warnings": outcome.warnings,
         **facts,
@@ -43,15 +43,15 @@ def record(outcome: Outcome, plan: Plan, facts: Mapping[str, Any], *, is_sweep: 
     ]
     results["chosen"]["scaling"] = [outcome.scaling] * len(choices)
     if baseline := outcome.baseline:
-        peaks = [choice.peak for choice in baseline.winner.choices]
-        figures = protocol_results(plan, peaks, baseline.test)
+        validations = [choice.validation for choice in baseline.winner.choices]
+        figures = protocol_results(plan, validations, baseline.test)
         results["baseline"] = {"method": baseline.winner.configuration.name}
         results["baseline"] |= {part: figures[part] for part in ("validation", "test")}
     if is_sweep:
         winner = next(i for i, trial in enumerate(outcome.trials) if trial is outcome.winner)
         results["sweep"] = {"configurations": len(outcome.trials), "winner": winner}
     history = [
-        {"seed": seed, "folds": list(choice.peak.histories), "refit": refit.histories}
+        {"seed": seed, "folds": list(choice.validation.histories), "refit": refit.histories}
         for seed, choice, refit in zip(plan.seeds, choices, outcome.refits, strict=True)
     ]
     return Run(
@@ -63,7 +63,9 @@ def record(outcome: Outcome, plan: Plan, facts: Mapping[str, Any], *, is_sweep: 
     )
 
 
-def protocol_results(plan: Plan, peaks: Sequence[Peak], test: Sequence[Scored]) -> dict[str, Any]:
+def protocol_results(
+    plan: Plan, validations: Sequence[Validation], test: Sequence[Scored]
+) -> dict[str, Any]:
     """The part of results.json that is the same for a method of ours and for outside scores."""
     return {
         "data": describe_data(plan.splitter.data),
@@ -71,11 +73,12 @@ def protocol_results(plan: Plan, peaks: Sequence[Peak], test: Sequence[Scored]) 
         "seeds": plan.seeds,
         "devices": jax.device_count(),
         "chosen": by_seed(
-            [{"epochs": p.epochs, **p.calibration._asdict(), "options": {}} for p in peaks]
+            [{"epochs": p.epochs, **p.calibration._asdict(), "options": {}} for p in validations]
         ),
-        "validation": by_seed([peak.figures for peak in peaks]),
+        "validation": by_seed([validation.figures for validation in validations]),
         "validation_folds": {
-            name: [[fold[name] for fold in peak.fold_figures] for peak in peaks] for name in FIGURES
+            name: [[fold[name] for fold in validation.fold_figures] for validation in validations]
+            for name in FIGURES
         },
         "test": by_seed([scored.figures for scored in test]) or None,
         "versions": versions(),
@@ -142,9 +145,9 @@ def _sweep_rows(trials: Sequence[Trial], seeds: Sequence[int]) -> list[dict[str,
             **{name: option_values(choice.method)[name] for name in varied},
             "status": "diverged" if choice.failure else "finished" if trial.whole else "stopped",
             "epochs_run": choice.epochs_run,
-            "chosen_epoch": None if choice.failure else choice.peak.epochs,
-            "validation_merit": choice.peak.merit,
-            **{f"validation_{name}": choice.peak.figures[name] for name in FIGURES},
+            "chosen_epoch": None if choice.failure else choice.validation.epochs,
+            "validation_merit": choice.validation.score,
+            **{f"validation_{name}": choice.validation.figures[name] for name in FIGURES},
         }
         for number, trial in enumerate(trials)
         for seed, choice in zip(seeds, trial.choices, strict=True)

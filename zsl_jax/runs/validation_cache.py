@@ -8,20 +8,20 @@ from pathlib import Path
 from zsl_jax.contracts import Tree
 from zsl_jax.core.calibration import Calibration
 from zsl_jax.decision.thresholds import Thresholds
-from zsl_jax.protocol.experiment import Findings, Refit
+from zsl_jax.protocol.experiment import Refit, ResultCache
 from zsl_jax.protocol.refit import Fit
-from zsl_jax.protocol.selection import Peak, Verdict
+from zsl_jax.protocol.selection import RungResult, Validation
 from zsl_jax.runs.models import read_arrays
 from zsl_jax.store.files import reading, whole_file
 from zsl_jax.store.folder import FINDINGS, MODELS, RESULTS
 
 
-def as_record(findings: Findings, refits: Sequence[Refit]) -> Tree:
+def as_record(findings: ResultCache, refits: Sequence[Refit]) -> Tree:
     """Without the held-out samples, and without the weights, which the models have."""
     return {
-        "verdicts": {
-            key: verdict._asdict() | {"peak": vars(verdict.peak) | {"held_out": []}}
-            for key, verdict in findings.verdicts.items()
+        "rungs": {
+            key: result._asdict() | {"validation": vars(result.validation) | {"held_out": []}}
+            for key, result in findings.rungs.items()
         },
         "fits": {r.key: {"seed": r.model.seed, "histories": r.histories} for r in refits},
     }
@@ -35,7 +35,7 @@ def save_record(folder: Path, record: Tree) -> None:
 def read_record(folder: Path) -> Tree:
     """With the models' arrays. What has been removed from the folder is worked out again."""
     if not all((folder / name).exists() for name in (RESULTS, FINDINGS, MODELS)):
-        return {"verdicts": {}, "fits": {}}
+        return {"rungs": {}, "fits": {}}
     with reading(folder / FINDINGS):
         record = json.loads(gzip.decompress((folder / FINDINGS).read_bytes()))
         for fit in record["fits"].values():
@@ -44,11 +44,13 @@ def read_record(folder: Path) -> Tree:
     return record
 
 
-def as_findings(record: Tree) -> Findings:
-    findings = Findings()
-    for key, verdict in record["verdicts"].items():
-        peak = verdict["peak"] | {"calibration": Calibration(*verdict["peak"]["calibration"])}
-        findings.verdicts[key] = Verdict(**verdict | {"peak": Peak(**peak)})
+def as_findings(record: Tree) -> ResultCache:
+    findings = ResultCache()
+    for key, result in record["rungs"].items():
+        validation = result["validation"] | {
+            "calibration": Calibration(*result["validation"]["calibration"])
+        }
+        findings.rungs[key] = RungResult(**result | {"validation": Validation(**validation)})
     for key, fit in record["fits"].items():
         thresholds = fit["thresholds"] and Thresholds(**fit["thresholds"])
         findings.fits[key] = Fit(fit["weights"], fit["histories"], thresholds)

@@ -170,7 +170,7 @@ def _regress(
         "prior_weight": np.float32(fit.prior_weight),
         "trait_share": np.float32(shares[fit.kernel]),
     }
-    return regression, fit.left_out, fit.merit
+    return regression, fit.left_out, fit.left_out_cosine
 
 
 def _predicted_rows(weights: Weights, classes: Described) -> Weights:

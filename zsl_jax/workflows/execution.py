@@ -20,7 +20,7 @@ from zsl_jax.errors import ZslError, argument
 from zsl_jax.options import option_values
 from zsl_jax.progress import Progress, no_progress
 from zsl_jax.protocol.epochs import Epoch, EpochReporter
-from zsl_jax.protocol.experiment import Findings, run_experiment
+from zsl_jax.protocol.experiment import ResultCache, run_experiment
 from zsl_jax.protocol.plan import Plan, require_within
 from zsl_jax.runs.code import digesting
 from zsl_jax.runs.results import record
@@ -67,7 +67,7 @@ def execute(
     halving: bool = False,
 ) -> Run:
     def work(folder: Path | None) -> tuple[Run, Tree]:
-        started, findings, label = time.perf_counter(), Findings(), execution.label
+        started, findings, label = time.perf_counter(), ResultCache(), execution.label
         with contextlib.ExitStack() as stack:
             store: Store = MemoryStore()
             if folder:

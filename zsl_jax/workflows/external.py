@@ -17,7 +17,8 @@ from zsl_jax.engine.jobs import as_history
 from zsl_jax.errors import ZslError
 from zsl_jax.protocol.plan import Plan, make_plan
 from zsl_jax.protocol.scoring import Scored, score_batches
-from zsl_jax.protocol.selection import Peak, find_peak
+from zsl_jax.protocol.selection import Validation, summarise_folds
+from zsl_jax.protocol.settings import Protocol
 from zsl_jax.protocol.splits import MIN_CLASSES_TO_VALIDATE
 from zsl_jax.protocol.validation import held_out_figures
 from zsl_jax.runs.results import prediction_arrays, protocol_results
@@ -54,7 +55,8 @@ class Folds:
         label_fraction: float = 1.0,
     ) -> None:
         plan = make_plan(
-            as_dataset(data), seeds, first_seed, folds, val_classes, select, label_fraction
+            as_dataset(data),
+            Protocol(seeds, first_seed, folds, val_classes, select, label_fraction, "none"),
         )
         if not plan.folds:
             raise ZslError(
@@ -121,13 +123,13 @@ def run_from_scores(
         _score_seed(plan, setting, *of_seed)
         for of_seed in zip(folds.validation, folds.final, validation, test, strict=True)
     ]
-    peaks, tests = zip(*scored, strict=True)
+    validations, tests = zip(*scored, strict=True)
     results = {"format": FORMAT, "method": method, "setting": setting, "options": {}}
-    results |= protocol_results(plan, peaks, tests) | {"external": True}
+    results |= protocol_results(plan, validations, tests) | {"external": True}
     results["seconds"] = dict.fromkeys(("compile", "train", "total"), math.nan)
     history = [
-        {"seed": seed, "folds": peak.histories, "refit": {}}
-        for seed, peak in zip(plan.seeds, peaks, strict=True)
+        {"seed": seed, "folds": validation.histories, "refit": {}}
+        for seed, validation in zip(plan.seeds, validations, strict=True)
     ]
     predictions = prediction_arrays(plan, tests)
     run = Run(strict_json(results), strict_json(history), predictions, [])
@@ -144,7 +146,7 @@ def _score_seed(
     final: Partition,
     validation: Sequence[ArrayLike],
     test: ArrayLike,
-) -> tuple[Peak, Scored]:
+) -> tuple[Validation, Scored]:
     data = plan.splitter.data
     histories, truths = [], []
     for fold, given in zip(folds, validation, strict=True):
@@ -154,10 +156,12 @@ def _score_seed(
         )
         histories.append(as_history({name: np.asarray(v)[None] for name, v in figures.items()}))
         truths.append((labels, seen[labels]))
-    peak = find_peak(histories, truths, plan.select, by_epoch=False)
+    found = summarise_folds(histories, truths, plan.select, by_epoch=False)
     raw, labels, seen = _checked(data, final, test, "test")
-    balance = Calibrator(seen, peak.spread or 1.0, peak.calibration, side_factors=peak.side_factors)
-    return peak, score_batches([from_scores(raw, balance)], labels, seen)
+    balance = Calibrator(
+        seen, found.spread or 1.0, found.calibration, side_factors=found.side_factors
+    )
+    return found, score_batches([from_scores(raw, balance)], labels, seen)
 
 
 def _checked(

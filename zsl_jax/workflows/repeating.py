@@ -11,8 +11,8 @@ from zsl_jax.data import Dataset
 from zsl_jax.data.io.dispatch import GLYPHS
 from zsl_jax.errors import ON_COMMAND_LINE, ZslError, argument, warn
 from zsl_jax.files import PathLike
-from zsl_jax.methods.registry import make_method, method_options, registered
 from zsl_jax.progress import Progress
+from zsl_jax.registry import make_method, method_options, registered
 from zsl_jax.runs.run import Run, load_run
 from zsl_jax.store.files import read_versioned_json, reading
 from zsl_jax.store.folder import REQUEST, RESULTS

@@ -7,13 +7,14 @@ from typing import Any
 from zsl_jax.contracts import Method
 from zsl_jax.data import Dataset
 from zsl_jax.errors import ZslError, argument
-from zsl_jax.methods.registry import make_method
 from zsl_jax.options import option_name
 from zsl_jax.progress import Progress
 from zsl_jax.protocol.configurations import grid_configurations, search_configurations, suited
 from zsl_jax.protocol.epochs import Epoch
 from zsl_jax.protocol.plan import make_plan
+from zsl_jax.protocol.settings import Protocol
 from zsl_jax.protocol.splits import MIN_CLASSES_TO_VALIDATE
+from zsl_jax.registry import make_method
 from zsl_jax.runs.run import Run
 from zsl_jax.workflows.execution import Execution, execute
 from zsl_jax.workflows.loading import load
@@ -62,7 +63,7 @@ def train(
     """
     base, data = _method_and_data(method, options, preset, data)
     protocol = seeds, first_seed, folds, val_classes, select, label_fraction, scaling, shots
-    plan = make_plan(data, *protocol, base.default_folds)
+    plan = make_plan(data, Protocol(*protocol), base.default_folds)
     execution = Execution(
         out, resume, overwrite, wave_size, checkpoint_seconds, progress, on_epoch, label
     )
@@ -104,7 +105,8 @@ def sweep(
     base, data = _method_and_data(method, options, preset, data)
     configurations = _configurations(base, list(options or {}), grid, search)
     plan = make_plan(
-        data, seeds, first_seed, folds, val_classes, select, label_fraction, scaling, shots
+        data,
+        Protocol(seeds, first_seed, folds, val_classes, select, label_fraction, scaling, shots),
     )
     if not plan.folds:
         raise ZslError(

@@ -1,4 +1,4 @@
-"""Methods by name: the built-in ones, and a researcher's own."""
+"""Methods by name: the built-in ones, each imported when it is asked for, and a user's own."""
 
 import pkgutil
 import re
@@ -7,49 +7,32 @@ from typing import Any, TypeVar
 
 from zsl_jax.contracts import SETTINGS, Method
 from zsl_jax.errors import ZslError, did_you_mean
-from zsl_jax.methods.baselines.ale import Ale
-from zsl_jax.methods.baselines.cada_vae import CadaVae
-from zsl_jax.methods.baselines.class_norm import ClassNorm
-from zsl_jax.methods.baselines.dcn import Dcn
-from zsl_jax.methods.baselines.eszsl import Eszsl
-from zsl_jax.methods.baselines.fclswgan import Fclswgan
-from zsl_jax.methods.baselines.relation_net import RelationNet
-from zsl_jax.methods.baselines.sae import Sae
-from zsl_jax.methods.baselines.zla import Zla
-from zsl_jax.methods.class_encoder import ClassEncoder
-from zsl_jax.methods.class_encoder_transductive import ClassEncoderTransductive
-from zsl_jax.methods.ensemble import Ensemble
-from zsl_jax.methods.fused import Fused
-from zsl_jax.methods.fused_transductive import FusedTransductive
-from zsl_jax.methods.gaussian import Gaussian
-from zsl_jax.methods.gaussian_transductive import GaussianTransductive
-from zsl_jax.methods.prototypical import Prototypical
-from zsl_jax.methods.prototypical_gan import PrototypicalGan
-from zsl_jax.methods.zero_shot import ZeroShot
 from zsl_jax.options import Value, declared_options, option_values, with_options
 
-_BUILT_IN: tuple[type[Method], ...] = (
-    Prototypical,
-    PrototypicalGan,
-    ClassEncoder,
-    ClassEncoderTransductive,
-    Gaussian,
-    GaussianTransductive,
-    ZeroShot,
-    Fused,
-    FusedTransductive,
-    Ensemble,
-    Dcn,
-    Eszsl,
-    ClassNorm,
-    RelationNet,
-    Fclswgan,
-    Ale,
-    Sae,
-    CadaVae,
-    Zla,
-)
-_METHODS = {method.name: method for method in _BUILT_IN}
+_BUILT_IN = {
+    "prototypical": "prototypical:Prototypical",
+    "prototypical-gan": "prototypical_gan:PrototypicalGan",
+    "class-encoder": "class_encoder:ClassEncoder",
+    "class-encoder-transductive": "class_encoder_transductive:ClassEncoderTransductive",
+    "gaussian": "gaussian:Gaussian",
+    "gaussian-transductive": "gaussian_transductive:GaussianTransductive",
+    "zero-shot": "zero_shot:ZeroShot",
+    "fused": "fused:Fused",
+    "fused-transductive": "fused_transductive:FusedTransductive",
+    "ensemble": "ensemble:Ensemble",
+    "dcn": "baselines.dcn:Dcn",
+    "eszsl": "baselines.eszsl:Eszsl",
+    "class-norm": "baselines.class_norm:ClassNorm",
+    "relation-net": "baselines.relation_net:RelationNet",
+    "fclswgan": "baselines.fclswgan:Fclswgan",
+    "ale": "baselines.ale:Ale",
+    "sae": "baselines.sae:Sae",
+    "cada-vae": "baselines.cada_vae:CadaVae",
+    "zla": "baselines.zla:Zla",
+}
+_OWN: dict[str, type[Method]] = {}
+BASELINE = "zero-shot"
+"""What a run is compared with, where its data has name vectors."""
 
 MethodClass = TypeVar("MethodClass", bound=type[Method])
 
@@ -60,7 +43,9 @@ def register(method: MethodClass) -> MethodClass:
         raise ZslError(f"{method!r} is no method. Make it a subclass of zsl_jax.Method.")
     if not re.fullmatch(r"[a-z0-9][a-z0-9_.-]*", getattr(method, "name", "")):
         raise ZslError(f'{method.__name__} needs a name in lower case, such as name = "my-method".')
-    if method not in _BUILT_IN and _METHODS.get(method.name) in _BUILT_IN:
+    if method.name in _BUILT_IN:
+        if method is method_class(method.name):
+            return method
         raise ZslError(
             f"{method.name!r} is a built-in method. Give {method.__name__} another name."
         )
@@ -74,12 +59,27 @@ def register(method: MethodClass) -> MethodClass:
         raise ZslError(
             f"{method.__name__} has steps, so it needs the options epochs and batch_size."
         )
-    _METHODS[method.name] = method
+    _OWN[method.name] = method
     return method
 
 
+def method_names() -> list[str]:
+    return [*_BUILT_IN, *_OWN]
+
+
 def registered() -> dict[str, type[Method]]:
-    return dict(_METHODS)
+    """Every method by its name. This imports them all."""
+    return {name: method_class(name) for name in method_names()}
+
+
+def default_method(has_names: bool) -> str:
+    return "fused" if has_names else "prototypical"
+
+
+def scaling_stand_in(method: Method) -> Method:
+    """A quick method, by which a scaling of the features is judged in `method`'s place."""
+    # A network undoes less of the features' units than whitening does.
+    return make_method("gaussian", {"shrinkage": 0.9} if method.is_trained else {})
 
 
 def method_class(name: str) -> type[Method]:
@@ -93,12 +93,12 @@ def method_class(name: str) -> type[Method]:
                 "Install its package, or put its folder on PYTHONPATH."
             ) from error
         return register(found)
-    for known, method in _METHODS.items():
+    for known in method_names():
         if known.replace("_", "-") == name.strip().lower().replace("_", "-"):
-            return method
+            return _OWN.get(known) or pkgutil.resolve_name(f"zsl_jax.methods.{_BUILT_IN[known]}")
     raise ZslError(
-        f"There is no method {name!r}.{did_you_mean(name, _METHODS)}\n"
-        f"The methods are: {', '.join(_METHODS)}."
+        f"There is no method {name!r}.{did_you_mean(name, method_names())}\n"
+        f"The methods are: {', '.join(method_names())}."
     )
 
 

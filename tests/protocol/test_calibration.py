@@ -7,8 +7,8 @@ import pytest
 from zsl_jax import core
 from zsl_jax.core.calibration import apply_side_factors, fit_side_factors
 from zsl_jax.decision.probabilities import Calibrator, from_scores
-from zsl_jax.protocol.balance import HeldOut, choose_balance
-from zsl_jax.protocol.selection import find_peak
+from zsl_jax.protocol.calibration import HeldOut, choose_scale_and_bias
+from zsl_jax.protocol.selection import summarise_folds
 from zsl_jax.protocol.validation import held_out_figures
 
 SEEN, LABELS = np.arange(7) < 4, np.repeat(np.arange(7), [9, 14, 11, 20, 13, 17, 10])
@@ -37,7 +37,7 @@ def test_the_figures_are_those_of_the_compiled_metrics(rounded):
 
 def test_folds_that_disagree_get_a_bias_that_suits_most_and_not_their_mean():
     folds = [held_out(fold_scores(seed, lean)) for seed, lean in enumerate([0, 0, 0, 60, 60])]
-    balance = choose_balance(folds)
+    balance = choose_scale_and_bias(folds)
     assert [fold.figures(*balance)["h"] > 70 for fold in folds] == [True] * 3 + [False] * 2
 
 
@@ -47,10 +47,10 @@ def test_the_reported_figure_is_that_of_the_shared_calibration():
         figures = held_out_figures(fold_scores(seed, lean), LABELS, SEEN, mask)
         histories.append({name: np.asarray(value)[None] for name, value in figures.items()})
     assert min(history["h"][0] for history in histories) > 60
-    peak = find_peak(histories, [(LABELS, SEEN[LABELS])] * 2, "h", by_epoch=False)
-    assert sorted(fold["h"] > 60 for fold in peak.fold_figures) == [False, True]
-    assert peak.merit == pytest.approx(peak.figures["h"])
-    assert peak.figures["h"] < 60
+    validation = summarise_folds(histories, [(LABELS, SEEN[LABELS])] * 2, "h", by_epoch=False)
+    assert sorted(fold["h"] > 60 for fold in validation.fold_figures) == [False, True]
+    assert validation.score == pytest.approx(validation.figures["h"])
+    assert validation.figures["h"] < 60
 
 
 def test_a_transductive_methods_probabilities_hold_on_each_side():
@@ -65,8 +65,10 @@ def test_a_transductive_methods_probabilities_hold_on_each_side():
     for setting in ("inductive", "transductive"):
         figures = held_out_figures(scores, labels, seen, mask, setting=setting)
         history = {name: np.asarray(value)[None] for name, value in figures.items()}
-        peak = find_peak([history], [(labels, seen[labels])], "h", by_epoch=False)
-        balance = Calibrator(seen, peak.spread, peak.calibration, side_factors=peak.side_factors)
+        validation = summarise_folds([history], [(labels, seen[labels])], "h", by_epoch=False)
+        balance = Calibrator(
+            seen, validation.spread, validation.calibration, side_factors=validation.side_factors
+        )
         probabilities = np.asarray(from_scores(scores, balance).probabilities)
         excess = probabilities.max(axis=1) - (probabilities.argmax(axis=1) == labels)
         gaps[setting] = max(abs(excess[seen[labels] == s].mean()) for s in (True, False))

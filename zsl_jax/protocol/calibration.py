@@ -74,7 +74,7 @@ class HeldOut(NamedTuple):
         return dict(zip(("zsl", "unseen", "seen", "h", "ausuc"), map(float, figures), strict=True))
 
 
-def choose_balance(folds: Sequence[HeldOut]) -> tuple[float, float]:
+def choose_scale_and_bias(folds: Sequence[HeldOut]) -> tuple[float, float]:
     """The scale by the area under the folds' mean curve, and then the bias by their mean h."""
 
     def curves(scale: float) -> tuple[np.ndarray, np.ndarray]:
@@ -93,11 +93,11 @@ def choose_balance(folds: Sequence[HeldOut]) -> tuple[float, float]:
     return scale, float(biases[np.argmax(unseen <= (1 - UNSEEN_SHARE_GIVEN_UP) * unseen[0])])
 
 
-def _near_peak(values: np.ndarray, merits: np.ndarray, tolerance: float) -> float:
+def _near_peak(values: np.ndarray, scores: np.ndarray, tolerance: float) -> float:
     """A weighted mean about the best value, which never reaches across a valley to another peak."""
-    shortfall = (1 - merits / merits.max()) / tolerance
+    shortfall = (1 - scores / scores.max()) / tolerance
     hills = np.cumsum(shortfall > 6)
-    weights = np.exp(-shortfall) * (hills == hills[merits.argmax()])
+    weights = np.exp(-shortfall) * (hills == hills[scores.argmax()])
     return float(np.average(values, weights=weights))
 
 
