@@ -1,17 +1,19 @@
 import json
 import os
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-import onnxruntime
 import pytest
+from huggingface_hub import constants
 from PIL import Image
 from safetensors.numpy import save_file
 
 from tests.encoders.paints import Paints
 from tests.encoders.reference import random_resnet
 from zsl_jax.encoders.cache import cache_file
+from zsl_jax.encoders.extras import import_extra
 
 
 @pytest.fixture(autouse=True)
@@ -51,6 +53,22 @@ def photos(tmp_path):
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(rng.integers(256, size=(5, 7, 3), dtype=np.uint8)).save(path)
     return tmp_path / "photos"
+
+
+@pytest.fixture
+def hub_cache(tmp_path, monkeypatch):
+    """Puts a folder in the hub's cache as the main branch of a repository. The hub is offline."""
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+
+    def publish(folder, name, commit="a" * 40):
+        repository = tmp_path / "hub" / f"models--{name.replace('/', '--')}"
+        snapshot = shutil.copytree(folder, repository / "snapshots" / commit)
+        (repository / "refs").mkdir(exist_ok=True)
+        (repository / "refs/main").write_text(commit)
+        return snapshot
+
+    return publish
 
 
 VOCABULARY = ["[UNK]", "[CLS]", "[SEP]", "striped", "horse", "grey", "dog"]
@@ -102,5 +120,5 @@ def word_counter(tmp_path, monkeypatch):
     (tmp_path / "model/onnx").mkdir(parents=True)
     (tmp_path / "model/onnx/model.onnx").touch()
     (tmp_path / "model/tokenizer.json").write_text(json.dumps(tokenizer))
-    monkeypatch.setattr(onnxruntime, "InferenceSession", OneHotSession)
+    monkeypatch.setattr(import_extra("onnxruntime"), "InferenceSession", OneHotSession)
     return tmp_path / "model"

@@ -40,8 +40,9 @@ class Paints:
     def install(cls, folder, monkeypatch):
         """Gives the log of what every hub model, from now on, was asked to do."""
         log = SimpleNamespace(opened=0, images=0, texts=[])
+        monkeypatch.setattr(registry, "ModelFiles", lambda model, *_: SimpleNamespace(model=model))
         monkeypatch.setattr(registry, "_family", lambda *_: "siglip")
-        monkeypatch.setattr(registry, "TransformerEncoder", lambda model, *_: cls(model, log))
+        monkeypatch.setattr(registry, "TransformerEncoder", lambda files, *_: cls(files.model, log))
         monkeypatch.setenv("ZSL_FEATURE_CACHE", str(folder / "cache"))
         monkeypatch.chdir(folder)
         Path("species.txt").write_text("\n".join(SPECIES))

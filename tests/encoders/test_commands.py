@@ -1,4 +1,3 @@
-import inspect
 import shutil
 import subprocess
 import sys
@@ -9,6 +8,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+import zsl_jax
 from zsl_jax import data, encoders
 from zsl_jax.cli import embed
 from zsl_jax.encoders.images import DEFAULT_MODEL
@@ -52,16 +52,12 @@ def test_only_overwrite_replaces_a_file(tmp_path, photos, weights, word_counter,
 
 def test_the_default_models_are_the_librarys():
     assert DEFAULT_MODEL in run("images", "--help")
-    first, second = (
-        inspect.signature(f).parameters["model"].default for f in (embed.text, encoders.embed_text)
-    )
-    assert first == second
 
 
 def test_like_takes_the_runs_encoder_and_preprocessing(tmp_path, photos, weights, monkeypatch):
     made = encoders.embed_images(photos, model=weights, whole_frame=True)
     runs = {Path("run"): SimpleNamespace(encoder=made.encoder)}
-    monkeypatch.setattr("zsl_jax.workflows.evaluation.load_model", runs.get)
+    monkeypatch.setitem(vars(zsl_jax), "load_model", runs.get)
     run("images", photos, "--out", tmp_path / "a.npz", "--like", "run", "--weights", weights)
     with np.load(tmp_path / "a.npz") as again:
         assert again["encoder"].item() == made.encoder

@@ -54,7 +54,7 @@ def test_it_opens_its_encoder_once_and_keeps_no_features(run, paints, monkeypatc
     paint("later/{name}-{n}.png", ["okapi"], 1)
     opened, predictor = paints.opened, Predictor(run, classes="more.txt")
     cache = {path: path.read_bytes() for path in Path("cache").iterdir()}
-    monkeypatch.delattr(registry, "_located")  # which every way to the hub passes
+    monkeypatch.delattr(registry, "_files")  # which every way to the hub passes
     assert predictor.predict("later/okapi-0.png").classes.tolist() == [["okapi"]]
     assert cache == {path: path.read_bytes() for path in Path("cache").iterdir()}
     assert zsl_jax.predict(predictor, PATHS)[1]["id"] == PATHS[1]

@@ -73,9 +73,8 @@ def test_identity_follows_the_content_not_the_name(tmp_path, weights):
     assert original not in others
 
 
-def test_a_hub_model_is_recalled_by_name_or_from_a_copy(tmp_path, photos, monkeypatch):
-    hub = model_folder(tmp_path / "hub", reference.random_resnet())
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda _, name, **__: hub / name)
+def test_a_hub_model_is_recalled_by_name_or_from_a_copy(tmp_path, photos, hub_cache):
+    hub = hub_cache(model_folder(tmp_path / "model", reference.random_resnet()), "lab/resnet")
     made = embed_images(photos, model="lab/resnet")
     assert made.encoder.startswith("lab/resnet@sha256:")
     for copy in (None, hub):
@@ -129,7 +128,7 @@ def test_a_failed_download_is_explained(monkeypatch):
     def unreachable(*_, **__):
         raise OSError("no route")
 
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", unreachable)
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", unreachable)
     with pytest.raises(ZslError, match=r"'lab/resnet' from huggingface\.co: no route"):
         open_encoder("image", "lab/resnet")
 

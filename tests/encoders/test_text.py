@@ -84,7 +84,7 @@ def test_a_doubtful_table_is_refused(table, word_counter, text, message):
     ("text", "message"),
     [
         ("class,habitat,text\na,dog,striped horse\n", "not 'habitat'"),
-        ("class,text\na,striped horse\nb,grauer Hund\n", "text of 'b' is outside"),
+        ("class,text\na,striped horse\nb,grauer Hund\n", "such as 'grauer Hund'"),
     ],
 )
 def test_what_is_not_encoded_is_named(table, word_counter, text, message):

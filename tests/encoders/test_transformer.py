@@ -9,7 +9,6 @@ import string
 import subprocess
 import sys
 
-import huggingface_hub
 import numpy as np
 import pytest
 from PIL import Image
@@ -174,13 +173,8 @@ print(len(made.ids), {{"torch", "transformers"}} & {{*sys.modules}})
     assert subprocess.check_output(command, text=True).strip() == "5 set()"
 
 
-def test_a_model_in_the_hubs_cache_needs_no_network(models, tmp_path, monkeypatch):
-    repository, commit = tmp_path / "models--lab--tiny", "a" * 40
-    shutil.copytree(models / "clip", repository / "snapshots" / commit)
-    (repository / "refs").mkdir()
-    (repository / "refs/main").write_text(commit)
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+def test_a_model_in_the_hubs_cache_needs_no_network(models, hub_cache):
+    hub_cache(models / "clip", "lab/tiny")
     identity = open_encoder("image", models / "clip").identity.replace("file", "lab/tiny")
     assert name_vectors(recall_encoder(identity), NAMES).shape == (3, 7)
     assert recall_encoder(identity, models / "clip/model.safetensors").modality == "image"

@@ -73,11 +73,11 @@ def text(
         str | None, typer.Option(metavar="NAME", help="The column of texts.")
     ] = None,
     model: Annotated[
-        str,
+        str | None,
         typer.Option(
             metavar="NAME|DIR", help="An ONNX sentence encoder on huggingface.co, or its folder."
         ),
-    ] = "Xenova/all-MiniLM-L6-v2",
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Encode a text about each class with a pretrained sentence encoder."""

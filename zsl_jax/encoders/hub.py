@@ -1,85 +1,94 @@
-"""Where an encoder's packages and files come from: the extras, the hub or a folder.
+"""A model's files: in a folder, or at one commit of a repository on the hub.
 
 A file that is in the hub's cache is taken from there, with no request to the hub.
 """
 
 import contextlib
+import functools
 import hashlib
-import importlib
-import importlib.util
 import io
 import json
-import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from zsl_jax.encoders.encoder import LOCAL
+from zsl_jax.encoders.extras import import_extra, silenced
 from zsl_jax.errors import ZslError
-from zsl_jax.progress import Progress, no_progress
+from zsl_jax.progress import Progress
 
 
-def require_extra(extra: str, *packages: str) -> None:
-    """Refuses without importing anything, as PyTorch takes seconds."""
-    for package in packages:
-        if importlib.util.find_spec(package) is None:
-            raise ZslError(
-                f"This encoder needs the package {package}, which is not installed. "
-                f'In your clone of zsl_jax, run: pip install ".[{extra}]"'
+class ModelFiles:
+    """`model` is a folder, a file of weights in one, or the name of a repository."""
+
+    def __init__(self, model: str, progress: Progress) -> None:
+        self.model, self._progress = model, progress
+        self.source = LOCAL if Path(model).exists() else model
+        self.folder = Path(model).parent if Path(model).is_file() else Path(model)
+        if self.source != LOCAL:
+            try:
+                self.folder = self._snapshot(local_files_only=True, allow_patterns=[])
+            except ZslError:
+                self.folder = self._snapshot()
+
+    def has(self, name: str) -> bool:
+        return (self.folder / name).is_file() or name in self._listed
+
+    def get(self, name: str) -> Path:
+        if (path := self.folder / name).is_file():
+            return path
+        if self.source == LOCAL:
+            raise ZslError(f"{self.model}: this model folder has no {name}.")
+        with self._asking_hub(name) as hub:
+            bar = _reporting_bar(f"Downloading {name}", self._progress)
+            return Path(
+                hub.hf_hub_download(self.model, name, revision=self.folder.name, tqdm_class=bar)
             )
 
+    def settings(self, name: str) -> Any:
+        """One of the JSON files; empty if the model has none of that name."""
+        try:
+            return json.loads(self.get(name).read_bytes()) if self.has(name) else {}
+        except (OSError, json.JSONDecodeError, UnicodeError) as error:
+            raise self.refusal(f"{name}: {error}") from error
 
-def import_extra(name: str) -> ModuleType:
-    require_extra("embed", name.partition(".")[0])
-    return importlib.import_module(name)
+    def refusal(self, cause: Exception | str) -> ZslError:
+        first_line = str(cause).strip().partition("\n")[0]
+        return ZslError(f"{self.model}: can't be loaded ({first_line}).")
 
+    @functools.cached_property
+    def _listed(self) -> set[str]:
+        """The repository's files. Offline, with no list in the cache, only those at hand count."""
+        if self.source == LOCAL:
+            return set()
+        self._snapshot(revision=self.folder.name)  # Asks the hub only if the cache has no list.
+        with self._asking_hub("the list of files") as hub:
+            with contextlib.suppress(hub.errors.CachedRepoTreeNotFoundError):
+                tree = hub.get_cached_repo_tree(self.model, revision=self.folder.name)
+                return {file.path for file in tree}
+            return set()
 
-@contextlib.contextmanager
-def silenced(library: str) -> Iterator[None]:
-    """Holds back a library's log. Import it first, since importing may set the level."""
-    logger = logging.getLogger(library)
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)
+    def _snapshot(self, **options: Any) -> Path:
+        """The cache's folder of one commit, whose name it has."""
+        with self._asking_hub("the list of files") as hub:
+            quiet = _reporting_bar("", lambda *_: None)
+            options = {"allow_patterns": ["config.json"], "tqdm_class": quiet} | options
+            return Path(hub.snapshot_download(self.model, **options))
 
-
-def model_file(model: str, name: str, progress: Progress) -> Path:
-    """The file `name` of a model that is a local folder, or else a repository on the hub."""
-    if path := file_at_hand(model, name):
-        return path
-    if Path(model).is_dir():
-        raise ZslError(f"{model}: this model folder has no {name}.")
-    return download(model, name, progress)
-
-
-def file_at_hand(model: str, name: str) -> Path | None:
-    """Like `model_file`, but downloads nothing."""
-    if Path(model).is_dir():
-        return path if (path := Path(model, name)).is_file() else None
-    with _asking_hub(model, name) as hub:
-        cached = hub.try_to_load_from_cache(model, name)
-    return Path(cached) if isinstance(cached, str) else None
-
-
-def download(repository: str, name: str, progress: Progress, revision: str | None = None) -> Path:
-    with _asking_hub(repository, name) as hub:
-        bar = _reporting_bar(f"Downloading {name}", progress)
-        return Path(hub.hf_hub_download(repository, name, revision=revision, tqdm_class=bar))
-
-
-def snapshot(repository: str, names: Sequence[str]) -> Path:
-    """A folder, named after its commit, with those of the files that the repository has."""
-    with _asking_hub(repository, "the settings") as hub:
-        wanted = {"allow_patterns": list(names), "tqdm_class": _reporting_bar("", no_progress)}
-        with contextlib.suppress(hub.errors.CachedRepoTreeNotFoundError, OSError):
-            # Without the list of files, the client can't tell whether its cache has them all.
-            hub.get_cached_repo_tree(repository)
-            return Path(hub.snapshot_download(repository, local_files_only=True, **wanted))
-        return Path(hub.snapshot_download(repository, **wanted))
+    @contextlib.contextmanager
+    def _asking_hub(self, wanted: str) -> Iterator[ModuleType]:
+        import_extra("huggingface_hub.utils")
+        try:
+            with silenced("huggingface_hub"):
+                yield import_extra("huggingface_hub")
+        except Exception as error:  # The client lets through the errors of its HTTP library too.
+            cause = str(error).strip().partition("\n")[0]
+            raise ZslError(
+                f"Can't get {wanted} of {self.model!r} from huggingface.co: {cause}\n"
+                "Check the name and the connection, or give the path of a local copy."
+            ) from error
 
 
 def file_sha256(path: Path) -> str:
@@ -90,28 +99,6 @@ def file_sha256(path: Path) -> str:
             return blob[1]
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def read_settings(path: Path) -> dict[str, Any]:
-    """One of a model's JSON files."""
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError) as error:
-        raise ZslError(f"{path}: can't be read ({error}). Get the model's files again.") from error
-
-
-@contextlib.contextmanager
-def _asking_hub(repository: str, wanted: str) -> Iterator[ModuleType]:
-    import_extra("huggingface_hub.utils")
-    try:
-        with silenced("huggingface_hub"):
-            yield import_extra("huggingface_hub")
-    except Exception as error:  # The client lets through the errors of its HTTP library too.
-        cause = str(error).strip().partition("\n")[0]
-        raise ZslError(
-            f"Can't get {wanted} of {repository!r} from huggingface.co: {cause}\n"
-            "Check the name and the connection, or give the path of a local copy."
-        ) from error
 
 
 def _reporting_bar(label: str, progress: Progress) -> type:

@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import UInt8
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from zsl_jax.encoders.hub import import_extra
+from zsl_jax.encoders.extras import import_extra
 from zsl_jax.errors import ZslError
 
 ImageLike = str | os.PathLike | bytes | bytearray | memoryview | Image.Image | np.ndarray
@@ -78,7 +78,7 @@ def square(
 
 @functools.cache
 def _register_heic() -> None:
-    import_extra("pi_heif").register_heif_opener()
+    import_extra("pillow_heif").register_heif_opener()
 
 
 @contextlib.contextmanager

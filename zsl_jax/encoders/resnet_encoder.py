@@ -16,10 +16,10 @@ from jaxtyping import Array, Float32, UInt8
 from PIL import Image
 
 from zsl_jax.encoders.encoder import Modality, identify
+from zsl_jax.encoders.hub import ModelFiles
 from zsl_jax.encoders.pixels import square
 from zsl_jax.encoders.resnet import ResNet
 from zsl_jax.encoders.weights import SUPPORTED, read_resnet
-from zsl_jax.errors import ZslError
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,12 +38,14 @@ class ResNetEncoder:
     text_side = None
     batch_size = 16
 
-    def __init__(self, source: str, weights: Path, steps: Preprocessing, whole_frame: bool) -> None:
-        self._weights, self._steps, self._whole_frame = weights, steps, whole_frame
-        with weights.open("rb") as file:
+    def __init__(self, files: ModelFiles, whole_frame: bool) -> None:
+        self._steps, self._whole_frame = _preprocessing(files), whole_frame
+        named = Path(files.model)
+        self._weights = named if named.is_file() else files.get("model.safetensors")
+        with self._weights.open("rb") as file:
             hashed = hashlib.file_digest(file, "sha256")
-        hashed.update(json.dumps(dataclasses.astuple(steps)).encode())
-        self.identity = identify(source, hashed, whole_frame)
+        hashed.update(json.dumps(dataclasses.astuple(self._steps)).encode())
+        self.identity = identify(files.source, hashed, whole_frame)
 
     @functools.cached_property
     def _network(self) -> tuple[ResNet, dict[str, Any]]:
@@ -75,9 +77,10 @@ def _forward(
     return jnp.asarray(network.apply(variables, (pixels.astype(jnp.float32) / 255 - mean) / std))
 
 
-def read_preprocessing(path: Path) -> Preprocessing:
+def _preprocessing(files: ModelFiles) -> Preprocessing:
+    if not (config := files.settings("config.json")):
+        return Preprocessing()
     try:
-        config = json.loads(path.read_bytes())
         architecture, given = str(config["architecture"]), config["pretrained_cfg"]
         steps = Preprocessing(
             size=int(given["input_size"][-1]),
@@ -86,11 +89,9 @@ def read_preprocessing(path: Path) -> Preprocessing:
             mean=tuple(given["mean"]),
             std=tuple(given["std"]),
         )
-    except (OSError, ValueError, LookupError, TypeError) as error:
-        raise ZslError(
-            f"{path}: not the config.json of a timm model ({error!r}). {SUPPORTED}"
-        ) from error
+    except (ValueError, LookupError, TypeError) as error:
+        raise files.refusal(f"not timm's config.json: {error!r}. {SUPPORTED}") from error
     # Some relatives, such as resnetblur50, have the same tensors and compute something else.
     if not re.fullmatch(r"resnet\d+", architecture):
-        raise ZslError(f"{path}: the architecture {architecture!r} is not supported. {SUPPORTED}")
+        raise files.refusal(f"the architecture {architecture!r} is not supported. {SUPPORTED}")
     return steps

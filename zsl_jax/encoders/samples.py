@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import itertools
 import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,10 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float32
+from more_itertools import chunked
 
 from zsl_jax.encoders.cache import fetch, store
 from zsl_jax.encoders.encoder import Encoder, Identity
-from zsl_jax.encoders.hub import silenced
+from zsl_jax.encoders.extras import silenced
 from zsl_jax.encoders.pixels import ImageLike, UnreadableError, image_digest, open_image
 from zsl_jax.errors import ZslError, warn
 from zsl_jax.progress import Progress, no_progress
@@ -145,18 +147,15 @@ def _encode_new(
 
 def _read_ahead(encoder: Encoder, samples: Mapping[bytes, Any]) -> Iterator[dict[bytes, Any]]:
     """Batches of the network's inputs. Threads read the next while the caller encodes one."""
-    keys, size = list(samples), encoder.batch_size
     threads = min(_MOST_THREADS, os.cpu_count() or 1) if encoder.modality == "image" else 1
     pool = ThreadPoolExecutor(threads)
     try:
-        reading: dict[bytes, Any] = {}
-        for start in range(0, len(keys) + size, size):
-            ready = reading
-            reading = {
-                key: pool.submit(_read, encoder, samples[key]) for key in keys[start : start + size]
-            }
-            if ready:
-                yield {key: future.result() for key, future in ready.items()}
+        reading = (
+            {key: pool.submit(_read, encoder, samples[key]) for key in keys}
+            for keys in chunked(samples, encoder.batch_size)
+        )
+        for ready, _next in itertools.pairwise(itertools.chain(reading, [{}])):
+            yield {key: future.result() for key, future in ready.items()}
     finally:
         pool.shutdown(cancel_futures=True)
 

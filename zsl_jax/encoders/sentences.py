@@ -5,22 +5,23 @@ import hashlib
 import itertools
 import math
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float32, Int
 
-from zsl_jax.encoders.encoder import LOCAL, Modality, identify
-from zsl_jax.encoders.hub import import_extra, model_file, require_extra
-from zsl_jax.errors import ZslError
-from zsl_jax.progress import Progress
+from zsl_jax.data.names import some_of
+from zsl_jax.encoders.encoder import Encoder, Modality, identify
+from zsl_jax.encoders.extras import import_extra, require_extra
+from zsl_jax.encoders.hub import ModelFiles
+from zsl_jax.errors import argument, warn
 
 NETWORK_FILE = "onnx/model.onnx"
 # With its two marks a piece has 256 tokens, where sentence-transformers cuts this model's input.
 PIECE_TOKENS = 254
 _TOKENS_AT_ONCE = 1024
 _MOST_UNKNOWN_SHARE = 0.2
+_TEXTS_TO_JUDGE = 2000
 # Phones and editors curl quotes as one types, and the vocabulary has other tokens for those.
 _STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
 
@@ -28,18 +29,17 @@ Tokens = Int[np.ndarray, " _tokens"]
 
 
 class SentenceEncoder:
-    """`model` is a hub repository or a folder, with `tokenizer.json` and `onnx/model.onnx`."""
+    """A model with `tokenizer.json` and `onnx/model.onnx`."""
 
     modality: Modality = "text"
     batch_size = 512
 
-    def __init__(self, model: str, progress: Progress) -> None:
+    def __init__(self, files: ModelFiles) -> None:
         require_extra("embed", "tokenizers", "onnxruntime")
-        self._model = model
-        self._vocabulary = model_file(model, "tokenizer.json", progress)
-        self._network = model_file(model, NETWORK_FILE, progress)
+        self._files = files
+        self._vocabulary, self._network = files.get("tokenizer.json"), files.get(NETWORK_FILE)
         hashed = hashlib.sha256(self._vocabulary.read_bytes() + self._network.read_bytes())
-        self.identity = identify(LOCAL if Path(model).is_dir() else model, hashed)
+        self.identity = identify(files.source, hashed)
 
     @property
     def text_side(self) -> "SentenceEncoder":
@@ -91,12 +91,12 @@ class SentenceEncoder:
         try:
             tokenizer = import_extra("tokenizers").Tokenizer.from_file(str(self._vocabulary))
         except Exception as error:  # Its errors have no narrower base.
-            raise self._refusal(error) from error
+            raise self._files.refusal(error) from error
         # The tokenizer's file asks for padding and for a cut at 128 tokens.
         tokenizer.no_padding()
         tokenizer.no_truncation()
         if len(tokenizer.encode("").ids) != 2:
-            raise self._refusal("it must put one mark at each end of a text")
+            raise self._files.refusal("it must put one mark at each end of a text")
         return tokenizer
 
     @functools.cached_property
@@ -111,12 +111,19 @@ class SentenceEncoder:
                 self._network, options, providers=["CPUExecutionProvider"]
             )
         except Exception as error:  # Nor have onnxruntime's.
-            raise self._refusal(error) from error
+            raise self._files.refusal(error) from error
         if "last_hidden_state" not in [output.name for output in session.get_outputs()]:
-            raise self._refusal("it must have the output last_hidden_state")
+            raise self._files.refusal("it must have the output last_hidden_state")
         return session
 
-    def _refusal(self, cause: Exception | str) -> ZslError:
-        return ZslError(
-            f"{self._model}: can't be loaded as a BERT-like sentence encoder ({cause})."
+
+def warn_of_foreign_texts(encoder: Encoder, texts: Sequence[str], where: object) -> None:
+    if not isinstance(encoder, SentenceEncoder):
+        return
+    spread = texts[:: len(texts) // _TEXTS_TO_JUDGE + 1]
+    if foreign := [text[:30] for text in spread if encoder.is_foreign(text)]:
+        warn(
+            f"{where}: some texts are largely outside the encoder's vocabulary, such as "
+            f"{some_of(foreign[:3])}. Translate them, or choose a {argument('--model')} that "
+            "knows their language."
         )

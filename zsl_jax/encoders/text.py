@@ -9,12 +9,13 @@ from jaxtyping import Float32
 from zsl_jax.data.io.cells import write_csv
 from zsl_jax.data.io.class_table import ClassTable, marked, read_class_table
 from zsl_jax.data.names import name_key, some_of, tidy
-from zsl_jax.encoders.sentences import SentenceEncoder
+from zsl_jax.encoders.registry import open_encoder
+from zsl_jax.encoders.samples import encode_samples
+from zsl_jax.encoders.sentences import warn_of_foreign_texts
 from zsl_jax.errors import ZslError, argument, warn
 from zsl_jax.files import check_output, replacing
 from zsl_jax.progress import Progress, no_progress
 
-DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 # The letters of what R, pandas and spreadsheets write for a missing value, and of a bare number.
 _NO_WORDS = ("", "na", "nan", "null", "none")
 
@@ -33,7 +34,7 @@ def embed_text(
     *,
     class_column: str | None = None,
     text_column: str | None = None,
-    model: str | Path = DEFAULT_MODEL,
+    model: str | Path | None = None,
     overwrite: bool = False,
     progress: Progress = no_progress,
 ) -> TextDescriptions:
@@ -46,8 +47,10 @@ def embed_text(
         check_output(Path(out), ".csv", overwrite=overwrite, inputs=[file])
     table = read_class_table(file, class_column, text_column=text_column)
     texts = _texts(table, text_column)
-    encoder = SentenceEncoder(str(model), progress)
-    result = TextDescriptions(_encode(encoder, table, texts, progress), table.names)
+    encoder = open_encoder("text", model, progress=progress)
+    warn_of_foreign_texts(encoder, texts, table.path)
+    rows = encode_samples(encoder, texts, strict=True, progress=progress).features
+    result = TextDescriptions(rows, table.names)
     if out is not None:
         _write(Path(out), result, encoder.identity)
     return result
@@ -76,23 +79,6 @@ def _text_header(table: ClassTable) -> str:
     headers.remove(header := table.header("text"))
     warn(f"{table.path}: only the column {header!r} is encoded, not {some_of(headers)}.")
     return header
-
-
-def _encode(
-    encoder: SentenceEncoder, table: ClassTable, texts: list[str], progress: Progress
-) -> Float32[np.ndarray, "classes width"]:
-    rows, foreign = [], []
-    for name, text in zip(table.names, texts, strict=True):
-        if encoder.is_foreign(text):
-            foreign.append(name)
-        rows.append(encoder.encode([encoder.read(text)])[0])
-        progress("Encoding texts", len(rows), len(texts))
-    if foreign:
-        warn(
-            f"{table.path}: much of the text of {some_of(foreign)} is outside the model's "
-            f"vocabulary. Translate it, or choose a {argument('--model')} that knows its language."
-        )
-    return np.stack(rows)
 
 
 def _write(out: Path, result: TextDescriptions, encoder: str) -> None:

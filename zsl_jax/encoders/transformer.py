@@ -12,10 +12,10 @@ import numpy as np
 from jaxtyping import Float32
 from PIL import Image
 
-from zsl_jax.encoders import hub
-from zsl_jax.encoders.encoder import LOCAL, Modality, identify
+from zsl_jax.encoders.encoder import Modality, identify
+from zsl_jax.encoders.extras import require_extra, silenced
+from zsl_jax.encoders.hub import ModelFiles, file_sha256
 from zsl_jax.errors import ZslError
-from zsl_jax.progress import Progress
 
 # By the `model_type` of config.json. The features of the second kind are their class token.
 _WITH_TEXT = ("siglip", "siglip2", "clip")
@@ -36,27 +36,17 @@ Inputs = Mapping[str, Any]
 
 
 class TransformerEncoder:
-    """The image side of `model`, a hub repository or a folder."""
+    """The image side of a model."""
 
     modality: Modality = "image"
     batch_size = 16
 
-    def __init__(self, model: str, whole_frame: bool, progress: Progress) -> None:
-        hub.require_extra("transformers", "transformers", "torch")
-        is_local = Path(model).is_dir()
-        folder = Path(model) if is_local else hub.snapshot(model, _SETTINGS)
-        self._parts, self._whole_frame = _Parts(model, folder), whole_frame
-        files = [folder / name for name in _SETTINGS if (folder / name).is_file()]
-        for name in _weight_names(model, folder):
-            if (folder / name).is_file():
-                files.append(folder / name)
-            elif is_local:
-                raise _no_safetensors(model, f"has no {name}")
-            else:
-                files.append(hub.download(model, name, progress, revision=folder.name))
-        listing = "".join(f"{file.name} {hub.file_sha256(file)}\n" for file in files)
-        hashed = hashlib.sha256(listing.encode())
-        self.identity = identify(LOCAL if is_local else model, hashed, whole_frame)
+    def __init__(self, files: ModelFiles, whole_frame: bool) -> None:
+        require_extra("transformers", "transformers", "torch")
+        self._parts, self._whole_frame = _Parts(files), whole_frame
+        names = [*filter(files.has, _SETTINGS), *_weight_names(files)]
+        listing = "".join(f"{name} {file_sha256(files.get(name))}\n" for name in names)
+        self.identity = identify(files.source, hashlib.sha256(listing.encode()), whole_frame)
         has_text = self._parts.family in _WITH_TEXT
         self.text_side = _TextSide(self.identity, self._parts) if has_text else None
 
@@ -107,9 +97,8 @@ class _TextSide:
 class _Parts:
     """What the two sides share. Each part is loaded when it is first needed."""
 
-    def __init__(self, model: str, folder: Path) -> None:
-        self._model, self._folder = model, folder
-        self.family = hub.read_settings(folder / "config.json")["model_type"]
+    def __init__(self, files: ModelFiles) -> None:
+        self._files, self.family = files, files.settings("config.json")["model_type"]
 
     @functools.cached_property
     def processor(self) -> Any:
@@ -120,8 +109,8 @@ class _Parts:
     def tokenizer(self) -> Any:
         # Without its files, transformers would make up a tokenizer that knows no word.
         vocabularies = ("tokenizer.json", "vocab.json", "spiece.model", "tokenizer.model")
-        if not any((self._folder / name).is_file() for name in vocabularies):
-            raise ZslError(f"{self._model}: has no tokenizer. Copy all of the model's files.")
+        if not any(map(self._files.has, vocabularies)):
+            raise self._files.refusal("it has no tokenizer; copy all of the model's files")
         return self._load("tokenization_auto", "AutoTokenizer")
 
     @functools.cached_property
@@ -144,9 +133,7 @@ class _Parts:
             **pooler,
         )
         if missing := loaded["missing_keys"]:
-            raise ZslError(
-                f"{self._model}: its weights lack {min(missing)!r}. Get the model's files again."
-            )
+            raise self._files.refusal(f"its weights lack {min(missing)!r}; get the files again")
         return network.to(torch.accelerator.current_accelerator(check_available=True) or "cpu")
 
     def run(self, method: str, batch: Sequence[Inputs]) -> Float32[np.ndarray, "batch features"]:
@@ -167,35 +154,29 @@ class _Parts:
         logging = importlib.import_module("transformers.utils.logging")
         hook = logging.set_tqdm_hook(lambda bar, args, kw: bar(*args, **kw | {"disable": True}))
         try:
-            with hub.silenced("transformers"):
+            with silenced("transformers"):
                 auto = importlib.import_module(f"transformers.models.auto.{module}")
                 return getattr(auto, loader).from_pretrained(
-                    self._folder, local_files_only=True, trust_remote_code=False, **options
+                    self._files.folder, local_files_only=True, trust_remote_code=False, **options
                 )
         except Exception as error:  # A bad file comes out as almost any error.
-            cause = str(error).strip().partition("\n")[0]
-            raise ZslError(f"{self._model}: can't be loaded ({cause}).") from error
+            raise self._files.refusal(error) from error
         finally:
             logging.set_tqdm_hook(hook)
 
 
-def _weight_names(model: str, folder: Path) -> list[str]:
+def _weight_names(files: ModelFiles) -> list[str]:
     """The files that transformers will read. Its settings could point it to a pickle."""
-    if "transformers_weights" in hub.read_settings(folder / "config.json"):
-        raise _no_safetensors(model, "its config.json names other weights than model.safetensors")
-    if (folder / "model.safetensors").is_file() or not (folder / _INDEX).is_file():
-        return ["model.safetensors"]
-    names = sorted(set(hub.read_settings(folder / _INDEX).get("weight_map", {}).values()))
-    if not names or any(name != f"{Path(name).stem}.safetensors" for name in names):
-        raise _no_safetensors(model, f"its {_INDEX} must name safetensors files beside it")
+    names = ["model.safetensors"]
+    if not files.has(names[0]):
+        names = sorted(set(files.settings(_INDEX).get("weight_map", {}).values()))
+    is_safe = names and all(name == f"{Path(name).stem}.safetensors" for name in names)
+    if not is_safe or "transformers_weights" in files.settings("config.json"):
+        raise ZslError(
+            f"{files.model}: its weights are not in model.safetensors, or in shards of that form. "
+            ".pth and .bin files are pickles, which can run code, and are never opened."
+        )
     return names
-
-
-def _no_safetensors(model: str, cause: str) -> ZslError:
-    return ZslError(
-        f"{model}: {cause}. Give a model in safetensors form: .pth and .bin files are pickles, "
-        "which can run code, and are never opened."
-    )
 
 
 def _without_far_ends(image: Image.Image) -> Image.Image:

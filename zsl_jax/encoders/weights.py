@@ -10,7 +10,7 @@ import numpy as np
 from flax import traverse_util
 from jaxtyping import Float32
 
-from zsl_jax.encoders.hub import import_extra
+from zsl_jax.encoders.extras import import_extra
 from zsl_jax.encoders.resnet import ResNet
 from zsl_jax.errors import ZslError
 
