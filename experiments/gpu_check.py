@@ -70,7 +70,7 @@ def figures(name: str) -> dict[str, float]:
         if option.endswith(ending) and isinstance(default, int)
     }
     options |= {option: value for option, value in _BRISK.items() if option in defaults}
-    if make_method(name).uses_names:
+    if make_method(name).needs_names:
         data = _with_name_vectors(data)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", zsl_jax.ZslWarning)  # the fits are short on purpose

@@ -1,6 +1,6 @@
-"""What methods, the engine and the run folder promise one another."""
+"""The types that methods, the engine and the run folder share."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 import jax
@@ -20,8 +20,13 @@ from zsl_jax.core.shapes import (
     SeenMask,
 )
 from zsl_jax.errors import ZslError
+from zsl_jax.scorers import Scorer
+
+if TYPE_CHECKING:
+    from zsl_jax.data.class_set import ClassSet
 
 SETTINGS = ("inductive", "class-transductive", "transductive")
+_PROBE_ROWS = 512
 
 Batch = Int[Array, " batch"]
 """Positions in a task's `rows`."""
@@ -35,10 +40,41 @@ History = dict[str, Any]
 
 
 class Classes(NamedTuple):
-    """Class descriptions. A method numbers the seen classes first, and then the unseen ones."""
+    """What a method is told of the classes: the seen ones first, and then the unseen ones.
+
+    `seen` and `unseen` are their descriptions, which are the traits or else the name vectors. The
+    other fields cover `all`. A class that lacks a vector has a row of zeros, and False in its mask.
+    """
 
     seen: Float[Array, "seen attributes"]
     unseen: Float[Array, "unseen attributes"]
+    is_described: Bool[Array, " classes"] | Any = None
+    names: Float[Array, "classes name_width"] | Any = None
+    has_name: Bool[Array, " classes"] | Any = None
+    traits: Float[Array, "classes traits"] | Any = None
+    has_traits: Bool[Array, " classes"] | Any = None
+
+    @classmethod
+    def of(
+        cls,
+        classes: "ClassSet",
+        order: Int[np.ndarray, " used"],
+        seen_count: int,
+        *,
+        joined: bool = False,
+    ) -> "Classes":
+        """The classes at `order`. With `joined`, a description is the name and the traits."""
+        names = classes.name_vectors[order], classes.has_name_vector[order]
+        traits = classes.traits[order], classes.has_traits[order]
+        given = [part for part in (names, traits) if part[0].shape[1]] or [traits]
+        rows, masks = zip(*(given if joined else given[-1:]), strict=True)
+        sides: Any = np.split(np.hstack(rows), [seen_count])
+        return cls._make([*sides, np.all(masks, axis=0), *names, *traits])
+
+    def without_unseen(self) -> "Classes":
+        return jax.tree.map(lambda part: part[: len(self.seen)], self)._replace(
+            unseen=self.unseen[:0]
+        )
 
     @property
     def all(self) -> Float[Array, "classes attributes"]:
@@ -80,6 +116,19 @@ class Task(struct.PyTreeNode):
     def labelled(self, batch: Batch) -> tuple[Float[Array, "batch features"], Int[Array, " batch"]]:
         """The features and labels at some positions in `rows`, which is sorted by class."""
         return self.features[self.rows[batch]], self.labels[batch]
+
+    def restricted_to(self, setting: str) -> "Task":
+        """With no more than a method of that setting may see."""
+        task = self
+        if setting != "transductive":
+            task = task.replace(pool=task.pool[:0], pool_count=0 * task.pool_count)
+        return (
+            task.replace(classes=task.classes.without_unseen()) if setting == "inductive" else task
+        )
+
+    def probe_positions(self) -> Int[np.ndarray, " probe"]:
+        """Places in `rows` from all the classes, on which a fit's spread of scores is measured."""
+        return np.arange(_PROBE_ROWS) * int(self.count) // _PROBE_ROWS
 
     def draw_from_pool(self, key: PRNGKeyArray, size: int) -> Int[Array, " size"]:
         """Random positions in `pool`."""
@@ -146,7 +195,7 @@ class Stage(struct.PyTreeNode):
 
     def diagnose(self, weights: Weights) -> Weights:
         """Figures about a finished fit, by name, for the `diagnostics` of results.json."""
-        return weights.get("diagnostics", {})  # where methods of the first release put them
+        return {}
 
 
 class Method(Stage):
@@ -155,18 +204,25 @@ class Method(Stage):
     setting: ClassVar[str] = "inductive"
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     default_folds: ClassVar[int] = 1
-    uses_names: ClassVar[bool] = False
-    """Its descriptions begin with the name vectors, and it needs neither labels nor calibration."""
-    fits_balance: ClassVar[bool] = True
+    needs_names: ClassVar[bool] = False
+    """It compares features with `classes.names`, so a new class may come with a name alone."""
+    reads_traits: ClassVar[bool] = True
+    """If not, a new class must come with a name vector."""
+    needs_labels: ClassVar[bool] = True
+    needs_calibration: ClassVar[bool] = True
+    """If not, its defaults are left alone where there are too few classes to validate well."""
+    allows_seen_bias: ClassVar[bool] = True
     """Whether validation may set a scale and a bias on the seen classes' scores."""
+    teachable: ClassVar[bool] = False
+    """It is quick to fit again, so a model can learn from more samples."""
+
+    def scorer(self, weights: Weights, classes: Classes) -> Scorer:
+        """Define this or `scores`. A model stores it, and then predicts without the method."""
+        raise NotImplementedError
 
     def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
         """Higher for a likelier class. `classes.unseen` may end in classes added after training."""
-        raise NotImplementedError
-
-    def cache_classes(self, weights: Weights, classes: Classes) -> Weights:
-        """The weights, with what `scores` would work out from the classes again for each batch."""
-        return weights
+        return self.scorer(weights, classes)(features)
 
     def add_classes(self, weights: Weights, classes: Classes) -> Weights:
         """The weights for a longer list of unseen classes. Most methods need no change."""
@@ -176,7 +232,7 @@ class Method(Stage):
         """The weights as if they had been among the training samples."""
         raise ZslError(
             f"{self.name} learns from new samples only by training again: add them to its data, "
-            "and repeat zsl train. A run of gaussian or fused can be taught."
+            "and repeat zsl train."
         )
 
     def extra_loss(self, weights: Weights, key: PRNGKeyArray, batch: Batch, task: Task) -> Metrics:
@@ -185,7 +241,7 @@ class Method(Stage):
 
     def chosen_options(self, weights: Weights) -> Metrics:
         """The values that the fit gave to the options that are `chosen_in_fit`."""
-        return weights.get("chosen", {})  # where methods of the first release put them
+        return {}
 
     def warnings(self, weights: Weights) -> list[str]:
         """What a user should know about a finished fit."""
@@ -195,31 +251,56 @@ class Method(Stage):
         self, weights: Weights, features: Features, classes: Classes
     ) -> tuple[Embeddings, Prototypes]:
         """The samples and the classes' prototypes, in the space where they are compared."""
-        raise ZslError(f"{self.name} embeds nothing; the prototypical and class-encoder models do.")
+        if type(self).scorer is Method.scorer:
+            raise ZslError(f"{self.name} embeds nothing: it has no `embed` and no `scorer`.")
+        return self.scorer(weights, classes).embed(features)
 
     def generate(self, weights: Weights, key: PRNGKeyArray, descriptions: Descriptions) -> Features:
         """One made-up sample for each description, in the units of the training features."""
-        raise ZslError(f"{self.name} generates no features; fclswgan and prototypical-gan do.")
+        raise ZslError(f"{self.name} generates no features. Train a method with a generator.")
 
     def describe(self, weights: Weights, features: Features) -> Descriptions:
         """A description of each sample, in the units of the class descriptions."""
-        raise ZslError(f"{self.name} describes no samples; class-encoder-transductive does.")
+        raise ZslError(f"{self.name} describes no samples. Train a method with a describer.")
 
 
-def caches_classes(method: Method) -> bool:
-    """Not where a subclass scores in its own way, of which its parent's cache knows nothing."""
-    for kind in type(method).__mro__:
-        if vars(kind).keys() & {"cache_classes", "scores", "embed"}:
-            return "cache_classes" in vars(kind) and kind is not Method
-    return False
+class Combination(Method):
+    """A method whose scorer is a `WeightedSum` of others'. The protocol settles each part alone."""
+
+    @property
+    def methods(self) -> list[Method]:
+        raise NotImplementedError
+
+    @property
+    def given_shares(self) -> Float[np.ndarray, " members"] | None:
+        """The members' weights. While they are left to validation, a fit has equal ones."""
+        raise NotImplementedError
+
+    def settled(self, methods: Sequence[Method], shares: Any = None) -> "Combination":
+        """With these members and, if they are given, these shares."""
+        raise NotImplementedError
 
 
-def method_descriptions(
-    uses_names: bool, traits: Any, name_vectors: Any
-) -> Float[np.ndarray, "classes width"]:
-    """What a method is told of each class. Without traits, the name vectors serve any method."""
-    parts = (name_vectors, traits) if uses_names or traits is None else (traits,)
-    return np.hstack([part for part in parts if part is not None])
+class MethodScorer(NamedTuple):
+    """The scorer of a method that has `scores` alone. It can't be stored."""
+
+    method: Method
+    weights: Weights
+    classes: Classes
+
+    def __call__(self, features: Features) -> Scores:
+        return self.method.scores(self.weights, features, self.classes)
+
+    def embed(self, features: Features) -> tuple[Embeddings, Prototypes]:
+        return self.method.embed(self.weights, features, self.classes)
+
+
+def scorer_of(method: Method, weights: Weights, classes: Classes) -> Scorer:
+    """The method's `scorer`, unless a subclass scores in a way of which that knows nothing."""
+    last = next(k for k in type(method).__mro__ if vars(k).keys() & {"scorer", "scores", "embed"})
+    if "scorer" in vars(last):
+        return method.scorer(weights, classes)
+    return MethodScorer(method, weights, classes)
 
 
 Tree = Any

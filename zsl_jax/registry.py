@@ -33,6 +33,8 @@ _BUILT_IN = {
 _OWN: dict[str, type[Method]] = {}
 BASELINE = "zero-shot"
 """What a run is compared with, where its data has name vectors."""
+WITHOUT_LABELS = "fused-transductive"
+"""What can beat the baseline where no sample is labelled."""
 
 MethodClass = TypeVar("MethodClass", bound=type[Method])
 

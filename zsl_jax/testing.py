@@ -22,7 +22,7 @@ def check_method(method: MethodLike, options: Mapping[str, Any] | None = None) -
     It must learn, survive a save and `vmap`, and read no row that is not its own. `options` can
     make it smaller, or choose a transductive method's `pool`.
     """
-    data = named_data() if make_method(method).uses_names else small_data()
+    data = named_data() if make_method(method).needs_names else small_data()
     # Some rows are in no split, so that even a mixed pool leaves rows that a method must not read.
     data = dataclasses.replace(data, test_rows=data.test_rows[8:])
     with tempfile.TemporaryDirectory() as folder:

@@ -18,6 +18,7 @@ from zsl_jax.core import same_class_partners
 from zsl_jax.methods.class_encoder import ClassEncoder
 from zsl_jax.methods.prototypical import Prototypical
 from zsl_jax.nets.layers import dropout
+from zsl_jax.scorers import apply_layers
 from zsl_jax.training.preprocessing import Preprocessing
 
 DEVICE = "cuda" if jax.default_backend() == "gpu" else "cpu"
@@ -51,7 +52,7 @@ class PrototypicalPeer:
     def __init__(self, method: Prototypical, fixed: Weights, task: Task) -> None:
         self.method, self.seen = method, len(task.classes.seen)
         self.features = method.length * tensor(
-            Preprocessing.of(fixed).centred_features(task.features[task.rows])
+            apply_layers(Preprocessing.of(fixed).centring, task.features[task.rows])
         )
         self.labels = tensor(task.labels)
         self.descriptions = tensor(Preprocessing.of(fixed).centred_descriptions(task.classes.all))
@@ -100,7 +101,7 @@ class PrototypicalPeer:
 class ClassEncoderPeer:
     def __init__(self, method: ClassEncoder, fixed: Weights, task: Task) -> None:
         self.method = method
-        self.features = tensor(Preprocessing.of(fixed).standard_features(task.features[task.rows]))
+        self.features = tensor(Preprocessing.of(fixed).standardising(task.features[task.rows]))
         self.labels, self.means = tensor(task.labels), tensor(fixed["class_means"])
         descriptions = Preprocessing.of(fixed).centred_descriptions(task.classes.seen)
         self.descriptions = method.description_length * tensor(descriptions)

@@ -96,7 +96,7 @@ def test_the_benchmark_adds_a_method_with_no_pool_and_no_range_to_all(run, train
     class Mine(zsl_jax.Method):
         name, setting = "mine", "transductive"
 
-    usual = {name for name, kind in registered().items() if not kind.uses_names}
+    usual = {name for name, kind in registered().items() if not kind.needs_names}
     zsl_jax.register(Mine)
     run("benchmark", "--method", "all", "mine")
     table = rows(tmp_path / "benchmark-small-all+mine-table.csv")

@@ -15,7 +15,7 @@ from zsl_jax.experiments import published, study, watching
 from zsl_jax.methods import registered
 from zsl_jax.testing import named_data
 
-BENCHMARKED = [kind for kind in registered().values() if not kind.uses_names]
+BENCHMARKED = [kind for kind in registered().values() if not kind.needs_names]
 ROWS = {
     "ablation": {"table": 8, "claims": 14},
     "diagnostics": {"claims": 5},

@@ -4,13 +4,16 @@ import dataclasses
 import shutil
 import warnings
 
+import jax
 import numpy as np
 import pytest
 
 import zsl_jax
 from tests.helpers import QUICK, assert_same_tree, small_data
+from zsl_jax.contracts import Classes, scorer_of
 from zsl_jax.methods import method_options
 from zsl_jax.registry import make_method, registered
+from zsl_jax.scorers import from_tree, to_tree
 from zsl_jax.testing import check_method, named_data
 
 
@@ -23,7 +26,7 @@ def train(name, data, **arguments):
 
 @pytest.fixture(scope="module")
 def data(name):
-    return named_data() if make_method(name).uses_names else small_data()
+    return named_data() if make_method(name).needs_names else small_data()
 
 
 @pytest.fixture(scope="module", params=QUICK)
@@ -87,6 +90,16 @@ def test_a_moved_folder_predicts_what_it_evaluates(run, data, tmp_path):
     assert zsl_jax.evaluate(moved, data) == run.results["test"]
     predicted = zsl_jax.load_model(moved).predict(features).classes[:, 0]
     assert list(predicted) == [data.class_names[i] for i in run.predictions["predicted"][0]]
+
+
+def test_its_scorer_is_plain_data_and_gives_the_models_scores(run, data):
+    model, order = run.model(), np.append(data.seen, data.unseen)
+    classes = Classes.of(data.classes, order, len(data.seen), joined=model.method.needs_names)
+    tree = to_tree(jax.jit(scorer_of)(model.method, model.weights, classes))
+    assert {type(leaf) for leaf in jax.tree.leaves(tree)} == {str, np.ndarray}
+    scores = jax.jit(lambda scorer: scorer(data.features))(from_tree(tree))
+    wanted = model.scores(data.features, calibrated=False)[:, order]
+    np.testing.assert_allclose(scores, wanted, rtol=1e-4, atol=1e-4)
 
 
 def test_new_classes_are_recognised_and_move_no_old_score(run, data):

@@ -1,7 +1,5 @@
 """What our methods use, a user's can; and `check_method` finds what is wrong with one."""
 
-import dataclasses
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,9 +9,11 @@ import pytest
 import zsl_jax
 from tests.helpers import QUICK, small_data
 from zsl_jax import option
+from zsl_jax.contracts import scorer_of
 from zsl_jax.methods import Training, method_class, new_learner, train_step
 from zsl_jax.protocol.splits import REFIT, Splitter
 from zsl_jax.registry import make_method
+from zsl_jax.scorers import WeightedSum, to_tree
 from zsl_jax.testing import check_method
 
 DATA = small_data()
@@ -59,16 +59,18 @@ def test_the_check_names_the_fault(method, fault):
         check_method(method)
 
 
-def test_a_sound_method_passes_and_the_first_releases_keys_still_reach_the_results():
-    class Old(Ridge):
+def test_a_sound_method_passes_and_what_it_chose_reaches_the_results():
+    class Chooses(Ridge):
         ridge: float = option(None, "Chosen in the fit.", candidates=(1, 2), chosen_in_fit=True)
 
-        def init(self, key, task):
-            told = {"chosen": {"ridge": jnp.array(2.0)}, "diagnostics": {"rank": jnp.array(3)}}
-            return super().init(key, task) | told
+        def chosen_options(self, weights):
+            return {"ridge": jnp.array(2.0)}
 
-    check_method(Old)
-    results = zsl_jax.train(DATA, Old, folds=1).results
+        def diagnose(self, weights):
+            return {"rank": jnp.array(3)}
+
+    check_method(Chooses)
+    results = zsl_jax.train(DATA, Chooses, folds=1).results
     assert (results["chosen"]["options"], results["diagnostics"]) == ([{"ridge": 2}], {"rank": [3]})
 
 
@@ -132,16 +134,16 @@ def test_every_trained_method_adds_the_extra_loss(name):
     assert (added["mine"], added["loss"] - without["loss"]) == pytest.approx((7, 7), abs=1e-3)
 
 
-def test_a_subclass_that_scores_in_its_own_way_does_not_get_its_parents_cache():
-    class Mirrored(zsl_jax.methods.method_class("prototypical")):
+def test_a_subclass_that_scores_in_its_own_way_does_not_get_its_parents_scorer():
+    class Mirrored(method_class("eszsl")):
         name = "mirrored"
 
         def scores(self, weights, features, classes):
-            return super().scores(weights, features, classes._replace(unseen=-classes.unseen))
+            return super().scores(weights, features, classes)[:, ::-1]
 
-    data = small_data()
-    model = zsl_jax.train(data, "prototypical", QUICK["prototypical"], folds=1).model()
-    mirrored = dataclasses.replace(model, method=Mirrored(hidden=model.method.hidden))
-    turned = np.where(model.seen[:, None], 1, -1) * model.descriptions
-    wanted = dataclasses.replace(model, descriptions=turned.astype(np.float32))
-    np.testing.assert_allclose(*(m.scores(data.features) for m in (mirrored, wanted)), atol=1e-4)
+    model = zsl_jax.train(DATA, "eszsl", QUICK["eszsl"], folds=1).model()
+    given = model.weights, Splitter(DATA).split(0, REFIT, "class-transductive", None).task.classes
+    plain, mirrored = (scorer_of(m, *given) for m in (model.method, Mirrored()))
+    np.testing.assert_allclose(mirrored(DATA.features), plain(DATA.features)[:, ::-1])
+    assert to_tree(mirrored) is None
+    assert to_tree(WeightedSum((plain, mirrored), np.ones(2), np.zeros(23))) is None

@@ -5,7 +5,6 @@ Squared errors are means over the coordinates, so that one set of weights suits 
 
 import jax
 import jax.numpy as jnp
-import optax
 from jax import Array
 from jaxtyping import Float, Int, PRNGKeyArray
 
@@ -14,7 +13,7 @@ from zsl_jax.core.shapes import Features, Labels
 
 def reconstruction_loss(decoded: Features, targets: Features) -> Float[Array, " samples"]:
     """The squared error. A class-encoder's targets are other samples of the same classes."""
-    return optax.squared_error(decoded, targets).mean(axis=-1)
+    return _squared_errors(decoded, targets).mean(axis=-1)
 
 
 def latent_match_loss(
@@ -40,7 +39,7 @@ def conditional_kl(
 ) -> Float[Array, " samples"]:
     """KL(N(mean, diag(variance)) ‖ N(a_y, I)) in nats, in closed form."""
     spread = jnp.expm1(log_variance) - log_variance
-    return 0.5 * jnp.sum(optax.squared_error(mean, descriptions) + spread, axis=-1)
+    return 0.5 * jnp.sum(_squared_errors(mean, descriptions) + spread, axis=-1)
 
 
 def same_class_partners(
@@ -52,3 +51,9 @@ def same_class_partners(
     size = jnp.searchsorted(sorted_labels, labels, side="right") - first
     hop = jax.random.randint(key, positions.shape, 1, jnp.maximum(size, 2))
     return first + (positions - first + hop) % size
+
+
+def _squared_errors(values: Array, targets: Array) -> Array:
+    if values.shape != targets.shape:
+        raise ValueError(f"Values of shape {values.shape} do not fit targets {targets.shape}.")
+    return (values - targets) ** 2

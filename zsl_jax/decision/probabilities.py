@@ -66,11 +66,6 @@ def raw_scores(scorer: Scorer, features: Features) -> Scores:
     return scores if scorer.columns is None else scores[:, scorer.columns]
 
 
-@jax.default_matmul_precision("highest")
-def cache_classes(method: Method, weights: Weights, classes: Classes) -> Weights:
-    return method.cache_classes(weights, classes)
-
-
 @jax.jit
 def from_scores(
     raw: Scores, balance: Calibrator, allowed: Bool[Array, " classes"] | None = None

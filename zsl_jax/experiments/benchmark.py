@@ -33,7 +33,7 @@ def experiment(study: Study) -> None:
     release = official_release(study.data, study.source)
     if study.flags.options == "preset" and not study.preset:
         study = dataclasses.replace(study, preset=benchmark_name(study.data))
-    methods = study.chosen([name for name, kind in registered().items() if not kind.uses_names])
+    methods = study.chosen([name for name, kind in registered().items() if not kind.needs_names])
     runs: dict[str, Run] = {}
     rows = []
     for setting, pool in GROUPS:

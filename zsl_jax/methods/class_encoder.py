@@ -13,17 +13,19 @@ from jaxtyping import PRNGKeyArray
 from zsl_jax.contracts import Batch, Classes, Metrics, Task, Weights
 from zsl_jax.core import latent_losses
 from zsl_jax.core.clustering import group_means
-from zsl_jax.core.distances import squared_euclidean_distance
 from zsl_jax.core.losses import cross_entropy_loss
-from zsl_jax.core.shapes import Descriptions, Embeddings, Features, Prototypes, Scalar, Scores
+from zsl_jax.core.shapes import Descriptions, Embeddings, Features, Scalar, Scores
 from zsl_jax.nets import LinearClassifier, SemanticEncoder, VisualAutoencoder
 from zsl_jax.options import option
+from zsl_jax.scorers import (
+    Activation,
+    Dense,
+    Prototypes,
+    Scorer,
+)
 from zsl_jax.training import learning
 from zsl_jax.training.learning import Objective, OneNetwork, Training, new_learner
-from zsl_jax.training.preprocessing import (
-    Preprocessing,
-    spreads,
-)
+from zsl_jax.training.preprocessing import Preprocessing, spreads
 
 PAPER = {"latent": 1000, "hidden": 750, "batch_size": 64, "learning_rate": 1e-4}
 PRESETS = dict.fromkeys(("AwA1", "AwA2", "CUB", "SUN", "aPY", "FLO"), PAPER)
@@ -64,20 +66,17 @@ class ClassEncoder(OneNetwork):
             "semantic": self._semantic().init(keys[1], task.classes.seen),
             "classifier": LinearClassifier(seen).init(keys[2], jnp.zeros((1, self.latent))),
         }
-        fixed["class_means"] = Preprocessing.of(fixed).standard_features(means)
+        fixed["class_means"] = Preprocessing.of(fixed).standardising(means)
         return Training(fixed, new_learner(params))
 
     def optimiser(self) -> learning.Optimiser:
         return learning.adam(self.learning_rate, weight_decay=self.weight_decay)
 
-    def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
-        return -squared_euclidean_distance(*self.embed(weights, features, classes))
-
-    def embed(
-        self, weights: Weights, features: Features, classes: Classes
-    ) -> tuple[Embeddings, Prototypes]:
-        latents = self.encode(weights, Preprocessing.of(weights).standard_features(features))
-        return latents, self.prototypes(weights, classes.all)
+    def scorer(self, weights: Weights, classes: Classes) -> Scorer:
+        visual = weights["params"]["visual"]["params"]
+        encoder = Dense(visual["kernel"], visual["bias"], self.precision)
+        layers = Preprocessing.of(weights).standardising, encoder, Activation("relu")
+        return Prototypes(layers, self.prototypes(weights, classes.all), metric="squared_euclidean")
 
     def objective(self, weights: Weights, key: PRNGKeyArray, batch: Batch, task: Task) -> Objective:
         """The loss of a labelled batch, and its terms before their weights."""
@@ -87,7 +86,7 @@ class ClassEncoder(OneNetwork):
             # Padding stands last, where it must not pass for members of the last class.
             classes = jnp.where(task.mask, task.labels, len(task.classes.seen))
             targets, _ = task.labelled(latent_losses.same_class_partners(key, batch, classes))
-        standard = Preprocessing.of(weights).standard_features
+        standard = Preprocessing.of(weights).standardising
         inputs = jnp.concatenate([standard(features), weights["class_means"]])
         latents, latents_of_means = jnp.split(self.encode(weights, inputs), [len(batch)])
         prototypes = self.prototypes(weights, task.classes.seen)

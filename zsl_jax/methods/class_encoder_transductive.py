@@ -16,9 +16,12 @@ from zsl_jax.core import latent_losses
 from zsl_jax.core.clustering import balanced_assignments, kmeans
 from zsl_jax.core.losses import cross_entropy_loss
 from zsl_jax.core.numerics import masked_mean, nonzero
-from zsl_jax.core.shapes import Descriptions, Embeddings, Features, Prototypes, Scores
+from zsl_jax.core.shapes import Descriptions, Features
 from zsl_jax.methods.class_encoder import PRESETS, ClassEncoder
 from zsl_jax.options import group, option
+from zsl_jax.scorers import (
+    Scorer,
+)
 from zsl_jax.stages.describer import Describer
 from zsl_jax.training import learning
 from zsl_jax.training.learning import Objective, Training, new_learner
@@ -93,14 +96,14 @@ class ClassEncoderTransductive(Method):
         fixed = dict(
             task.earlier.get(self.encoder.name) or self.encoder.init(encoder_key, task).weights
         )
-        params, seen, unseen = dict(fixed.pop("params")), *map(len, task.classes)
+        params, seen, unseen = dict(fixed.pop("params")), *map(len, task.classes[:2])
         params["classifier"] = jax.tree.map(
             lambda leaf: jnp.pad(leaf, [(0, 0)] * (leaf.ndim - 1) + [(0, unseen)]),
             params["classifier"],
         )
         training, features = Training(fixed, new_learner(params)), task.features[task.pool]
         if self.pseudo_labels == "kmeans" and unseen:
-            standard = Preprocessing.of(fixed).standard_features(features)
+            standard = Preprocessing.of(fixed).standardising(features)
             labels = seen + kmeans(cluster_key, standard, unseen, task.pool_mask).labels
         else:
             labels = self._nearest_prototypes(training.weights, task)
@@ -112,7 +115,7 @@ class ClassEncoderTransductive(Method):
     ) -> tuple[SelfTraining, Metrics]:
         partner_key, pool_key = jax.random.split(key)
         drawn = task.draw_from_pool(pool_key, len(batch))
-        features = Preprocessing.of(state.training.fixed).standard_features(
+        features = Preprocessing.of(state.training.fixed).standardising(
             task.features[task.pool[drawn]]
         )
 
@@ -138,7 +141,7 @@ class ClassEncoderTransductive(Method):
     ) -> tuple[SelfTraining, Metrics]:
         if self.pseudo_labels == "kmeans":
             weights = state.training.weights
-            features = Preprocessing.of(weights).standard_features(task.features[task.pool])
+            features = Preprocessing.of(weights).standardising(task.features[task.pool])
             agrees = self._classified(weights, features, task.classes) == state.pseudo_labels
             share = masked_mean(agrees.astype(float), task.pool_mask)
             has_learnt = state.has_learnt | (share >= self.agreement)
@@ -150,13 +153,8 @@ class ClassEncoderTransductive(Method):
     def output(self, state: SelfTraining, task: Task) -> Weights:
         return state.training.weights | {"cvae": task.earlier[self.describer.name]}
 
-    def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
-        return self.encoder.scores(weights, features, classes)
-
-    def embed(
-        self, weights: Weights, features: Features, classes: Classes
-    ) -> tuple[Embeddings, Prototypes]:
-        return self.encoder.embed(weights, features, classes)
+    def scorer(self, weights: Weights, classes: Classes) -> Scorer:
+        return self.encoder.scorer(weights, classes)
 
     def describe(self, weights: Weights, features: Features) -> Descriptions:
         return self.describer.describe(weights["cvae"], features)

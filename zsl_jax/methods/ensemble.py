@@ -7,29 +7,30 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from jaxtyping import Float, PRNGKeyArray
 
 from zsl_jax.contracts import (
     SETTINGS,
     Classes,
+    Combination,
     Method,
     NewSamples,
     Stage,
     Task,
     Weights,
-    caches_classes,
+    scorer_of,
 )
-from zsl_jax.core.calibration import score_spread, standard_scores
-from zsl_jax.core.shapes import Features, Scores
+from zsl_jax.core.calibration import score_spread
+from zsl_jax.core.numerics import nonzero
 from zsl_jax.errors import ZslError
 from zsl_jax.options import option, option_values, with_options
 from zsl_jax.registry import method_class
+from zsl_jax.scorers import (
+    Scorer,
+    WeightedSum,
+)
 from zsl_jax.stages.member import Member
-
-_PROBE_ROWS = 512
 
 
 class _OfMembers:
@@ -42,13 +43,16 @@ class _OfMembers:
         return self._find((ensemble or kind()).methods)
 
 
-class Ensemble(Method):
+class Ensemble(Combination):
     """Any methods' scores, joined with weights from validation."""
 
     name = "ensemble"
     default_folds = 3
     setting = _OfMembers(lambda methods: max((m.setting for m in methods), key=SETTINGS.index))
-    uses_names = _OfMembers(lambda methods: any(m.uses_names for m in methods))
+    needs_names = _OfMembers(lambda methods: any(m.needs_names for m in methods))
+    needs_labels = _OfMembers(lambda methods: any(m.needs_labels for m in methods))
+    needs_calibration = _OfMembers(lambda methods: all(m.needs_calibration for m in methods))
+    teachable = _OfMembers(lambda methods: all(m.teachable for m in methods))
 
     members: str = option(
         "gaussian + class-encoder + ale",
@@ -75,17 +79,18 @@ class Ensemble(Method):
             )
         return shares / shares.sum()
 
-    def of(self, methods: Sequence[Method]) -> "Ensemble":
+    def settled(self, methods: Sequence[Method], shares: Any = None) -> "Ensemble":
         """With every option of each member written out, so that no later default can change it."""
         words = ([m.name, *(f"{k}={v}" for k, v in option_values(m).items())] for m in methods)
-        return self.replace(members=" + ".join(map(shlex.join, words)))
+        text = self.shares if shares is None else " + ".join(f"{share:.3f}" for share in shares)
+        return self.replace(members=" + ".join(map(shlex.join, words)), shares=text)
 
     def earlier(self) -> tuple[Stage, ...]:
         return tuple(Member(method, place) for place, method in enumerate(self.methods, 1))
 
     def init(self, key: PRNGKeyArray, task: Task) -> Weights:
         fits = {stage.name: task.earlier[stage.name] for stage in self.earlier()}
-        rows = task.rows[np.arange(_PROBE_ROWS) * int(task.count) // _PROBE_ROWS]
+        rows = task.rows[task.probe_positions()]
         probe, shares = np.asarray(task.features[rows], np.float32), self.given_shares
         spreads = [
             _spread(method, fit, probe, task.classes)
@@ -98,21 +103,12 @@ class Ensemble(Method):
             "shares": equal if shares is None else shares,
         }
 
-    def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
-        return jnp.tensordot(weights["shares"], self.member_scores(weights, features, classes), 1)
-
-    def member_scores(
-        self, weights: Weights, features: Features, classes: Classes
-    ) -> Float[Array, "members samples classes"]:
-        raw = self._each(weights, lambda method, fit: method.scores(fit, features, classes))
-        pairs = zip(raw.values(), weights["spreads"], strict=True)
-        return jnp.stack([standard_scores(one, classes.is_seen, spread) for one, spread in pairs])
-
-    def cache_classes(self, weights: Weights, classes: Classes) -> Weights:
-        def cached(method: Method, fit: Weights) -> Weights:
-            return method.cache_classes(fit, classes) if caches_classes(method) else fit
-
-        return weights | {"members": self._each(weights, cached)}
+    def scorer(self, weights: Weights, classes: Classes) -> Scorer:
+        members = self._each(weights, lambda method, fit: scorer_of(method, fit, classes))
+        factors = weights["shares"] / nonzero(weights["spreads"])
+        return WeightedSum(
+            tuple(members.values()), factors, classes.is_seen / max(len(classes.seen), 1)
+        )
 
     def add_classes(self, weights: Weights, classes: Classes) -> Weights:
         return weights | {"members": self._each(weights, lambda m, w: m.add_classes(w, classes))}

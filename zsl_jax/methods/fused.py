@@ -6,16 +6,18 @@ comes from the class's samples, its name and its traits. With no label the secon
 
 from typing import Any
 
-import jax.numpy as jnp
-import numpy as np
-from jax import Array
-from jaxtyping import Float, Int, PRNGKeyArray
+from jaxtyping import PRNGKeyArray
 
 from zsl_jax.contracts import Classes, Method, NewSamples, Stage, Task, Weights
-from zsl_jax.core.numerics import unit_length
 from zsl_jax.core.regression import unit_rows
-from zsl_jax.core.shapes import Features, Scores
 from zsl_jax.options import group, option
+from zsl_jax.scorers import (
+    Dense,
+    NameFloor,
+    Normalise,
+    Prototypes,
+    Scorer,
+)
 from zsl_jax.stages.moments import Covariance, one_hot
 from zsl_jax.stages.named_means import NamedMeans
 
@@ -31,7 +33,8 @@ class Fused(Method):
     name = "fused"
     setting = "class-transductive"
     default_folds = 4
-    uses_names = True
+    needs_names = teachable = True
+    needs_labels = needs_calibration = False
 
     name_weight: float = name_weight_option(0.1, 0.02, 0.05, 0.2)
     means: NamedMeans = group(NamedMeans())
@@ -42,36 +45,25 @@ class Fused(Method):
     def init(self, key: PRNGKeyArray, task: Task) -> Weights:
         return task.earlier[NamedMeans.name]
 
-    def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
-        samples, rows = unit_length(features), weights["rows"]
-        directions = unit_length(samples @ weights["whitening"] - weights["middle"][None])
-        of_means = directions @ rows["means"].T * (1 + self.name_weight * rows["stand_in"])[None]
-        of_names = self.name_weight * samples @ rows["names"].T
-        scores = of_means + of_names - rows["offsets"][None]
+    def scorer(self, weights: Weights, classes: Classes) -> Scorer:
+        rows = weights["rows"]
+        layers = Normalise(), Dense(weights["whitening"], -weights["middle"]), Normalise()
+        scale = 1 + self.name_weight * rows["stand_in"]
+        means = Prototypes(layers, rows["means"], -rows["offsets"], scale)
+        names = Prototypes((Normalise(),), rows["names"], scale=self.name_weight)
         # A few classes can't tell how near a sample lies to its mean. So the labelled ones keep at
         # least the lead over the others that their names alone give them.
-        lost = jnp.maximum(_lead(of_names, rows["side"]) - _lead(scores, rows["side"]), 0)
-        return scores + weights["floor"] * lost * (rows["side"] == 1)[None]
+        return NameFloor(means, names, rows["side"], weights["floor"])
 
     def add_classes(self, weights: Weights, classes: Classes) -> Weights:
         return self.means.add_classes(weights, classes)
 
     def add_samples(self, weights: Weights, samples: NewSamples) -> Weights:
-        descriptions = np.concatenate(samples.classes)
         covariance = Covariance(**weights["statistics"]).reordered(samples.old_places)
-        members = one_hot(samples.labels, len(descriptions))
+        members = one_hot(samples.labels, len(samples.classes.names))
         return self.means.fit(
-            covariance.with_samples(unit_rows(samples.features), members), descriptions
+            covariance.with_samples(unit_rows(samples.features), members), samples.classes
         )
 
     def diagnose(self, weights: Weights) -> Weights:
         return {"trait_share": weights["regression"]["trait_share"]}
-
-
-def _lead(scores: Scores, side: Int[Array, " classes"]) -> Float[Array, "samples 1"]:
-    """The best score on side 1, less the best on side -1."""
-    ours, theirs = (
-        jnp.max(scores, axis=1, keepdims=True, where=side[None] == one, initial=-1e6)
-        for one in (1, -1)
-    )
-    return ours - theirs

@@ -19,9 +19,11 @@ from zsl_jax.core.propagation import (
     propagate,
 )
 from zsl_jax.core.regression import Matrix, unit_rows
-from zsl_jax.core.shapes import Features, Scores
 from zsl_jax.methods.fused import Fused, name_weight_option
 from zsl_jax.options import group, option
+from zsl_jax.scorers import (
+    Scorer,
+)
 from zsl_jax.stages.moments import Covariance, one_hot
 from zsl_jax.stages.named_means import NamedMeans
 from zsl_jax.training.pool import pool_option
@@ -49,7 +51,8 @@ class FusedTransductive(Method):
     name = "fused-transductive"
     setting = "transductive"
     default_folds = 4
-    uses_names = True
+    needs_names = teachable = True
+    needs_labels = needs_calibration = False
 
     inductive: Fused = group(Start(means=NamedMeans(3.0)))
     pool: str = pool_option()
@@ -65,8 +68,8 @@ class FusedTransductive(Method):
         return (self.inductive,)
 
     def init(self, key: PRNGKeyArray, task: Task) -> Weights:
-        weights, descriptions = task.earlier[Fused.name], np.concatenate(task.classes)
-        labelled, classes = Covariance(**weights["statistics"]), len(descriptions)
+        weights = task.earlier[Fused.name]
+        labelled, classes = Covariance(**weights["statistics"]), len(task.classes.names)
         pool = _unit_features(task, _thinned(task.pool[: task.pool_count]))
         first = len(task.classes.seen) if self.pool == "unseen" else 0
         # Labelled samples are neighbours too, whose class is sure.
@@ -87,7 +90,7 @@ class FusedTransductive(Method):
             guessed = propagate(np.concatenate([logits + bias, sure]), links)[: len(pool)]
             members = np.pad(guessed * (guessed > _LEAST_MEMBERSHIP), ((0, 0), (first, 0)))
             covariance = labelled.with_samples(pool, self.pool_weight * members)
-            weights = self.inductive.means.fit(covariance, descriptions, factor)
+            weights = self.inductive.means.fit(covariance, task.classes, factor)
             scores = self._pool_scores(weights, pool, task)[:, first:]
         lift = (bias + absence - absence.max()) * _spread(scores) / _SHARPNESS
         weights["rows"]["offsets"][first:] -= lift
@@ -95,8 +98,8 @@ class FusedTransductive(Method):
         shares = np.bincount(first + scores.argmax(axis=1), minlength=classes) / len(pool)
         return weights | {"pool_shares": shares.astype(np.float32)}
 
-    def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
-        return self.inductive.scores(weights, features, classes)
+    def scorer(self, weights: Weights, classes: Classes) -> Scorer:
+        return self.inductive.scorer(weights, classes)
 
     def add_classes(self, weights: Weights, classes: Classes) -> Weights:
         return self.inductive.add_classes(weights, classes)

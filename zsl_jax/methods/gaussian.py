@@ -15,8 +15,14 @@ from jaxtyping import Float, PRNGKeyArray
 from zsl_jax.contracts import Classes, Method, Metrics, NewSamples, Stage, Task, Weights
 from zsl_jax.core.numerics import unit_length
 from zsl_jax.core.regression import Matrix, sample_share, unit_rows
-from zsl_jax.core.shapes import Features, Prototypes, Scalar, Scores
 from zsl_jax.options import option
+from zsl_jax.scorers import (
+    Dense,
+    Layer,
+    Normalise,
+    Prototypes,
+    Scorer,
+)
 from zsl_jax.stages.class_means import LENGTHS, RIDGES, fit_means, predicted_means
 from zsl_jax.stages.moments import Covariance, Moments, one_hot, prepared_rows
 from zsl_jax.stages.threads import blas_threads_for
@@ -32,6 +38,7 @@ class Gaussian(Method):
 
     name = "gaussian"
     default_folds = 5
+    teachable = True
 
     shrinkage: float = option(
         None,
@@ -60,50 +67,46 @@ class Gaussian(Method):
     def init(self, key: PRNGKeyArray, task: Task) -> Weights:
         moments = task.earlier[Moments.name]
         with blas_threads_for(*moments.means.shape):
-            return _fit(self, moments, np.asarray(task.classes.seen))
+            return _fit(self, moments, task.classes)
 
     def add_samples(self, weights: Weights, samples: NewSamples) -> Weights:
-        seen = np.asarray(samples.classes.seen)
+        seen = samples.classes.seen
         old = Covariance(**weights["statistics"]).reordered(samples.old_places[: len(seen)])
         rows = prepared_rows("unit", old.centre, samples.features)
         with blas_threads_for(*old.means.shape):
-            return _fit(self, old.with_samples(rows, one_hot(samples.labels, len(seen))), seen)
+            return _fit(
+                self, old.with_samples(rows, one_hot(samples.labels, len(seen))), samples.classes
+            )
 
     def chosen_options(self, weights: Weights) -> Metrics:
         return {name: weights["regression"]["fit"][name] for name in ("length", "ridge")}
 
-    def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
-        whole = self.cache_classes(weights, classes)
-        return directions(whole, features) @ whole["means"].T - whole["offsets"][None]
-
-    def cache_classes(self, weights: Weights, classes: Classes) -> Weights:
+    def scorer(self, weights: Weights, classes: Classes) -> Scorer:
         """Classes past those that `weights` has means for get predicted ones."""
-        weights = {name: part for name, part in weights.items() if name != "statistics"}
-        known = weights["means"]
-        offsets = weights.get("offsets", jnp.zeros(len(known)))  # format 1 has none
-        if not len(later := classes.all[len(known) :]):
-            return weights | {"offsets": offsets}
-        predicted = unit_length(predicted_means(weights["regression"], later))
-        crowded = _crowdedness(
-            predicted, known[: len(classes.seen)], weights.get("usual_closeness")
-        )
-        return weights | {
-            "means": jnp.concatenate([known, predicted]),
-            "offsets": jnp.concatenate([offsets, self.crowding * crowded]),
-        }
+        means, offsets = weights["means"], weights["offsets"]
+        if len(later := classes.all[len(means) :]):
+            predicted = unit_length(predicted_means(weights["regression"], later))
+            crowded = _crowdedness(predicted, means[: len(classes.seen)])
+            means = jnp.concatenate([means, predicted])
+            offsets = jnp.concatenate([offsets, self.crowding * crowded])
+        return Prototypes(whitening_layers(weights), means, -offsets)
 
 
-def directions(weights: Weights, features: Features) -> Features:
-    """Whitened samples, as seen from the middle of the seen classes."""
-    prepared = Preprocessing.of(weights).centred_features(features)
-    return unit_length(prepared @ weights["whitening"] - weights["middle"][None])
+def whitening_layers(weights: Weights) -> tuple[Layer, ...]:
+    """To the whitened samples' directions, as seen from the middle of the seen classes."""
+    whiten = Dense(weights["whitening"], -weights["middle"])
+    return *Preprocessing.of(weights).centring, whiten, Normalise()
 
 
-def _fit(method: Gaussian, moments: Covariance, descriptions: Matrix) -> Weights:
+def _fit(method: Gaussian, moments: Covariance, classes: Classes) -> Weights:
+    descriptions = np.asarray(classes.seen)
     whitening, share = moments.whitening(method.shrinkage), sample_share(moments.sizes)
     whitened = moments.means @ whitening
     middle = share @ whitened / share.sum()
-    means, known = unit_rows(whitened - middle), np.isfinite(descriptions).all(axis=1)
+    means, known = (
+        unit_rows(whitened - middle),
+        np.asarray(classes.is_described)[: len(descriptions)],
+    )
     given = descriptions[known], means[known], moments.sizes[known]
     regression, fit = fit_means(*given, method.length, method.ridge)
     own = share[known, None]
@@ -121,7 +124,6 @@ def _fit(method: Gaussian, moments: Covariance, descriptions: Matrix) -> Weights
         # Samples lie nearer to a mean that was measured, the more so the more samples it had.
         "offsets": lead * np.where(known, share, 1),
         "regression": regression,
-        "usual_closeness": _usual_closeness(means),
     }
 
 
@@ -132,16 +134,8 @@ def _own_cosine(means: Matrix, sizes: Float[np.ndarray, " classes"], noise: floa
     return signal / (math.sqrt(squares * (signal + noise)) or 1)
 
 
-def _usual_closeness(means: Matrix) -> np.float32:
-    """The mean cosine of a seen class with its nearest others."""
-    count = max(min(_NEIGHBOURS, len(means) - 1), 1)
-    cosines = means[:: -(-len(means) // _MOST_MEASURED)] @ means.T
-    nearest = -np.partition(-cosines, min(count, len(means) - 1), axis=1)[:, : count + 1]
-    return np.mean(nearest.sum(axis=1) - nearest.max(axis=1)) / count
-
-
 def _crowdedness(
-    means: Prototypes, seen: Float[Array, "seen size"], usual: Scalar | None
+    means: Float[Array, "classes size"], seen: Float[Array, "seen size"]
 ) -> Float[Array, " classes"]:
     """How much closer each mean is to its nearest seen means than those are to one another.
 
@@ -150,6 +144,6 @@ def _crowdedness(
     count = min(_NEIGHBOURS, len(seen) - 1)
     if not count:
         return jnp.zeros(len(means))
-    if usual is None:  # in format 1
-        usual = jax.lax.top_k(seen @ seen.T, count + 1)[0][:, 1:].mean()
+    measured = seen[:: -(-len(seen) // _MOST_MEASURED)]
+    usual = jax.lax.top_k(measured @ seen.T, count + 1)[0][:, 1:].mean()
     return jax.lax.top_k(means @ seen.T, count)[0].mean(axis=1) - usual

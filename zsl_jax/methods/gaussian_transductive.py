@@ -14,15 +14,17 @@ from zsl_jax.contracts import Classes, Method, Metrics, Stage, Task, Weights
 from zsl_jax.core.clustering import balanced_assignments
 from zsl_jax.core.numerics import masked_mean, nonzero, unit_length
 from zsl_jax.core.regression import sample_share
-from zsl_jax.core.shapes import Features, Scores
-from zsl_jax.methods.gaussian import Gaussian, directions
+from zsl_jax.methods.gaussian import Gaussian, whitening_layers
 from zsl_jax.options import group, option
+from zsl_jax.scorers import (
+    Scorer,
+    apply_layers,
+)
 from zsl_jax.stages.class_means import predicted_means
 from zsl_jax.training.pool import expected_shares, pool_option
 
 # A labelled sample says more of its class's mean than one whose class is guessed.
 _WORTH_OF_A_LABEL = 3
-_OF_LABELS_ALONE = ("statistics", "offsets", "usual_closeness")
 
 
 class GaussianTransductive(Method):
@@ -55,20 +57,18 @@ class GaussianTransductive(Method):
     def init(self, key: PRNGKeyArray, task: Task) -> Weights:
         weights, pool = task.earlier[Gaussian.name], jnp.asarray(task.features[task.pool], float)
         sizes = np.pad(weights["statistics"]["sizes"], (0, len(task.classes.unseen)))
-        weights = {name: part for name, part in weights.items() if name not in _OF_LABELS_ALONE}
+        weights = {name: part for name, part in weights.items() if name != "statistics"}
+        weights["offsets"] = np.zeros(len(sizes), np.float32)
         return weights | _follow_pool(self, weights, pool, task.pool_mask, task.classes, sizes)
 
     def chosen_options(self, weights: Weights) -> Metrics:
         return self.inductive.chosen_options(weights)
 
     def diagnose(self, weights: Weights) -> Weights:
-        return super().diagnose(weights) or {"pool_shares": weights["pool_shares"]}
+        return {"pool_shares": weights["pool_shares"]}
 
-    def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
-        return self.inductive.scores(weights, features, classes)
-
-    def cache_classes(self, weights: Weights, classes: Classes) -> Weights:
-        return self.inductive.cache_classes(weights, classes)
+    def scorer(self, weights: Weights, classes: Classes) -> Scorer:
+        return self.inductive.scorer(weights, classes)
 
 
 @jax.jit
@@ -80,7 +80,7 @@ def _follow_pool(
     classes: Classes,
     sizes: Float[Array, " classes"],
 ) -> Weights:
-    samples = directions(weights, pool)
+    samples = apply_layers(whitening_layers(weights), pool)
     predicted = unit_length(predicted_means(weights["regression"], classes.unseen))
     start = jnp.concatenate([weights["means"], predicted])
     worth = _WORTH_OF_A_LABEL * sizes + (1 - sample_share(sizes)) * method.prior_samples

@@ -4,7 +4,7 @@ An MLP turns each class description into a prototype among the features, and the
 wins. Three further losses let the seen samples shape the unseen classes' prototypes too.
 """
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import jax.numpy as jnp
 from jax import Array
@@ -12,9 +12,14 @@ from jaxtyping import Float, PRNGKeyArray
 
 from zsl_jax.contracts import Batch, Classes, Task, Weights
 from zsl_jax.core import distances, losses
-from zsl_jax.core.shapes import Embeddings, Features, Labels, Prototypes, Scores
+from zsl_jax.core.shapes import Labels, Scores
 from zsl_jax.nets import PrototypeMLP
 from zsl_jax.options import option
+from zsl_jax.scorers import (
+    Normalise,
+    Prototypes,
+    Standardise,
+)
 from zsl_jax.training import learning
 from zsl_jax.training.learning import Objective, OneNetwork, Training, new_learner
 from zsl_jax.training.preprocessing import Preprocessing, centres
@@ -85,64 +90,37 @@ class Prototypical(OneNetwork):
 
     def objective(self, weights: Weights, key: PRNGKeyArray, batch: Batch, task: Task) -> Objective:
         features, labels = task.labelled(batch)
-        samples, prototypes = self.embed(weights, features, task.classes, key)
-        scores = self.compare(samples, prototypes, task.classes)
-        return self.loss(weights, scores, labels, prototypes, task.classes)
+        scorer = self.scorer(weights, task.classes, key)
+        return self.loss(weights, scorer(features), labels, scorer.prototypes, task.classes)
 
-    def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
-        return self.compare(*self.embed(weights, features, classes), classes)
-
-    def cache_classes(self, weights: Weights, classes: Classes) -> Weights:
-        no_sample = Preprocessing.of(weights).feature_centre[None][:0]
-        return weights | {"prototypes": self.embed(weights, no_sample, classes)[1]}
-
-    def embed(
-        self,
-        weights: Weights,
-        features: Features,
-        classes: Classes,
-        dropout_key: PRNGKeyArray | None = None,
-    ) -> tuple[Embeddings, Prototypes]:
-        """Samples and prototypes in the common space."""
-        fixed = Preprocessing.of(weights)
-        samples, prototypes = (
-            fixed.centred_features(features),
-            fixed.centred_descriptions(classes.all),
-        )
-
-        def mapped(inputs: Float[Array, "rows inputs"]) -> Float[Array, "rows size"]:
-            return self._network(fixed).apply(
-                {"params": weights["params"]},
-                inputs,
-                dropout_key=dropout_key,
-                dropout_rate=self.dropout,
-            )
-
+    def scorer(
+        self, weights: Weights, classes: Classes, dropout_key: PRNGKeyArray | None = None
+    ) -> Prototypes:
+        fixed, params = Preprocessing.of(weights), weights["params"]
+        network = self._network(fixed)
+        prototypes = fixed.centred_descriptions(classes.all)
         if self.space == "features":
-            cached = weights.get("prototypes")
-            return self.length * samples, mapped(prototypes) if cached is None else cached
-        return mapped(samples), self.length * prototypes
-
-    def compare(self, samples: Embeddings, prototypes: Prototypes, classes: Classes) -> Scores:
-        """One score matrix, which all the terms of the loss share."""
-        scale = jnp.where(classes.is_seen, self.seen_scale, self.unseen_scale)[None]
-        precision = self.precision
-        if self.distance == "dot":
-            return -distances.asymmetric_dot_distance(
-                samples, prototypes, scale=scale[0], precision=precision
+            layers: Any = Standardise(fixed.feature_centre), Normalise(self.length)
+            prototypes = network.apply(
+                {"params": params}, prototypes, dropout_key=dropout_key, dropout_rate=self.dropout
             )
+        else:
+            mlp = network.layers(params, dropout_key, self.dropout)
+            layers, prototypes = (*fixed.centring, *mlp), self.length * prototypes
+        scale = jnp.where(classes.is_seen, self.seen_scale, self.unseen_scale)
         if self.distance == "cosine":
             # Bare cosines differ by 2 at most, which leaves every probability vector near uniform.
-            cosines = 1 - distances.cosine_distance(samples, prototypes, precision=precision)
-            return scale * self.length * cosines
-        return -scale * distances.euclidean_distance(samples, prototypes, precision=precision)
+            scale *= self.length
+            return Prototypes(layers, prototypes, scale, scale, "cosine", self.precision)
+        metric = "asymmetric_dot" if self.distance == "dot" else "euclidean"
+        return Prototypes(layers, prototypes, 0.0, scale, metric, self.precision)
 
     def loss(
         self,
         weights: Weights,
         scores: Scores,
         labels: Labels,
-        prototypes: Prototypes,
+        prototypes: Float[Array, "classes size"],
         classes: Classes,
     ) -> Objective:
         """Eq. 9, and its terms before their weights."""
@@ -176,7 +154,9 @@ class Prototypical(OneNetwork):
         )
         return total, terms
 
-    def _semantic_scores(self, classes: Prototypes, seen: int) -> Float[Array, "unseen seen"]:
+    def _semantic_scores(
+        self, classes: Float[Array, "classes size"], seen: int
+    ) -> Float[Array, "unseen seen"]:
         """Each unseen class's scores over the seen ones."""
         distance = distances.cosine_distance(
             classes[seen:], classes[:seen], precision=self.precision

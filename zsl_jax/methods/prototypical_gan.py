@@ -16,17 +16,12 @@ from zsl_jax.contracts import Batch, Classes, Method, Metrics, Stage, Task, Weig
 from zsl_jax.core.information import mutual_information, regularised_entropy
 from zsl_jax.core.losses import cross_entropy_loss
 from zsl_jax.core.numerics import masked_mean
-from zsl_jax.core.shapes import (
-    Descriptions,
-    Embeddings,
-    Features,
-    Labels,
-    Prototypes,
-    SampleMask,
-    Scores,
-)
+from zsl_jax.core.shapes import Descriptions, Features, Labels, SampleMask, Scores
 from zsl_jax.methods.prototypical import Prototypical
 from zsl_jax.options import group, option
+from zsl_jax.scorers import (
+    Scorer,
+)
 from zsl_jax.stages.generator_source import PRESETS, GeneratorSource
 from zsl_jax.training import learning
 from zsl_jax.training.learning import Objective, Training
@@ -95,9 +90,9 @@ class PrototypicalGan(Method):
         features, classes = jnp.concatenate([real, state.features[drawn]]), task.classes
 
         def loss(weights: Weights) -> Objective:
-            samples, prototypes = self.model.embed(weights, features, classes, dropout_key)
-            of_real, of_generated = jnp.split(self.model.compare(samples, prototypes, classes), 2)
-            total, terms = self.model.loss(weights, of_real, labels, prototypes, classes)
+            scorer = self.model.scorer(weights, classes, dropout_key)
+            of_real, of_generated = jnp.split(scorer(features), 2)
+            total, terms = self.model.loss(weights, of_real, labels, scorer.prototypes, classes)
             extra = self.generated_terms(of_generated, state.labels[drawn], len(classes.seen))
             total += self.generated_weight * extra["generated_cross_entropy"]
             return total + self.generated_mi_weight * extra["generated_mi"], terms | extra
@@ -131,22 +126,17 @@ class PrototypicalGan(Method):
 
     def diagnose(self, weights: Weights) -> Weights:
         of_generator = self.source.stage.diagnose(weights["generator"])
-        return super().diagnose(weights) or of_generator | {"kept_share": weights["kept_share"]}
+        return of_generator | {"kept_share": weights["kept_share"]}
 
-    def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
-        return self.model.scores(weights, features, classes)
-
-    def embed(
-        self, weights: Weights, features: Features, classes: Classes
-    ) -> tuple[Embeddings, Prototypes]:
-        return self.model.embed(weights, features, classes)
+    def scorer(self, weights: Weights, classes: Classes) -> Scorer:
+        return self.model.scorer(weights, classes)
 
     def generate(self, weights: Weights, key: PRNGKeyArray, descriptions: Descriptions) -> Features:
         return self.source.stage.generate(weights["generator"], key, descriptions)
 
     def warnings(self, weights: Weights) -> list[str]:
         notes = self.source.warnings(weights["generator"])
-        kept = self.diagnose(weights)["kept_share"]
+        kept = weights["kept_share"]
         if kept.size and not kept.any():
             notes.append("The selection keeps no generated sample. Raise selection_margin.")
         return notes

@@ -3,8 +3,10 @@
 from jaxtyping import PRNGKeyArray
 
 from zsl_jax.contracts import Classes, Method, Task, Weights
-from zsl_jax.core.distances import cosine_distance
-from zsl_jax.core.shapes import Features, Scores
+from zsl_jax.scorers import (
+    Prototypes,
+    Scorer,
+)
 
 
 class ZeroShot(Method):
@@ -12,11 +14,11 @@ class ZeroShot(Method):
 
     name = "zero-shot"
     default_folds = 4
-    uses_names = True
-    fits_balance = False
+    needs_names = True
+    reads_traits = needs_labels = needs_calibration = allows_seen_bias = False
 
     def init(self, key: PRNGKeyArray, task: Task) -> Weights:
         return {}
 
-    def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
-        return 1 - cosine_distance(features, classes.all[:, : features.shape[1]])
+    def scorer(self, weights: Weights, classes: Classes) -> Scorer:
+        return Prototypes((), classes.names, bias=1.0, metric="cosine")

@@ -23,12 +23,12 @@ def with_classes(
 ) -> "Model":
     if not model.has_traits:
         descriptions = vectors = descriptions if vectors is None else vectors
-    if descriptions is None and not (model.method.uses_names and vectors is not None):
+    if descriptions is None and not (model.method.needs_names and vectors is not None):
         raise ZslError(
             f"This {model.method.name} model needs the new classes' descriptions, in the form that "
             f"it was trained on. Give a table of them with {argument('--classes')}."
         )
-    if vectors is None and model.method.name == "zero-shot":
+    if vectors is None and not model.method.reads_traits:
         raise ZslError("zero-shot knows a class by its name alone. Give the name vectors.")
     for given in (descriptions, vectors):
         if given is not None and (isinstance(names, str) or len(names) != len(given)):

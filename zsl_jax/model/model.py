@@ -13,13 +13,14 @@ from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
 from zsl_jax.compilation import compiled
-from zsl_jax.contracts import Classes, Method, Weights, as_host, caches_classes, method_descriptions
+from zsl_jax.contracts import Classes, Method, Weights, as_host
 from zsl_jax.core.calibration import Calibration
 from zsl_jax.core.scaling import Scaling
 from zsl_jax.core.shapes import Embeddings, Features, Prototypes
+from zsl_jax.data.class_set import ClassSet
 from zsl_jax.data.columns import column_names, match_columns
 from zsl_jax.data.names import match_classes, name_key, split_list
-from zsl_jax.decision.probabilities import Calibrator, Inference, Scorer, cache_classes, infer
+from zsl_jax.decision.probabilities import Calibrator, Inference, Scorer, infer
 from zsl_jax.decision.thresholds import Thresholds, shortfalls, upper_quantile
 from zsl_jax.errors import ZslError, argument, warn
 from zsl_jax.files import PathLike
@@ -257,17 +258,20 @@ class Model:
     @functools.cached_property
     def classes(self) -> Classes:
         traits = self.descriptions if self.has_traits else None
-        rows: Any = method_descriptions(self.method.uses_names, traits, self.name_vectors)[
-            np.argsort(self.places)
-        ]
-        return Classes(*np.split(rows, [np.count_nonzero(self.counts)]))  # type: ignore[arg-type]
+        given = ClassSet.of(self.class_names, traits, self.name_vectors)
+        given = dataclasses.replace(
+            given,
+            traits=np.nan_to_num(given.traits),
+            has_traits=np.isfinite(given.traits).any(axis=1),
+            has_name_vector=given.name_vectors.any(axis=1),
+        )
+        order, joined = np.argsort(self.places), self.method.needs_names
+        return Classes.of(given, order, int(np.count_nonzero(self.counts)), joined=joined)
 
     @functools.cached_property
     def scorer(self) -> Scorer:
         """The model on the device, for `infer`."""
         weights, classes, places = jax.device_put((self.weights, self.classes, self.places))
-        if caches_classes(self.method):  # their side may cost more than a batch's
-            weights = compiled(cache_classes, "once")(self.method, weights, classes)
         return Scorer(self.method, weights, classes, places, self.scaling)
 
     @property

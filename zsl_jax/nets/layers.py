@@ -9,6 +9,9 @@ from jax import Array
 from jaxtyping import Float, Int, PRNGKeyArray
 
 from zsl_jax.core.shapes import Scalar
+from zsl_jax.scorers import (
+    Dense,
+)
 
 # Within ±1/√inputs, as in PyTorch, whose start the papers' learning rates assume.
 UNIFORM = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
@@ -24,6 +27,13 @@ def dense(
     """A layer of the enclosing module. Its product is taken in `precision`, its output float32."""
     layer = nn.Dense(size, dtype=jnp.dtype(precision), kernel_init=kernel_init, name=name)
     return layer(inputs).astype(jnp.float32)
+
+
+def dense_layer(inputs: int, size: int, name: str, precision: str) -> Dense:
+    """`dense` as a part of a scorer, which applies it later."""
+    layer = nn.Dense(size, kernel_init=UNIFORM, name=name)
+    layer(jnp.zeros((1, inputs)))
+    return Dense(**layer.variables["params"], precision=precision)
 
 
 def dropout(

@@ -1,5 +1,8 @@
 """Networks of one hidden layer."""
 
+import functools
+from typing import Any
+
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
@@ -7,6 +10,11 @@ from jaxtyping import Float, PRNGKeyArray
 
 from zsl_jax.core.shapes import Scalar
 from zsl_jax.nets.layers import dense, dropout
+from zsl_jax.scorers import (
+    Activation,
+    Dense,
+    Layer,
+)
 
 
 class PrototypeMLP(nn.Module):
@@ -29,6 +37,13 @@ class PrototypeMLP(nn.Module):
         if dropout_key is not None:
             hidden = dropout(dropout_key, hidden, dropout_rate)
         return jnp.tanh(dense(hidden, self.size, "output", self.precision))
+
+    @nn.nowrap
+    def layers(self, params: Any, key: PRNGKeyArray | None, rate: Any) -> tuple[Layer, ...]:
+        """The same network as a scorer's layers."""
+        first, last = (Dense(**params[n], precision=self.precision) for n in ("hidden", "output"))
+        drop = [] if key is None else [functools.partial(dropout, key, rate=rate)]
+        return first, Activation("leaky_relu"), *drop, last, Activation("tanh")
 
 
 class TwoLayers(nn.Module):

@@ -9,12 +9,13 @@ from zsl_jax.data import Dataset
 from zsl_jax.protocol.plan import Plan
 from zsl_jax.protocol.selection import Trial
 from zsl_jax.protocol.splits import MIN_CLASSES_TO_VALIDATE
+from zsl_jax.registry import BASELINE, WITHOUT_LABELS
 
 
 def validation_warnings(winner: Trial, plan: Plan) -> list[str]:
     method, data = winner.configuration, plan.splitter.data
-    if method.uses_names and not (plan.folds and plan.chooses_for(method)):
-        return _names_warnings(method, data) if method.fits_balance else []
+    if not method.needs_calibration and not (plan.folds and plan.chooses_for(method)):
+        return _names_warnings(method, data) if method.allows_seen_bias else []
     if not plan.folds:
         return [
             f"Validation needs {MIN_CLASSES_TO_VALIDATE} seen classes with samples to spare, so "
@@ -22,8 +23,10 @@ def validation_warnings(winner: Trial, plan: Plan) -> list[str]:
             "calibration."
         ]
     notes, validations = [], [choice.validation for choice in winner.choices]
-    if np.isnan(validations[0].figures["h"]) and method.fits_balance:
-        default = "left at 0" if method.uses_names else "the one that gives up a quarter of that"
+    if np.isnan(validations[0].figures["h"]) and method.allows_seen_bias:
+        default = (
+            "the one that gives up a quarter of that" if method.needs_calibration else "left at 0"
+        )
         notes.append(
             "No class has a second sample to hold out, so validation chose by zsl, and the bias is "
             f"{default}."
@@ -50,13 +53,13 @@ def _names_warnings(method: Method, data: Dataset) -> list[str]:
     if len(data.seen):
         return [
             f"With {len(data.seen)} labelled classes, there are too few to choose options on. So "
-            f"{method.name} keeps its defaults, which lean toward zero-shot."
+            f"{method.name} keeps its defaults, which lean toward {BASELINE}."
         ]
     if method.setting == "transductive":
         return ["No sample is labelled, so the model could not be validated."]
     return [
-        f"No sample is labelled, so {method.name} is the same as zero-shot. Label some, or let "
-        "fused-transductive learn from the unlabelled ones."
+        f"No sample is labelled, so {method.name} is the same as {BASELINE}. Label some, or let "
+        f"{WITHOUT_LABELS} learn from the unlabelled ones."
     ]
 
 

@@ -16,6 +16,7 @@ from zsl_jax.options import (
     with_options,
 )
 from zsl_jax.protocol.plan import Plan, pool_of, require_within
+from zsl_jax.registry import default_method
 
 MOST_CONFIGURATIONS = 100_000
 
@@ -72,19 +73,20 @@ def varied_options(methods: Sequence[Method]) -> list[str]:
 def suited(method: Method, plan: Plan) -> Method:
     """Settles `pool=auto`, and refuses data that lacks what the method needs."""
     data, shots = plan.splitter.data, plan.splitter.shots
-    if method.uses_names and data.name_vectors is None:
+    if method.needs_names and data.name_vectors is None:
         raise ZslError(
             f"{method.name} needs each class's name as a vector among the features, and "
             f"{data.name} has none. Train on photographs or texts, or give "
             f"{argument('--name-vectors FILE')}."
         )
-    if method.uses_names and plan.scaling == "standard":
+    if method.needs_names and plan.scaling == "standard":
         raise ZslError(
             f"Standardising would part the features from the names that {method.name} uses."
         )
-    if not method.uses_names and not len(data.train_rows):
+    if method.needs_labels and not len(data.train_rows):
         raise ZslError(
-            f"{method.name} needs labelled samples, and {data.name} has none. Use fused."
+            f"{method.name} needs labelled samples, and {data.name} has none. "
+            f"Use {default_method(has_names=True)}."
         )
     if pool_of(method) == "auto":
         is_mixed = len(data.unlabelled_rows) or shots or not len(data.unseen)

@@ -18,7 +18,6 @@ from zsl_jax.protocol.refit import Fit, final_model
 from zsl_jax.protocol.scaling import settle_scaling
 from zsl_jax.protocol.scoring import Scored, score_model
 from zsl_jax.protocol.selection import RungResult, Trial, run_trials, unvalidated
-from zsl_jax.protocol.splits import probe_positions
 from zsl_jax.protocol.validation import failure, is_at_chance, training_figures
 from zsl_jax.registry import BASELINE, make_method
 
@@ -142,7 +141,7 @@ def _health_warnings(model: Model, job: Job, data: Dataset, history: History) ->
     task, trained = job.split.task, model.counts > 0
     if not task.count:
         return []
-    probe = task.rows[probe_positions(task)]
+    probe = task.rows[task.probe_positions()]
     scores = model.scores(data.features[probe], calibrated=False)
     health = training_figures(scores, data.labels[probe], trained)
     if reason := failure(history | {name: [health[name]] for name in health}, trained.sum()):

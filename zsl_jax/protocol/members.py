@@ -1,19 +1,18 @@
-"""Settling an ensemble's members and their shares, once for a run, on the folds of seed 0."""
+"""Settling a combination's members and their shares, once for a run, on the folds of seed 0."""
 
 import dataclasses
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 import scipy.special
 from jaxtyping import Bool, Float, Int
 
-from zsl_jax.contracts import Method
+from zsl_jax.contracts import Classes, Combination, Method, Weights
 from zsl_jax.engine.engine import Engine
 from zsl_jax.engine.jobs import Job
 from zsl_jax.errors import DivergedError
-from zsl_jax.methods.ensemble import Ensemble
 from zsl_jax.options import with_options
 from zsl_jax.protocol.configurations import candidates, suited
 from zsl_jax.protocol.plan import Plan, usual_folds
@@ -30,16 +29,19 @@ def settle_members(
     method: Method, plan: Plan, engine: Engine, rungs: dict[str, RungResult]
 ) -> Method:
     """Each member gets the options and epochs that validation gives it alone."""
-    if not isinstance(method, Ensemble):
+    if not isinstance(method, Combination):
         return method
     plan, is_open = dataclasses.replace(plan, seeds=(0,)), method.given_shares is None
-    method = method.of([_settled(suited(m, plan), plan, engine, rungs) for m in method.methods])
+    method = method.settled(
+        [_settled(suited(m, plan), plan, engine, rungs) for m in method.methods]
+    )
     if not (is_open and plan.folds and plan.chooses_for(method)):
         return method
     jobs = [Job.whole(method, split) for split in plan.validation_splits(method, 0)]
     engine.run(jobs, "weighing the members")
-    shares = fit_shares([_fold_scores(method, job, engine) for job in jobs])
-    return method.replace(shares=" + ".join(f"{share:.3f}" for share in shares))
+    return method.settled(
+        method.methods, fit_shares([_fold_scores(method, job, engine) for job in jobs])
+    )
 
 
 def fit_shares(folds: Sequence[FoldScores]) -> Float[np.ndarray, " members"]:
@@ -84,11 +86,14 @@ def _settled(method: Method, plan: Plan, engine: Engine, rungs: dict[str, RungRe
     )
 
 
-def _fold_scores(method: Ensemble, job: Job, engine: Engine) -> FoldScores:
+def _fold_scores(method: Combination, job: Job, engine: Engine) -> FoldScores:
     holdout = job.split.holdout
     features = np.asarray(job.split.task.features[holdout.rows], np.float32)
     scores = _member_scores(method, engine.output(job), features, holdout.classes)
     return FoldScores(np.asarray(scores)[:, holdout.mask], holdout.truth[0], holdout.seen)
 
 
-_member_scores = jax.jit(Ensemble.member_scores)
+@jax.jit
+def _member_scores(method: Any, weights: Weights, features: Any, classes: Classes) -> Any:
+    terms = method.scorer(weights, classes).terms(features)
+    return len(terms) * terms  # the shares are still equal

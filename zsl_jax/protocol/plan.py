@@ -49,12 +49,12 @@ class Plan:
         }
 
     def chooses_for(self, method: Method) -> bool:
-        """On very few classes, validation's luck would do worse than a name method's defaults."""
-        return not method.uses_names or len(self.splitter.data.seen) >= MIN_CLASSES_TO_CHOOSE
+        """On very few classes, validation's luck would do worse than calibrated defaults."""
+        return method.needs_calibration or len(self.splitter.data.seen) >= MIN_CLASSES_TO_CHOOSE
 
-    def fits_balance(self, method: Method) -> bool:
+    def allows_seen_bias(self, method: Method) -> bool:
         is_informed = self.chooses_for(method) and self.splitter.holds_out_seen_samples
-        return method.fits_balance and (is_informed or not method.uses_names)
+        return method.allows_seen_bias and (is_informed or method.needs_calibration)
 
     def validation_splits(self, method: Method, seed: int) -> list[Split]:
         return [self._split(method, seed, fold) for fold in range(self.folds)]
@@ -63,7 +63,7 @@ class Plan:
         return self._split(method, seed, REFIT)
 
     def _split(self, method: Method, seed: int, fold: int) -> Split:
-        return self.splitter.split(seed, fold, method.setting, pool_of(method), method.uses_names)
+        return self.splitter.split(seed, fold, method.setting, pool_of(method), method.needs_names)
 
 
 def make_plan(data: Dataset, protocol: Protocol, default_folds: int = 1) -> Plan:

@@ -65,7 +65,9 @@ def final_model(choice: Choice, fit: Fit, split: Split, splitter: Splitter) -> M
     if len(pool := data.unlabelled_rows) >= _FEWEST_UNLABELLED:
         some = pool[:: -(-len(pool) // _UNLABELLED_KEPT)]
         model = dataclasses.replace(model, unlabelled=as_float32(data.features[some]))
-    if choice.method.uses_names:  # one or two seen classes could set no unit for the scores
+    if (
+        not choice.method.needs_calibration
+    ):  # one or two seen classes could set no unit for the scores
         model = dataclasses.replace(model, seen_share=np.zeros(len(seen), np.float32))
     return model.with_measured_spread()
 

@@ -111,7 +111,7 @@ def run_trials(
 
 def unvalidated(method: Method) -> Choice:
     """The stated default: all the epochs, the first candidates and no calibration."""
-    calibration = Calibration(temperature=_NAMES_TEMPERATURE if method.uses_names else 1.0)
+    calibration = Calibration(temperature=1.0 if method.needs_calibration else _NAMES_TEMPERATURE)
     return Choice(
         candidates(method)[0], Validation(method.epochs if method.is_trained else 0, calibration)
     )
@@ -123,7 +123,7 @@ def summarise_folds(
     select: str,
     *,
     by_epoch: bool,
-    fits_balance: bool = True,
+    allows_seen_bias: bool = True,
 ) -> Validation:
     """The best epoch of the folds' mean curve, one calibration for all of them, and its figures."""
 
@@ -134,7 +134,7 @@ def summarise_folds(
         HeldOut._make([*(history[name][best, : len(truth[0])] for name in _PER_SAMPLE), *truth])
         for history, truth in zip(histories, truths, strict=True)
     ]
-    scale, bias = choose_scale_and_bias(folds) if fits_balance else (1.0, 0.0)
+    scale, bias = choose_scale_and_bias(folds) if allows_seen_bias else (1.0, 0.0)
     of_folds = [fold.figures(scale, bias) for fold in folds]
     figures = {name: float(np.mean([fold[name] for fold in of_folds])) for name in FIGURES}
     temperatures = smoothed(mean_curve(histories, "temperature"))
@@ -225,7 +225,7 @@ def _rung_result(
                 Validation(histories=_curves(histories)), reason, epochs_run, bool(last)
             )
     truths = [job.split.holdout.truth for job in folds]
-    rules = {"by_epoch": method.is_trained, "fits_balance": plan.fits_balance(method)}
+    rules = {"by_epoch": method.is_trained, "allows_seen_bias": plan.allows_seen_bias(method)}
     return RungResult(
         summarise_folds(histories, truths, plan.select, **rules), None, epochs_run, bool(last)
     )

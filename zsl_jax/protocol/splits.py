@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Bool, Int, Num
 
-from zsl_jax.contracts import Classes, Task, method_descriptions
+from zsl_jax.contracts import Classes, Task
 from zsl_jax.core.scaling import Scaling
 from zsl_jax.data import Dataset
 from zsl_jax.data.arrays import batches
@@ -23,7 +23,6 @@ REFIT = -1
 MIN_CLASSES_TO_VALIDATE = 4
 _MOST_ROWS_SCORED, _FEWEST_ROWS_PER_CLASS = 5000, 10
 _MOST_SCORES, _FEWEST_ROWS_SCORED = 2**25, 2000
-_PROBE_ROWS = 512
 _LABELS, _CLASSES, _HELD_OUT, _SHOTS, _SCORED = range(5)
 
 
@@ -154,37 +153,29 @@ class Splitter:
         return Fold(seen, unseen, train, np.sort(rows[held]), np.sort(scored))
 
     def split(
-        self, seed: int, fold: int, setting: str, pool: str | None, uses_names: bool = False
+        self, seed: int, fold: int, setting: str, pool: str | None, joined: bool = False
     ) -> Split:
-        """A fold, or the `REFIT`, as a method of that setting may see it."""
+        """A fold, or the `REFIT`, as a method of that setting may see it. See `Classes.of`."""
         place = "refit" if fold == REFIT else f"fold{fold}"
-        name = f"seed{seed}-{place}-{pool or setting}-{self.scaling_name}{'-names' * uses_names}"
+        name = f"seed{seed}-{place}-{pool or setting}-{self.scaling_name}{'-names' * joined}"
         if name not in self._splits:
-            data = self.data
-            told = method_descriptions(
-                uses_names, data.descriptions if data.has_traits else None, data.name_vectors
-            )
             task, holdout = (
-                self._refit(seed, pool, told)
+                self._refit(seed, pool, joined)
                 if fold == REFIT
-                else self._fold(seed, fold, pool, told)
+                else self._fold(seed, fold, pool, joined)
             )
-            if setting == "inductive":
-                task = task.replace(classes=task.classes._replace(unseen=task.classes.unseen[:0]))
-            self._splits[name] = Split(name, seed, fold, task, holdout)
+            self._splits[name] = Split(name, seed, fold, task.restricted_to(setting), holdout)
         return self._splits[name]
 
-    def _refit(self, seed: int, pool: str | None, descriptions: np.ndarray) -> tuple[Task, None]:
+    def _refit(self, seed: int, pool: str | None, joined: bool) -> tuple[Task, None]:
         data, shots = self.data, self.shot_rows(seed)
         rows, few = np.append(self.labelled_rows(seed), shots), np.unique(data.labels[shots])
         pool_rows = np.setdiff1d(data.pool_rows(pool), shots) if pool else rows[:0]
         classes = np.concatenate([data.seen, few, np.setdiff1d(data.unseen, few)])
-        task = self._task(classes, descriptions, rows, len(rows), pool_rows, len(pool_rows))
+        task = self._task(classes, joined, rows, len(rows), pool_rows, len(pool_rows))
         return task.replace(epoch_size=len(rows)), None
 
-    def _fold(
-        self, seed: int, number: int, pool: str | None, descriptions: np.ndarray
-    ) -> tuple[Task, Holdout]:
+    def _fold(self, seed: int, number: int, pool: str | None, joined: bool) -> tuple[Task, Holdout]:
         fold, labels = self.fold(seed, number), self.data.labels
         # Shapes and step counts hold for any draw of the classes, so that seeds and folds stack.
         sizes = np.sort(self._class_sizes[self.data.seen])
@@ -197,11 +188,11 @@ class Splitter:
             "mixed": (fold.held_out, most_held_out),
         }[pool]
         classes, room = np.append(fold.seen, fold.unseen), self._class_sizes.sum()
-        task = self._task(classes, descriptions, fold.train, room, pool_rows, pool_room)
+        task = self._task(classes, joined, fold.train, room, pool_rows, pool_room)
         task = task.replace(epoch_size=epoch_size + self.shots * len(fold.unseen))
         room = min(most_held_out, self._most_scored)
         numbers = self._numbering(classes)
-        probe = probe_positions(task)
+        probe = task.probe_positions()
         return task, Holdout(
             rows=_padded(fold.scored, room),
             labels=_padded(numbers[labels[fold.scored]], room),
@@ -215,7 +206,7 @@ class Splitter:
     def _task(
         self,
         classes: Int[np.ndarray, " classes"],
-        descriptions: Any,
+        joined: bool,
         rows: Int[np.ndarray, " rows"],
         room: int,
         pool: Int[np.ndarray, " pool"],
@@ -232,7 +223,7 @@ class Splitter:
             count=_count(rows),
             pool=_padded(pool, pool_room),
             pool_count=_count(pool),
-            classes=Classes(*np.split(descriptions[classes], [len(np.unique(labels))])),  # type: ignore[arg-type]
+            classes=Classes.of(self.data.classes, classes, len(np.unique(labels)), joined=joined),
             epoch_size=0,
         )
 
@@ -279,11 +270,6 @@ class Splitter:
         classes = len(self.data.seen)
         wanted = max(_MOST_ROWS_SCORED, _FEWEST_ROWS_PER_CLASS * classes)
         return min(wanted, max(_MOST_SCORES // classes, _FEWEST_ROWS_SCORED))
-
-
-def probe_positions(task: Task) -> Int[np.ndarray, " probe"]:
-    """Training rows from all the classes, on which a fit's spread of scores is measured."""
-    return np.arange(_PROBE_ROWS) * int(task.count) // _PROBE_ROWS
 
 
 def _fifth(sizes: Int[np.ndarray, " classes"]) -> Int[np.ndarray, " classes"]:

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +11,7 @@ from jax import Array
 from jaxtyping import Bool
 
 from zsl_jax.compilation import compiled
-from zsl_jax.contracts import History, Method, Metrics, Task, Weights
+from zsl_jax.contracts import Classes, History, Method, Metrics, Task, Weights
 from zsl_jax.core.calibration import (
     OWN_SHARE,
     Calibration,
@@ -23,7 +24,6 @@ from zsl_jax.core.calibration import (
 )
 from zsl_jax.core.metrics import finalists, gzsl_metrics, per_class_accuracy
 from zsl_jax.core.shapes import Labels, SampleMask, Scalar, Scores, SeenMask
-from zsl_jax.decision.probabilities import Scorer, raw_scores
 from zsl_jax.protocol.splits import Holdout
 
 FIGURES = ("zsl", "unseen", "seen", "h", "ausuc")
@@ -37,22 +37,31 @@ SIDE_FACTORS = (
 
 def judge(method: Method, weights: Weights, task: Task, holdout: Holdout) -> Metrics:
     """Works on the host, for a closed form, as it does inside a wave's compiled program."""
-    scorer, numpy = Scorer(method, weights, holdout.classes), task.features.__array_namespace__()
+    numpy = task.features.__array_namespace__()
     rows = numpy.concatenate([holdout.rows, holdout.probe_rows])
-    scores = raw_scores(scorer, numpy.asarray(task.features[rows], numpy.float32))
+    scores = _scores(
+        method, weights, numpy.asarray(task.features[rows], numpy.float32), holdout.classes
+    )
     is_traced = isinstance(scores, jax.core.Tracer)
     judging = _judge_scores if is_traced else compiled(_judge_scores, "scoring", static_argnums=3)
-    return judging(scores, holdout, method.fits_balance, method.setting)
+    return judging(scores, holdout, method.allows_seen_bias, method.setting)
+
+
+@jax.jit
+# An accelerator's default products keep three digits, so choices would depend on the machine.
+@jax.default_matmul_precision("highest")
+def _scores(method: Method, weights: Weights, features: Any, classes: Classes) -> Scores:
+    return method.scores(weights, features, classes)
 
 
 def _judge_scores(
-    scores: Scores, holdout: Holdout, fits_balance: Bool[Array, ""] | bool, setting: str
+    scores: Scores, holdout: Holdout, allows_seen_bias: Bool[Array, ""] | bool, setting: str
 ) -> Metrics:
     """It knows no method, so all the closed forms of a run share one compiled program."""
     scores, probe = jnp.split(scores, [len(holdout.rows)])
     accuracy = _accuracy_among_seen(probe, holdout.probe_labels, holdout.classes.is_seen)
     truth = holdout.labels, holdout.seen, holdout.mask
-    figures = held_out_figures(scores, *truth, fits_balance, setting=setting)
+    figures = held_out_figures(scores, *truth, allows_seen_bias, setting=setting)
     return figures | {"training_accuracy": accuracy}
 
 
@@ -62,7 +71,7 @@ def held_out_figures(
     labels: Labels,
     seen: SeenMask,
     mask: SampleMask,
-    fits_balance: Bool[Array, ""] | bool = True,
+    allows_seen_bias: Bool[Array, ""] | bool = True,
     setting: str = "inductive",
 ) -> Metrics:
     """A fold's figures under its own best calibration, and each sample's part of `HeldOut`."""
@@ -70,7 +79,7 @@ def held_out_figures(
     scores = standard_scores(raw, seen, spread, OWN_SHARE)
     best, is_own = finalists(scores, seen), labels[:, None] == jnp.arange(len(seen))[None]
     balance = jax.tree.map(
-        functools.partial(jnp.where, fits_balance),
+        functools.partial(jnp.where, allows_seen_bias),
         fit_scale_and_bias(best, labels, seen, mask),
         Calibration(),
     )

@@ -15,6 +15,7 @@ from zsl_jax.model.examples import Examples
 from zsl_jax.options import option_values, with_options
 from zsl_jax.store.checkpoints import load_orbax_tree, load_tree, save_tree
 from zsl_jax.store.files import FORMAT, read_versioned_json, reading, write_json
+from zsl_jax.store.older_weights import upgrade
 
 _FACTS = (
     "seed",
@@ -80,6 +81,7 @@ def read_model(directory: Path) -> Model:
                 for one in examples["previews"]
             ]
         arrays |= {name: kind(**arrays[name]) for name, kind in _RECORDS.items() if name in arrays}
+        _, arrays["weights"] = upgrade(facts["method"], facts["format"], {}, arrays["weights"])
         return Model(
             method=with_options(method_class(facts["method"])(), facts["options"]),
             class_names=tuple(facts["class_names"]),

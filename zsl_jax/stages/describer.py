@@ -31,7 +31,7 @@ class Describer(Stage):
     ) -> tuple[Training, Metrics]:
         features, labels = task.labelled(batch)
         fixed = Preprocessing.of(state.fixed)
-        features = fixed.standard_features(features)
+        features = fixed.standardising(features)
         descriptions = fixed.standard_descriptions(task.classes.seen[labels])
 
         def negative_bound(weights: Weights) -> Objective:
@@ -51,7 +51,7 @@ class Describer(Stage):
     def describe(self, weights: Weights, features: Features) -> Descriptions:
         """In the units of the class descriptions."""
         fixed = Preprocessing.of(weights)
-        standard = fixed.standard_features(features)
+        standard = fixed.standardising(features)
         codes = self._network(fixed).apply(weights["params"], standard, method="describe")
         return codes * fixed.description_spread + fixed.description_centre[None]
 

@@ -9,6 +9,12 @@ from zsl_jax.contracts import Stage, Task, Weights
 from zsl_jax.core.numerics import nonzero
 from zsl_jax.core.shapes import Embeddings, Features
 from zsl_jax.options import option
+from zsl_jax.scorers import (
+    Dense,
+    Layer,
+    Standardise,
+    apply_layers,
+)
 from zsl_jax.stages.moments import PrincipalAxes
 
 
@@ -46,9 +52,13 @@ class FeatureSpace(Stage):
         }
 
 
+def space_layers(space: Weights) -> tuple[Layer, ...]:
+    projection = [Dense(space["basis"])] if "basis" in space else []
+    return Standardise(space["offset"]), *projection, Standardise(spread=space["scale"])
+
+
 def into_space(space: Weights, features: Features) -> Embeddings:
-    shifted = features - space["offset"][None]
-    return (shifted @ space["basis"] if "basis" in space else shifted) / space["scale"][None]
+    return apply_layers(space_layers(space), features)
 
 
 def out_of_space(space: Weights, key: PRNGKeyArray, points: Embeddings) -> Features:

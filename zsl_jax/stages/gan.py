@@ -160,7 +160,7 @@ class FeatureGan(Stage):
         return self._fixed(task) | {"params": state.average, "spread_ratio": state.spread_ratio}
 
     def diagnose(self, weights: Weights) -> Weights:
-        return super().diagnose(weights) or {"spread_ratio": weights["spread_ratio"]}
+        return {"spread_ratio": weights["spread_ratio"]}
 
     def generate(self, weights: Weights, key: PRNGKeyArray, descriptions: Descriptions) -> Features:
         sample_key, rest_key = jax.random.split(key)

@@ -1,7 +1,5 @@
 """A whole method as an earlier stage of another."""
 
-from typing import Any
-
 from flax import struct
 from jaxtyping import PRNGKeyArray
 
@@ -39,22 +37,15 @@ class Member(Stage):
         return self.method.earlier()
 
     def init(self, key: PRNGKeyArray, task: Task) -> State:
-        return self.method.init(key, self._own(task))
+        return self.method.init(key, task.restricted_to(self.method.setting))
 
     def step(
         self, state: State, key: PRNGKeyArray, batch: Batch, task: Task
     ) -> tuple[State, Metrics]:
-        return self.method.step(state, key, batch, self._own(task))
+        return self.method.step(state, key, batch, task.restricted_to(self.method.setting))
 
     def end_epoch(self, state: State, key: PRNGKeyArray, task: Task) -> tuple[State, Metrics]:
-        return self.method.end_epoch(state, key, self._own(task))
+        return self.method.end_epoch(state, key, task.restricted_to(self.method.setting))
 
     def output(self, state: State, task: Task) -> Weights:
-        return self.method.output(state, self._own(task))
-
-    def _own(self, task: Any) -> Task:
-        if self.method.setting != "transductive":
-            task = task.replace(pool=task.pool[:0], pool_count=0 * task.pool_count)
-        if self.method.setting == "inductive":
-            task = task.replace(classes=task.classes._replace(unseen=task.classes.unseen[:0]))
-        return task
+        return self.method.output(state, task.restricted_to(self.method.setting))

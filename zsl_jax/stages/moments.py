@@ -94,7 +94,7 @@ class Moments(Stage):
         if width > MOST_FEATURES:
             raise ZslError(
                 f"The data has {width:,} features, and a covariance is limited to "
-                f"{MOST_FEATURES:,}. Reduce them first, or use prototypical or class-encoder."
+                f"{MOST_FEATURES:,}. Reduce them first, or use a method that trains a network."
             )
         # Batches are summed in float64, and the scatter is taken about means that are already
         # known, so a million rows lose no more digits than one batch does.

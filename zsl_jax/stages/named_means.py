@@ -7,10 +7,11 @@ it is no mean itself, but the prior of a regression that predicts the mean.
 import functools
 from typing import NamedTuple
 
+import jax
 import numpy as np
 from jaxtyping import Bool, Float, PRNGKeyArray
 
-from zsl_jax.contracts import Classes, Stage, Task, Weights
+from zsl_jax.contracts import Classes, Stage, Task, Weights, as_host
 from zsl_jax.core.regression import Matrix, fit_regression, rbf_kernel, sample_share, unit_rows
 from zsl_jax.options import option
 from zsl_jax.stages.class_means import compressed
@@ -30,27 +31,8 @@ _FLOOR_FADES = (12, 30)
 
 
 class Described(NamedTuple):
-    """A class with no name has a row of zeros, and one with no traits a row of NaN."""
-
     names: Matrix
     traits: Matrix
-
-    @classmethod
-    def of(cls, descriptions: Matrix, width: int) -> "Described":
-        return cls(unit_rows(descriptions[:, :width]), compressed(descriptions[:, width:]))
-
-    @property
-    def has_name(self) -> Bool[np.ndarray, " classes"]:
-        return np.any(self.names, axis=1)
-
-    @property
-    def has_traits(self) -> Bool[np.ndarray, " classes"]:
-        return np.any(np.isfinite(self.traits), axis=1)
-
-    def centred(self, name_centre: np.ndarray, trait_centre: np.ndarray) -> "Described":
-        """What a class lacks stands at the centre, which is equally far from all."""
-        names = self.has_name[:, None] * (self.names - name_centre)
-        return Described(unit_rows(names), unit_rows(np.nan_to_num(self.traits - trait_centre)))
 
     def some(self, which: slice | np.ndarray) -> "Described":
         return Described(self.names[which], self.traits[which])
@@ -77,25 +59,26 @@ class NamedMeans(Stage):
         return (Moments("length"),)
 
     def init(self, key: PRNGKeyArray, task: Task) -> Weights:
-        descriptions = np.concatenate(task.classes)
-        covariance = task.earlier[Moments.name].reordered(np.arange(len(descriptions)))
-        return self.fit(covariance, descriptions)
+        covariance = task.earlier[Moments.name].reordered(np.arange(len(task.classes.names)))
+        return self.fit(covariance, task.classes)
 
     def fit(
-        self, covariance: Covariance, descriptions: Matrix, name_factor: float | None = None
+        self, covariance: Covariance, classes: Classes, name_factor: float | None = None
     ) -> Weights:
         """`covariance` has a size for every class, which is 0 where there is no sample.
 
         Give `name_factor` where the samples' classes were guessed, and so are no check on a name.
         """
         with blas_threads_for(*covariance.means.shape):
-            return self._fit(covariance, descriptions, name_factor or 1, name_factor is not None)
+            return self._fit(
+                covariance, _prepared(classes), name_factor or 1, name_factor is not None
+            )
 
     def _fit(
-        self, covariance: Covariance, descriptions: Matrix, name_factor: float, is_guessed: bool
+        self, covariance: Covariance, classes: Classes, name_factor: float, is_guessed: bool
     ) -> Weights:
         sizes, width = covariance.sizes, len(covariance.centre)
-        classes, prior = Described.of(descriptions, width), self.covariance_prior * width
+        prior = self.covariance_prior * width
         whitening = covariance.whitening(prior / (prior + covariance.freedom))
         whitened = covariance.means @ whitening
         name_centre = _mean(classes.names, classes.has_name)
@@ -137,13 +120,13 @@ class NamedMeans(Stage):
 
     def add_classes(self, weights: Weights, classes: Classes) -> Weights:
         old = weights["rows"]
-        added = np.concatenate(classes)[len(old["means"]) :]
-        new = _predicted_rows(weights, Described.of(added, len(weights["middle"])))
+        added = jax.tree.map(lambda part: part[len(old["means"]) :], _prepared(classes))
+        new = _predicted_rows(weights, added)
         return weights | {"rows": {name: np.concatenate([old[name], new[name]]) for name in old}}
 
 
 def _regress(
-    weights: Weights, classes: Described, known: np.ndarray, measured: Matrix, sizes: np.ndarray
+    weights: Weights, classes: Classes, known: np.ndarray, measured: Matrix, sizes: np.ndarray
 ) -> tuple[Weights, Matrix, float]:
     """The regression's weights, each known class's prediction from the others, and their merit."""
     inputs = _inputs(weights, classes).some(known)
@@ -173,7 +156,7 @@ def _regress(
     return regression, fit.left_out, fit.left_out_cosine
 
 
-def _predicted_rows(weights: Weights, classes: Described) -> Weights:
+def _predicted_rows(weights: Weights, classes: Classes) -> Weights:
     """Each class's part of the weights, as one with no sample has it."""
     fit, has_name = weights["regression"], classes.has_name
     kernel = _inputs(weights, classes).kernel(
@@ -192,7 +175,7 @@ def _predicted_rows(weights: Weights, classes: Described) -> Weights:
 
 
 def _misfit(
-    weights: Weights, names: Matrix, classes: Described, covariance: Covariance
+    weights: Weights, names: Matrix, classes: Classes, covariance: Covariance
 ) -> Float[np.ndarray, " classes"]:
     """What a class makes up from its mean, where its name suits its samples less than is usual."""
     leads = np.einsum("ij,ij->i", covariance.means, names - names.mean(axis=0))
@@ -202,11 +185,22 @@ def _misfit(
     return (2 * sample_share(covariance.sizes) * lack).astype(np.float32)
 
 
-def _inputs(weights: Weights, classes: Described) -> Described:
-    return classes.centred(weights["name_centre"], weights["trait_centre"])
+def _inputs(weights: Weights, classes: Classes) -> Described:
+    """What a class lacks stands at the centre, which is equally far from all."""
+    names = classes.has_name[:, None] * (classes.names - weights["name_centre"])
+    traits = classes.has_traits[:, None] * (classes.traits - weights["trait_centre"])
+    return Described(unit_rows(names), unit_rows(traits))
 
 
-def _prior(weights: Weights, classes: Described) -> Matrix:
+def _prepared(classes: Classes) -> Classes:
+    host = as_host(classes)
+    has_name = host.has_name & host.names.any(axis=1)
+    return host._replace(
+        names=unit_rows(host.names), has_name=has_name, traits=compressed(host.traits)
+    )
+
+
+def _prior(weights: Weights, classes: Classes) -> Matrix:
     names = classes.has_name[:, None] * (classes.names - weights["name_middle"])
     return unit_rows(names @ weights["whitening"])
 

@@ -8,7 +8,12 @@ from jaxtyping import Float
 
 from zsl_jax.contracts import Task, Weights
 from zsl_jax.core.numerics import masked_mean, nonzero, unit_length
-from zsl_jax.core.shapes import Descriptions, Features, Scalar
+from zsl_jax.core.shapes import Descriptions, Scalar
+from zsl_jax.scorers import (
+    Layer,
+    Normalise,
+    Standardise,
+)
 
 
 class Preprocessing(NamedTuple):
@@ -27,16 +32,18 @@ class Preprocessing(NamedTuple):
     def weights(self) -> Weights:
         return {name: value for name, value in self._asdict().items() if value is not None}
 
-    def centred_features(self, features: Features) -> Features:
-        """Centred and of length 1, so that neither the features' units nor their origin matter."""
-        return unit_length(features - self.feature_centre[None])
+    @property
+    def centring(self) -> tuple[Layer, ...]:
+        """To centre 0 and length 1, so that neither the features' units nor their origin matter."""
+        return Standardise(self.feature_centre), Normalise()
+
+    @property
+    def standardising(self) -> Layer:
+        """Each feature centred, and of about unit variance."""
+        return Standardise(self.feature_centre, self.feature_spread)
 
     def centred_descriptions(self, descriptions: Descriptions) -> Descriptions:
         return unit_length(descriptions - self.description_centre[None])
-
-    def standard_features(self, features: Features) -> Features:
-        """Each feature centred, and of about unit variance."""
-        return (features - self.feature_centre[None]) / self.feature_spread[None]
 
     def standard_descriptions(self, descriptions: Descriptions) -> Descriptions:
         """Centred, with a mean variance of 1. The attributes keep their relative sizes."""

@@ -10,6 +10,12 @@ from jaxtyping import PRNGKeyArray
 from zsl_jax.contracts import Batch, Classes, Method, Metrics, Task, Weights
 from zsl_jax.core.losses import cross_entropy_loss
 from zsl_jax.core.shapes import Embeddings, Features, Labels, Scalar, Scores
+from zsl_jax.scorers import (
+    Layer,
+    Prototypes,
+    Scorer,
+    apply_layers,
+)
 from zsl_jax.training import learning
 from zsl_jax.training.learning import Learner, Objective, Training, adam, gradient_step, new_learner
 
@@ -32,12 +38,17 @@ class GeneratedSoftmax(Method):
     setting = "class-transductive"
 
     def fixed(self, task: Task) -> Weights:
-        """What `points` and `generated` need of the earlier stages."""
+        """What `layers` and `generated` need of the earlier stages."""
         raise NotImplementedError
 
-    def points(self, weights: Weights, features: Features, key: Any = None) -> Embeddings:
-        """A key is given in training."""
+    def layers(self, weights: Weights) -> tuple[Layer, ...]:
+        """From features to points."""
         raise NotImplementedError
+
+    def training_points(
+        self, weights: Weights, key: PRNGKeyArray, features: Features
+    ) -> Embeddings:
+        return apply_layers(self.layers(weights), features)
 
     def generated(self, weights: Weights, key: PRNGKeyArray, classes: Classes) -> LabelledPoints:
         """Points of the unseen classes, whose labels follow those of the seen ones."""
@@ -57,7 +68,9 @@ class GeneratedSoftmax(Method):
     ) -> tuple[tuple[Learner, LabelledPoints], Metrics]:
         (learner, generated), fixed = state, self.fixed(task)
         features, labels = task.labelled(batch)
-        real = LabelledPoints(self.points(fixed, features, jax.random.fold_in(key, 2)), labels)
+        real = LabelledPoints(
+            self.training_points(fixed, jax.random.fold_in(key, 2), features), labels
+        )
         odds = len(generated.labels) / task.count
         made = generated.draw(key, len(batch)) if len(generated.labels) else real  # of weight 0
 
@@ -77,12 +90,14 @@ class GeneratedSoftmax(Method):
         features, labels = task.labelled(kept.ravel())
         return fixed | {
             "params": state[0].params,
-            "kept": LabelledPoints(self.points(fixed, features), labels)._asdict(),
+            "kept": LabelledPoints(apply_layers(self.layers(fixed), features), labels)._asdict(),
             "real_count": task.count,
         }
 
-    def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
-        return _logits(weights["params"], self.points(weights, features))
+    def scorer(self, weights: Weights, classes: Classes) -> Scorer:
+        return Prototypes(
+            self.layers(weights), weights["params"]["kernel"].T, weights["params"]["bias"]
+        )
 
     def add_classes(self: Any, weights: Weights, classes: Classes) -> Weights:
         """Fits the classifier's new columns, against generated and a few kept real samples."""

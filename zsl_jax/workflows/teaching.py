@@ -177,7 +177,7 @@ def _classes(model: Model, encoder: OwnEncoder, samples: _Samples) -> tuple[list
     spelling = dict(zip(given, respelt(spelt, [*model.class_names, *new]), strict=True))
     warn_of_misspellings("The labels", new, model.class_names)
     reads_names = model.name_vectors is not None and (
-        model.method.uses_names or not model.has_traits
+        model.method.needs_names or not model.has_traits
     )
     labels = [spelling[label] for label in samples.labels]
     if not (new and reads_names and encoder.is_ours):

@@ -10,10 +10,14 @@ from jax import Array
 from jaxtyping import Float, PRNGKeyArray
 
 from zsl_jax.contracts import Batch, Classes, Stage, Task, Weights
-from zsl_jax.core.numerics import unit_length
-from zsl_jax.core.shapes import Features, Labels, Scores
+from zsl_jax.core.shapes import Labels, Scores
 from zsl_jax.options import group, option
-from zsl_jax.stages.feature_space import FeatureSpace, into_space
+from zsl_jax.scorers import (
+    Normalise,
+    Prototypes,
+    Scorer,
+)
+from zsl_jax.stages.feature_space import FeatureSpace, space_layers
 from zsl_jax.training import learning
 from zsl_jax.training.learning import Objective, OneNetwork, Training, new_learner
 from zsl_jax.training.preprocessing import Preprocessing
@@ -58,7 +62,7 @@ class Ale(OneNetwork):
         features, labels = task.labelled(batch)
         return ranking_loss(self.scores(weights, features, task.classes), labels).mean(), {}
 
-    def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
+    def scorer(self, weights: Weights, classes: Classes) -> Scorer:
         descriptions = Preprocessing.of(weights).centred_descriptions(classes.all)
-        samples = unit_length(into_space(weights["space"], features))
-        return samples @ (weights["params"]["map"] @ descriptions.T)
+        layers = *space_layers(weights["space"]), Normalise()
+        return Prototypes(layers, (weights["params"]["map"] @ descriptions.T).T)

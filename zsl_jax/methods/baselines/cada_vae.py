@@ -5,7 +5,7 @@ and their posteriors are drawn together. A softmax classifier then learns from t
 samples and of the unseen descriptions.
 """
 
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +17,8 @@ from zsl_jax.core.numerics import safe_sqrt
 from zsl_jax.core.shapes import Descriptions, Embeddings, Features, Scalar
 from zsl_jax.nets.mlp import TwoLayers
 from zsl_jax.options import group, option
-from zsl_jax.stages.feature_space import FeatureSpace, into_space
+from zsl_jax.scorers import Activation, Dense, Layer
+from zsl_jax.stages.feature_space import FeatureSpace, into_space, space_layers
 from zsl_jax.training import learning
 from zsl_jax.training.learning import Objective, Training, new_learner
 from zsl_jax.training.preprocessing import Preprocessing
@@ -183,10 +184,18 @@ class CadaVae(GeneratedSoftmax):
     def fixed(self, task: Task) -> Weights:
         return {"vaes": task.earlier[self.vaes.name]}
 
-    def points(self, weights: Weights, features: Features, key: Any = None) -> Embeddings:
+    def layers(self, weights: Weights) -> tuple[Layer, ...]:
+        """To the posterior's mean, which is the first half of the encoder's output."""
+        encoder = weights["vaes"]["params"]["features"]["encoder"]["params"]
+        mean = jax.tree.map(lambda leaf: leaf[..., : self.vaes.latent], encoder["output"])
+        hidden = Dense(**encoder["hidden"]), Activation("relu")
+        return *space_layers(weights["vaes"]["space"]), *hidden, Dense(**mean)
+
+    def training_points(
+        self, weights: Weights, key: PRNGKeyArray, features: Features
+    ) -> Embeddings:
         vaes = weights["vaes"]
-        posterior = self.vaes.encode(vaes, "features", into_space(vaes["space"], features))
-        return posterior.mean if key is None else posterior.draw(key)
+        return self.vaes.encode(vaes, "features", into_space(vaes["space"], features)).draw(key)
 
     def generated(self, weights: Weights, key: PRNGKeyArray, classes: Classes) -> LabelledPoints:
         vaes = weights["vaes"]

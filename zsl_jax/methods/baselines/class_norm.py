@@ -10,11 +10,12 @@ from jax import Array
 from jaxtyping import Float, PRNGKeyArray
 
 from zsl_jax.contracts import Batch, Classes, Task, Weights
-from zsl_jax.core.distances import cosine_distance
 from zsl_jax.core.losses import cross_entropy_loss
-from zsl_jax.core.shapes import Features, Scores
 from zsl_jax.nets.layers import dense, dropout
 from zsl_jax.options import option
+from zsl_jax.scorers import (
+    Prototypes,
+)
 from zsl_jax.training import learning
 from zsl_jax.training.learning import Objective, OneNetwork, Training, new_learner
 from zsl_jax.training.preprocessing import Preprocessing, centres
@@ -64,24 +65,18 @@ class ClassNorm(OneNetwork):
 
     def objective(self, weights: Weights, key: PRNGKeyArray, batch: Batch, task: Task) -> Objective:
         features, labels = task.labelled(batch)
-        return cross_entropy_loss(
-            self.scores(weights, features, task.classes, key), labels
-        ).mean(), {}
+        scores = self.scorer(weights, task.classes, key)(features)
+        return cross_entropy_loss(scores, labels).mean(), {}
 
-    def scores(
-        self,
-        weights: Weights,
-        features: Features,
-        classes: Classes,
-        dropout_key: PRNGKeyArray | None = None,
-    ) -> Scores:
+    def scorer(
+        self, weights: Weights, classes: Classes, dropout_key: PRNGKeyArray | None = None
+    ) -> Prototypes:
         fixed = Preprocessing.of(weights)
         descriptions = fixed.centred_descriptions(classes.all)
         prototypes = self._network(weights).apply(
             weights["params"], descriptions, len(classes.seen), dropout_key, self.dropout
         )
-        samples = fixed.centred_features(features)
-        return -self.scale * cosine_distance(samples, prototypes, precision=self.precision)
+        return Prototypes(fixed.centring, prototypes, 0.0, self.scale, "cosine", self.precision)
 
     def _network(self, weights: Weights) -> _Network:
         return _Network(len(Preprocessing.of(weights).feature_centre), self.hidden, self.precision)

@@ -11,13 +11,16 @@ from jax import Array
 from jaxtyping import Float, PRNGKeyArray
 
 from zsl_jax.contracts import Batch, Classes, Task, Weights
-from zsl_jax.core.distances import cosine_distance
 from zsl_jax.core.information import probability_vector
 from zsl_jax.core.losses import cross_entropy_loss
-from zsl_jax.core.shapes import Features, Scores
 from zsl_jax.nets import PrototypeMLP
-from zsl_jax.nets.layers import dense
+from zsl_jax.nets.layers import dense_layer
 from zsl_jax.options import option
+from zsl_jax.scorers import (
+    Activation,
+    Dense,
+    Prototypes,
+)
 from zsl_jax.training import learning
 from zsl_jax.training.learning import Objective, OneNetwork, Training, new_learner
 from zsl_jax.training.preprocessing import Preprocessing, spreads
@@ -31,15 +34,15 @@ class _Network(nn.Module):
     @nn.compact
     def __call__(
         self,
-        features: Features,
+        features: int,
         descriptions: Float[Array, "classes attributes"],
         key: PRNGKeyArray | None = None,
         rate: float = 0.0,
-    ) -> Scores:
-        samples = jnp.tanh(dense(features, self.common, "visual", self.precision))
+    ) -> tuple[Dense, Float[Array, "classes common"]]:
+        """The samples' layer, and the classes' prototypes."""
+        visual = dense_layer(features, self.common, "visual", self.precision)
         semantic = PrototypeMLP(self.common, self.hidden, self.precision, name="semantic")
-        prototypes = semantic(descriptions, dropout_key=key, dropout_rate=rate)
-        return -cosine_distance(samples, prototypes, precision=self.precision)
+        return visual, semantic(descriptions, dropout_key=key, dropout_rate=rate)
 
 
 class Dcn(OneNetwork):
@@ -60,12 +63,12 @@ class Dcn(OneNetwork):
     precision: str = learning.precision_option()
 
     def init(self, key: PRNGKeyArray, task: Task) -> Training:
-        params = self._network().init(key, task.features[:1], task.classes.seen)
+        params = self._network().init(key, task.features.shape[1], task.classes.seen)
         return Training(spreads(task).weights, new_learner(params))
 
     def objective(self, weights: Weights, key: PRNGKeyArray, batch: Batch, task: Task) -> Objective:
         features, labels = task.labelled(batch)
-        scores = self.scores(weights, features, task.classes, key)
+        scores = self.scorer(weights, task.classes, key)(features)
         seen, unseen = jnp.split(scores, [len(task.classes.seen)], axis=1)
         fit = cross_entropy_loss(seen, labels).mean()
         if not len(task.classes.unseen):
@@ -73,17 +76,16 @@ class Dcn(OneNetwork):
         entropy = optax.softmax_cross_entropy(unseen, probability_vector(unseen)).mean()
         return fit + self.entropy_weight * entropy, {"cross_entropy": fit, "entropy": entropy}
 
-    def scores(
-        self,
-        weights: Weights,
-        features: Features,
-        classes: Classes,
-        dropout_key: PRNGKeyArray | None = None,
-    ) -> Scores:
+    def scorer(
+        self, weights: Weights, classes: Classes, dropout_key: PRNGKeyArray | None = None
+    ) -> Prototypes:
         fixed = Preprocessing.of(weights)
-        inputs = fixed.standard_features(features), fixed.centred_descriptions(classes.all)
-        cosines = self._network().apply(weights["params"], *inputs, dropout_key, self.dropout)
-        return cosines / self.temperature
+        inputs = len(fixed.feature_centre), fixed.centred_descriptions(classes.all)
+        visual, prototypes = self._network().apply(
+            weights["params"], *inputs, dropout_key, self.dropout
+        )
+        layers = fixed.standardising, visual, Activation("tanh")
+        return Prototypes(layers, prototypes, 0.0, 1 / self.temperature, "cosine", self.precision)
 
     def _network(self) -> _Network:
         return _Network(self.common, self.hidden, self.precision)

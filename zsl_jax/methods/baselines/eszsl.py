@@ -13,8 +13,12 @@ from jaxtyping import Float, PRNGKeyArray
 
 from zsl_jax.contracts import Classes, Method, Stage, Task, Weights
 from zsl_jax.core.numerics import unit_length
-from zsl_jax.core.shapes import Descriptions, Features, Scores
+from zsl_jax.core.shapes import Descriptions
 from zsl_jax.options import option
+from zsl_jax.scorers import (
+    Prototypes,
+    Scorer,
+)
 from zsl_jax.stages.moments import PrincipalAxes, Spectrum
 from zsl_jax.training.preprocessing import Preprocessing
 
@@ -60,10 +64,9 @@ class Eszsl(Method):
     def init(self, key: PRNGKeyArray, task: Task) -> Weights:
         return _solve(self, task.earlier[PrincipalAxes.name], task.classes.seen)
 
-    def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
-        is_plain = self.preprocess == "none"
-        samples = features if is_plain else Preprocessing.of(weights).centred_features(features)
-        return samples @ (weights["map"] @ self._prepared(classes.all, classes.seen).T)
+    def scorer(self, weights: Weights, classes: Classes) -> Scorer:
+        layers = () if self.preprocess == "none" else Preprocessing.of(weights).centring
+        return Prototypes(layers, self._prepared(classes.all, classes.seen) @ weights["map"].T)
 
     def _prepared(
         self, descriptions: Descriptions, seen: Float[Array, "seen attributes"]

@@ -4,14 +4,15 @@ A conditional Wasserstein GAN makes features for the unseen classes, and a softm
 learns from them beside the real seen features.
 """
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from jaxtyping import PRNGKeyArray
 
 from zsl_jax.contracts import Classes, Stage, Task, Weights
-from zsl_jax.core.shapes import Descriptions, Embeddings, Features
+from zsl_jax.core.shapes import Descriptions, Features
 from zsl_jax.options import group
-from zsl_jax.stages.feature_space import into_space
+from zsl_jax.scorers import Layer
+from zsl_jax.stages.feature_space import into_space, space_layers
 from zsl_jax.stages.generator_source import PRESETS, GeneratorSource
 from zsl_jax.training import learning
 from zsl_jax.training.softmax import GeneratedSoftmax, LabelledPoints
@@ -38,12 +39,12 @@ class Fclswgan(GeneratedSoftmax):
         space, generator = (task.earlier[stage.name] for stage in self.earlier())
         return {"space": space, "generator": generator}
 
-    def points(self, weights: Weights, features: Features, key: Any = None) -> Embeddings:
-        return into_space(weights["space"], features)
+    def layers(self, weights: Weights) -> tuple[Layer, ...]:
+        return space_layers(weights["space"])
 
     def generated(self, weights: Weights, key: PRNGKeyArray, classes: Classes) -> LabelledPoints:
         features, labels = self.source.generate_classes(weights["generator"], key, classes.unseen)
-        return LabelledPoints(self.points(weights, features), labels + len(classes.seen))
+        return LabelledPoints(into_space(weights["space"], features), labels + len(classes.seen))
 
     def diagnose(self, weights: Weights) -> Weights:
         return self.source.stage.diagnose(weights["generator"])

@@ -5,16 +5,18 @@ an embedded description. An episode is a batch against its own classes, under a 
 """
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
-from jax import Array
-from jaxtyping import Float, PRNGKeyArray
+from jaxtyping import PRNGKeyArray
 
 from zsl_jax.contracts import Batch, Classes, Task, Weights
 from zsl_jax.core.numerics import masked_mean
-from zsl_jax.core.shapes import Features, Scores
-from zsl_jax.nets.layers import UNIFORM, dense
+from zsl_jax.core.shapes import Descriptions
+from zsl_jax.nets.layers import UNIFORM, dense, dense_layer
 from zsl_jax.options import option
+from zsl_jax.scorers import (
+    PairNetwork,
+    Scorer,
+)
 from zsl_jax.training import learning
 from zsl_jax.training.learning import Objective, OneNetwork, Training, new_learner
 from zsl_jax.training.preprocessing import Preprocessing, spreads
@@ -26,21 +28,18 @@ class _Network(nn.Module):
     precision: str
 
     @nn.compact
-    def __call__(
-        self, features: Features, descriptions: Float[Array, "classes attributes"]
-    ) -> Scores:
-        """The relation's logits."""
+    def __call__(self, fixed: Preprocessing, descriptions: Descriptions) -> PairNetwork:
+        """Its scores are the relation's logits."""
+        width = len(fixed.feature_centre)
         hidden = nn.relu(dense(descriptions, self.hidden, "hidden", self.precision))
-        embedded = nn.relu(dense(hidden, features.shape[1], "embedding", self.precision))
+        embedded = nn.relu(dense(hidden, width, "embedding", self.precision))
         # A layer on a concatenated pair is the sum of a layer on each half.
-        samples = dense(features, self.relation_hidden, "of_sample", self.precision)
+        of_sample = dense_layer(width, self.relation_hidden, "of_sample", self.precision)
         classes = dense(embedded, self.relation_hidden, "of_class", self.precision)
         output = self.param("output", UNIFORM, (self.relation_hidden, 1))[:, 0]
         # Most pairs do not match. Starting there keeps the sigmoid from being driven flat.
         bias = self.param("bias", nn.initializers.constant(-3), ())
-        return bias + jax.lax.map(
-            lambda sample: nn.relu(sample[None] + classes) @ output, samples, batch_size=32
-        )
+        return PairNetwork((fixed.standardising, of_sample), classes, output, bias)
 
 
 class RelationNet(OneNetwork):
@@ -60,26 +59,25 @@ class RelationNet(OneNetwork):
     precision: str = learning.precision_option()
 
     def init(self, key: PRNGKeyArray, task: Task) -> Training:
-        params = self._network().init(key, task.features[:1], task.classes.seen)
-        return Training(spreads(task).weights, new_learner(params))
+        fixed = spreads(task)
+        return Training(
+            fixed.weights, new_learner(self._network().init(key, fixed, task.classes.seen))
+        )
 
     def objective(self, weights: Weights, key: PRNGKeyArray, batch: Batch, task: Task) -> Objective:
         features, labels = task.labelled(batch)
         same = labels[:, None] == labels[None]
         is_first_of_its_class = same.argmax(axis=0) == jnp.arange(len(labels))
-        relations = nn.sigmoid(self._logits(weights, features, task.classes.seen[labels]))
+        relations = nn.sigmoid(self._against(weights, task.classes.seen[labels])(features))
         return masked_mean(((relations - same) ** 2).mean(axis=0), is_first_of_its_class), {}
 
-    def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
-        return self._logits(weights, features, classes.all)
+    def scorer(self, weights: Weights, classes: Classes) -> Scorer:
+        return self._against(weights, classes.all)
 
-    def _logits(
-        self, weights: Weights, features: Features, descriptions: Float[Array, "classes attributes"]
-    ) -> Scores:
+    def _against(self, weights: Weights, descriptions: Descriptions) -> Scorer:
         fixed = Preprocessing.of(weights)
         descriptions = self.description_length * fixed.centred_descriptions(descriptions)
-        samples = fixed.standard_features(features)
-        return self._network().apply(weights["params"], samples, descriptions)
+        return self._network().apply(weights["params"], fixed, descriptions)
 
     def _network(self) -> _Network:
         return _Network(self.hidden, self.relation_hidden, self.precision)

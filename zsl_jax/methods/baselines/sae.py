@@ -8,10 +8,13 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from zsl_jax.contracts import Classes, Method, Stage, Task, Weights
-from zsl_jax.core.distances import cosine_distance
 from zsl_jax.core.regression import unit_rows
-from zsl_jax.core.shapes import Features, Scores
 from zsl_jax.options import option
+from zsl_jax.scorers import (
+    Dense,
+    Prototypes,
+    Scorer,
+)
 from zsl_jax.stages.moments import PrincipalAxes
 from zsl_jax.training.preprocessing import Preprocessing
 
@@ -59,9 +62,9 @@ class Sae(Method):
             "encoder": right.T @ ((1 + weight) * products / divisors),
         }
 
-    def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
-        fixed, encoder = Preprocessing.of(weights), weights["encoder"]
-        samples, codes = fixed.centred_features(features), fixed.centred_descriptions(classes.all)
+    def scorer(self, weights: Weights, classes: Classes) -> Scorer:
+        fixed, basis, encoder = Preprocessing.of(weights), weights["basis"], weights["encoder"]
+        codes = fixed.centred_descriptions(classes.all)
         if self.space == "features":
-            return -cosine_distance(samples @ weights["basis"], codes @ encoder)
-        return -cosine_distance(samples @ (weights["basis"] @ encoder.T), codes)
+            return Prototypes((*fixed.centring, Dense(basis)), codes @ encoder, metric="cosine")
+        return Prototypes((*fixed.centring, Dense(basis @ encoder.T)), codes, metric="cosine")

@@ -5,18 +5,23 @@ ones are biased and much alike, so the loss adds a prior that favours the seen c
 logits: an unseen class must then win its samples by a wide margin.
 """
 
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, PRNGKeyArray
 
 from zsl_jax.contracts import Batch, Classes, Method, Metrics, Stage, Task, Weights
-from zsl_jax.core.distances import cosine_distance
 from zsl_jax.core.losses import cross_entropy_loss
-from zsl_jax.core.shapes import Descriptions, Embeddings, Features, Scalar, Scores
+from zsl_jax.core.shapes import Descriptions, Features, Scalar
 from zsl_jax.nets.mlp import TwoLayers
 from zsl_jax.options import group, option
-from zsl_jax.stages.feature_space import FeatureSpace, into_space
+from zsl_jax.scorers import (
+    Prototypes,
+    Scorer,
+)
+from zsl_jax.stages.feature_space import FeatureSpace, into_space, space_layers
 from zsl_jax.stages.gan import FeatureGan
 from zsl_jax.stages.generator_source import GeneratorSource
 from zsl_jax.training import learning
@@ -60,7 +65,7 @@ class Zla(Method):
         return self.source.gan.space, self.source.stage
 
     def init(self, key: PRNGKeyArray, task: Task) -> tuple[Training, LabelledPoints]:
-        (space, generator), (seen, unseen) = self._earlier_outputs(task), task.classes
+        (space, generator), (seen, unseen) = self._earlier_outputs(task), task.classes[:2]
         network_key, generate_key = jax.random.split(key)
         fixed = Preprocessing(description_centre=seen.mean(axis=0)).weights | {"space": space}
         features, labels = self.source.generate_classes(generator, generate_key, unseen)
@@ -70,7 +75,7 @@ class Zla(Method):
     def step(
         self, state: tuple[Training, LabelledPoints], key: PRNGKeyArray, batch: Batch, task: Task
     ) -> tuple[tuple[Training, LabelledPoints], Metrics]:
-        (training, generated), (seen, unseen) = state, map(len, task.classes)
+        (training, generated), (seen, unseen) = state, map(len, task.classes[:2])
         draw_key, dropout_key = jax.random.split(key)
         features, labels = task.labelled(batch)
         samples = LabelledPoints(into_space(training.fixed["space"], features), labels)
@@ -82,7 +87,7 @@ class Zla(Method):
         prior = log_prior(sizes, unseen, self.seen_odds)
 
         def loss(weights: Weights) -> Objective:
-            logits = self._logits(weights, samples.points, task.classes, dropout_key)
+            logits = self._of_points(weights, task.classes, dropout_key)(samples.points)
             return cross_entropy_loss(logits + prior[None], samples.labels).mean(), {}
 
         whole = learning.with_extra_loss(loss, self, key, batch, task)
@@ -92,8 +97,9 @@ class Zla(Method):
     def output(self, state: tuple[Training, LabelledPoints], task: Task) -> Weights:
         return state[0].weights | {"generator": self._earlier_outputs(task)[1]}
 
-    def scores(self, weights: Weights, features: Features, classes: Classes) -> Scores:
-        return self._logits(weights, into_space(weights["space"], features), classes)
+    def scorer(self, weights: Weights, classes: Classes) -> Scorer:
+        layers = space_layers(weights["space"])
+        return dataclasses.replace(self._of_points(weights, classes), layers=layers)
 
     def diagnose(self, weights: Weights) -> Weights:
         return self.source.stage.diagnose(weights["generator"])
@@ -104,18 +110,14 @@ class Zla(Method):
     def warnings(self, weights: Weights) -> list[str]:
         return self.source.warnings(weights["generator"])
 
-    def _logits(
-        self,
-        weights: Weights,
-        points: Embeddings,
-        classes: Classes,
-        dropout_key: PRNGKeyArray | None = None,
-    ) -> Scores:
+    def _of_points(
+        self, weights: Weights, classes: Classes, dropout_key: PRNGKeyArray | None = None
+    ) -> Prototypes:
         inputs = Preprocessing.of(weights).centred_descriptions(classes.all)
         inputs *= inputs.shape[1] ** 0.5
         network = self._network(weights)
         prototypes = network.apply(weights["params"], inputs, dropout_key, self.dropout)
-        return -cosine_distance(points, prototypes) / self.temperature
+        return Prototypes((), prototypes, scale=1 / self.temperature, metric="cosine")
 
     def _network(self, weights: Weights) -> TwoLayers:
         return TwoLayers(len(weights["space"]["scale"]), self.hidden)

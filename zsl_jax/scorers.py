@@ -1,0 +1,201 @@
+"""The few forms of function that take features to class scores.
+
+A scorer is a pytree of arrays with its classes worked in, so using one needs no method. Its columns
+are in the method's order. Stored models name these classes and their fields, so neither changes.
+"""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, dataclass_transform
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Float, Real
+
+from zsl_jax.core import distances
+from zsl_jax.core.numerics import inner_products, unit_length
+from zsl_jax.core.shapes import Embeddings, Features, Scalar, Scores
+from zsl_jax.errors import ZslError
+
+Rows = Float[Array, "_rows _columns"]
+Layer = Callable[[Rows], Rows]
+PerColumn = Float[Array, "*#columns"] | float
+"""One number for each column, or one for all."""
+
+_KINDS: dict[str, type] = {}
+_ACTIVATIONS = {"relu": jax.nn.relu, "leaky_relu": jax.nn.leaky_relu, "tanh": jnp.tanh}
+_DISTANCES: dict[str, Any] = {
+    "dot": lambda *sides, precision: -inner_products(*sides, precision=precision),
+    "asymmetric_dot": distances.asymmetric_dot_distance,
+    "cosine": distances.cosine_distance,
+    "euclidean": distances.euclidean_distance,
+    "squared_euclidean": distances.squared_euclidean_distance,
+}
+
+
+class Scorer(Protocol):
+    def __call__(self, features: Features) -> Scores:
+        """Higher for a likelier class."""
+        raise NotImplementedError
+
+    def embed(self, features: Features) -> tuple[Embeddings, Float[Array, "classes size"]]:
+        """The samples and the classes' prototypes, in the space where they are compared."""
+        raise ZslError("This model embeds nothing: it compares samples with no prototypes.")
+
+
+@dataclass_transform(frozen_default=True)
+def _storable(kind: Any) -> Any:
+    """Makes a class a pytree, whose fields of text are static."""
+    _KINDS[kind.__name__] = kind = dataclasses.dataclass(frozen=True, eq=False)(kind)
+    static = [field.name for field in dataclasses.fields(kind) if field.type is str]
+    traced = [field.name for field in dataclasses.fields(kind) if field.type is not str]
+    return jax.tree_util.register_dataclass(kind, traced, static)
+
+
+@_storable
+class Standardise:
+    centre: PerColumn = 0.0
+    spread: PerColumn = 1.0
+
+    def __call__(self, rows: Rows) -> Rows:
+        return (rows - _row(self.centre)) / _row(self.spread)
+
+
+@_storable
+class Normalise:
+    length: Scalar | float = 1.0
+
+    def __call__(self, rows: Rows) -> Rows:
+        return self.length * unit_length(rows)
+
+
+@_storable
+class Dense:
+    kernel: Float[Array, "inputs outputs"]
+    bias: PerColumn = 0.0
+    precision: str = "float32"
+
+    def __call__(self, rows: Rows) -> Rows:
+        return inner_products(rows, self.kernel.T, self.precision) + _row(self.bias)
+
+
+@_storable
+class Activation:
+    function: str
+
+    def __call__(self, rows: Rows) -> Rows:
+        return _ACTIVATIONS[self.function](rows)
+
+
+@_storable
+class Prototypes(Scorer):
+    """bias − scale · distance(layers(x), prototype). With the metric "dot" it is a linear head."""
+
+    layers: Sequence[Layer]
+    prototypes: Float[Array, "classes size"]
+    bias: PerColumn = 0.0
+    scale: PerColumn = 1.0
+    metric: str = "dot"
+    precision: str = "float32"
+
+    def __call__(self, features: Features) -> Scores:
+        distance = _DISTANCES[self.metric](*self.embed(features), precision=self.precision)
+        return _row(self.bias) - _row(self.scale) * distance
+
+    def embed(self, features: Features) -> tuple[Embeddings, Float[Array, "classes size"]]:
+        return apply_layers(self.layers, features), self.prototypes
+
+
+@_storable
+class PairNetwork(Scorer):
+    """relu(layers(x) + class) · output + bias, for each pair of a sample and a class."""
+
+    layers: Sequence[Layer]
+    classes: Float[Array, "classes hidden"]
+    output: Float[Array, " hidden"]
+    bias: Scalar
+
+    def __call__(self, features: Features) -> Scores:
+        return self.bias + jax.lax.map(
+            lambda sample: jax.nn.relu(sample[None] + self.classes) @ self.output,
+            apply_layers(self.layers, features),
+            batch_size=32,
+        )
+
+
+@_storable
+class WeightedSum(Scorer):
+    """Of its members' scores, each less their weighted mean over the classes of `reference`."""
+
+    members: Sequence[Scorer]
+    weights: Float[Array, " members"]
+    reference: Float[Array, " classes"]
+
+    def __call__(self, features: Features) -> Scores:
+        return self.terms(features).sum(axis=0)
+
+    def terms(self, features: Features) -> Float[Array, "members samples classes"]:
+        scores = jnp.stack([member(features) for member in self.members])
+        return self.weights[:, None, None] * (scores - (scores @ self.reference)[..., None])
+
+
+@_storable
+class NameFloor(Scorer):
+    """The sum of two scores, as `fused` had it in format 2.
+
+    The classes of `side` 1 keep the share `floor` of the lead over side -1 that `names` gives them.
+    """
+
+    means: Scorer
+    names: Scorer
+    side: Real[Array, " classes"]
+    floor: Scalar
+
+    def __call__(self, features: Features) -> Scores:
+        of_names = self.names(features)
+        scores = self.means(features) + of_names
+        lost = jnp.maximum(self._lead(of_names) - self._lead(scores), 0)
+        return scores + self.floor * lost * (self.side == 1)[None]
+
+    def _lead(self, scores: Scores) -> Float[Array, "samples 1"]:
+        ours, theirs = (
+            jnp.max(scores, axis=1, keepdims=True, where=self.side[None] == one, initial=-1e6)
+            for one in (1, -1)
+        )
+        return ours - theirs
+
+
+def apply_layers(layers: Sequence[Layer], rows: Rows) -> Rows:
+    for layer in layers:
+        rows = layer(rows)
+    return rows
+
+
+def to_tree(scorer: Scorer) -> dict[str, Any] | None:
+    """Plain dicts, lists, text and NumPy arrays; or None, if it has a part of no form here."""
+
+    def plain(part: Any) -> Any:
+        if type(part) in _KINDS.values():
+            return {"kind": type(part).__name__} | {k: plain(v) for k, v in vars(part).items()}
+        if callable(part):
+            raise NotImplementedError
+        if isinstance(part, list | tuple):
+            return [plain(one) for one in part]
+        return part if isinstance(part, str) else np.array(part, np.float32)
+
+    try:
+        return plain(scorer)
+    except NotImplementedError:
+        return None
+
+
+def from_tree(tree: Any) -> Any:
+    if isinstance(tree, dict):
+        return _KINDS[tree["kind"]](**{k: from_tree(v) for k, v in tree.items() if k != "kind"})
+    return tuple(map(from_tree, tree)) if isinstance(tree, list) else tree
+
+
+def _row(values: Any) -> Float[Array, "1 _columns"]:
+    return jnp.reshape(values, (1, -1))
