@@ -19,6 +19,7 @@ from zsl_jax.cli import main  # noqa: E402
 # Tests never touch the user's cache. Their own is shared with the commands that they start.
 CACHE = os.environ.setdefault("ZSL_TEST_CACHE", str(Path(tempfile.gettempdir(), "zsl-test-cache")))
 os.environ["ZSL_FEATURE_CACHE"] = str(Path(CACHE, "features"))
+os.environ["XDG_STATE_HOME"] = str(Path(CACHE, "state"))
 os.environ["JAX_COMPILATION_CACHE_DIR"] = CACHE
 jax.config.update("jax_compilation_cache_dir", CACHE)
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

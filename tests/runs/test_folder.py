@@ -41,7 +41,7 @@ def test_results_have_the_promised_keys(folder):
     }
     assert all(set(keys.split()) <= results[part].keys() for part, keys in promised.items())
     facts = [results[key] for key in ("format", "method", "setting", "seeds", "devices")]
-    assert facts == [2, "prototypical", "class-transductive", [0], 1]
+    assert facts == [3, "prototypical", "class-transductive", [0], 1]
     assert not any(str(folder.parent.parent).encode() in text for text in contents(folder).values())
 
 
@@ -84,7 +84,7 @@ def test_overwriting_replaces_the_run_and_spares_other_files(folder):
 def test_a_foreign_or_unwritable_folder_fails_before_training(tmp_path):
     (tmp_path / "models").write_text("mine")
     untouched = {"progress": lambda *_: pytest.fail("it trained"), "overwrite": True}
-    with pytest.raises(zsl_jax.ZslError, match="is no run folder, but holds models"):
+    with pytest.raises(zsl_jax.ZslError, match="holds models, which is no part of a run"):
         train(tmp_path, **untouched)
     with pytest.raises(zsl_jax.ZslError, match="Cannot write"):
         train(tmp_path / "models" / "run", **untouched)
@@ -101,7 +101,7 @@ def test_a_damaged_folder_is_named(folder, pattern):
 
 
 def test_a_later_format_asks_for_an_upgrade(folder):
-    (folder / "results.json").write_text('{"format": 3}')
+    (folder / "results.json").write_text('{"format": 4}')
     with pytest.raises(zsl_jax.ZslError, match="Upgrade"):
         zsl_jax.load_run(folder)
 
@@ -130,10 +130,14 @@ def test_any_path_holds_a_run_of_either_format(name, tmp_path):
     assert all((tmp_path / name).resolve() in path.parents for path in contents(tmp_path))
 
 
-def test_an_earlier_releases_unfinished_run_starts_again(folder, original):
-    request = json.loads((folder / "request.json").read_text())
-    (folder / "request.json").write_text(json.dumps(request | {"format": 1}))
+@pytest.mark.parametrize("number", [1, 2])
+def test_an_earlier_releases_unfinished_run_starts_again(number, tmp_path):
+    stored = HERE / f"format-{number}"
+    folder = shutil.copytree(stored / "runs" / "eszsl", tmp_path / "run")
+    old = zsl_jax.load_run(folder).results
     (folder / "results.json").unlink()
     (folder / "checkpoints" / "finished").mkdir(parents=True)
     (folder / "checkpoints" / "finished" / "job.npz").write_text("another layout")
-    assert figures(train(folder, resume=True)) == figures(zsl_jax.load_run(original))
+    new = zsl_jax.train(stored / "data.npz", like=folder, out=folder, resume=True).results
+    assert (new["format"], new["options"]) == (3, old["options"])
+    assert not (folder / "checkpoints").exists()

@@ -1,9 +1,6 @@
 """`resume` with more seeds or configurations runs what is new, and ends as the whole run does."""
 
-import contextlib
-import itertools
 import json
-import pathlib
 import shutil
 
 import numpy as np
@@ -59,7 +56,7 @@ def test_more_seeds_run_alone(method, tmp_path, jobs):
     assert {job.split.seed for job in jobs} == {0, 2}
     assert_same_run(tmp_path, whole)
     assert grown.results["label"] == "mine"
-    assert (tmp_path / "findings.json.gz").stat().st_size < 20_000
+    assert (tmp_path / "validation.json.gz").stat().st_size < 20_000
     with pytest.raises(zsl_jax.ZslError, match=r"seeds was \[0, 1, 2\]"):
         train(seeds=2, out=tmp_path, resume=True)
 
@@ -109,33 +106,6 @@ def test_a_loser_that_wins_with_more_seeds_gets_a_whole_model(tmp_path):
     assert_same_run(tmp_path, whole)
 
 
-def test_a_kill_at_any_rename_loses_neither_the_old_run_nor_the_new(tmp_path, monkeypatch):
-    old = zsl_jax.train(DATA, **RIDGE, out=tmp_path / "old")
-    whole, replace = zsl_jax.train(DATA, **RIDGE, seeds=2), pathlib.Path.replace
-    outcomes = []
-    for last in itertools.count():
-        folder, renames = shutil.copytree(old.folder, tmp_path / str(last)), iter(range(last))
-        with monkeypatch.context() as patch, contextlib.suppress(Killed):
-            patch.setattr(
-                pathlib.Path,
-                "replace",
-                lambda *paths, left=renames: (kill if next(left, None) is None else replace)(
-                    *paths
-                ),
-            )
-            zsl_jax.train(DATA, **RIDGE, seeds=2, out=folder, resume=True)
-            break
-        outcomes.append((folder / "results.json").exists())
-        if outcomes[-1]:
-            assert_same_run(folder, old)
-        zsl_jax.train(DATA, **RIDGE, seeds=2, out=folder, resume=True)
-        assert_same_run(folder, whole)
-        assert {path.name for path in folder.glob("[!.]*")} == {
-            path.name for path in old.folder.glob("[!.]*")
-        }
-    assert set(outcomes) == {True, False}
-
-
 def test_stopped_growth_is_kept_beside_the_finished_run(tmp_path):
     def train(**arguments):
         return zsl_jax.train(DATA, options=OPTIONS, **ALONE, out=tmp_path, resume=True, **arguments)
@@ -157,7 +127,7 @@ def test_an_unfinished_run_grows_and_so_does_one_without_findings(tmp_path):
     fits = []
     train(seeds=2, out=tmp_path, resume=True, on_epoch=lambda epoch: fits.append(epoch.fit))
     assert "prototypical/seed0/fold0" not in fits
-    (tmp_path / "findings.json.gz").unlink()
+    (tmp_path / "validation.json.gz").unlink()
     train(seeds=3, out=tmp_path, resume=True)
     assert_same_run(tmp_path, train(seeds=3))
 
@@ -170,7 +140,10 @@ def test_after_an_upgrade_a_finished_run_stands_and_nothing_is_mixed(tmp_path, m
         assert zsl_jax.train(DATA, **saving, progress=kill).results == old.results
     with pytest.raises(zsl_jax.ZslError, match="can't be mixed"):
         zsl_jax.train(DATA, **saving, seeds=2)
-    (tmp_path / "results.json").unlink()
+    saving["out"] = tmp_path / "unfinished"
+    with pytest.raises(Killed):
+        zsl_jax.train(DATA, **saving, progress=kill)
+    monkeypatch.undo()
     with pytest.raises(zsl_jax.ZslError, match="can't be mixed"):
         zsl_jax.train(DATA, **saving)
 
@@ -189,16 +162,3 @@ def test_a_finished_run_of_the_first_release_stands_and_can_be_labelled(tmp_path
         resume(seeds=2)
     assert resume(label="old", progress=kill).results == old | {"label": "old"}
     assert str(resume()).startswith("old: gaussian on")
-
-
-def test_a_finished_run_of_the_first_release_stands_though_the_defaults_have_changed(tmp_path):
-    folder = shutil.copytree(HERE / "format-1" / "runs" / "prototypical", tmp_path / "run")
-    request = json.loads((folder / "request.json").read_text(encoding="utf-8"))
-    then = {"hidden": 2048, "dropout": 0.7, "learning_rate": 1e-3}
-    typed = {name: value for name, value in request["options"].items() if name not in then}
-    (folder / "request.json").write_text(json.dumps(request | {"options": typed | then}))
-    how = {"folds": 1, "out": folder, "resume": True, "progress": kill}
-    data = HERE / "format-1" / "data.npz"
-    assert zsl_jax.train(data, "prototypical", typed, **how).results["format"] == 1
-    with pytest.raises(zsl_jax.ZslError, match="hidden was 2048, and is now 64"):
-        zsl_jax.train(data, "prototypical", typed | {"hidden": 64}, **how)

@@ -1,11 +1,13 @@
 """A run that is stopped in any way goes on to the figures of one that was left alone."""
 
 import contextlib
+import itertools
 import json
+import pathlib
 import resource
 import signal
+import subprocess
 import threading
-import time
 
 import jax.numpy as jnp
 import numpy as np
@@ -23,7 +25,9 @@ from tests.helpers import (
 )
 from zsl_jax.engine.interrupts import Interrupted
 from zsl_jax.engine.wave import Wave
-from zsl_jax.store.checkpoints import load_tree, save_tree
+from zsl_jax.store import work
+from zsl_jax.store.checkpoints import load_checkpoint, save_checkpoint
+from zsl_jax.store.records import WORK
 from zsl_jax.store.work import FolderStore
 
 DATA = small_data()
@@ -45,21 +49,22 @@ def killed_again_and_again(call, monkeypatch, writes_between_kills):
     """Kills the run right after a write, and resumes it, until it ends."""
     writes = []
 
-    def dying(write):
-        def wrapped(*arguments):
-            write(*arguments)
-            writes.append(write)
-            if len(writes) % writes_between_kills == 0:
-                raise Killed
+    def dying(*arguments):
+        if len(writes) < writes_between_kills:  # the dead write nothing more
+            writes.append(save_checkpoint(*arguments))
+        if len(writes) == writes_between_kills:
+            raise Killed
 
-        return wrapped
-
-    monkeypatch.setattr(FolderStore, "save_in_background", lambda store, *what: store.save(*what))
-    for name in ("save", "add_histories"):
-        monkeypatch.setattr(FolderStore, name, dying(getattr(FolderStore, name)))
+    monkeypatch.setattr(work, "save_checkpoint", dying)
+    monkeypatch.setattr(
+        FolderStore, "save_in_background", lambda s, *what: (s.flush(), s.save(*what), s.flush())
+    )
+    kills = itertools.count()
     while True:
+        writes.clear()
+        count = next(kills)
         with contextlib.suppress(Killed):
-            return call(), len(writes) // writes_between_kills
+            return call(), count
 
 
 @pytest.mark.parametrize(
@@ -101,52 +106,53 @@ def test_kills_change_nothing_and_repeat_no_saved_work(
     assert not (tmp_path / "checkpoints").exists()
 
 
-def test_a_kill_inside_a_save_keeps_the_checkpoint_before_it(tmp_path):
-    path = tmp_path / "tree.npz"
-    save_tree(path, {"state": np.arange(3)})
-    die_before_the_commit = (
-        "import os, pathlib, numpy as np\n"
-        "from zsl_jax.store.checkpoints import save_tree\n"
-        "def dying(rename):\n"
-        "    def wrapped(source, target, *more, **named):\n"
-        "        if os.path.basename(target) == 'tree.npz': os.kill(os.getpid(), 9)\n"
-        "        return rename(source, target, *more, **named)\n"
-        "    return wrapped\n"
-        "os.rename, os.replace = dying(os.rename), dying(os.replace)\n"
-        f"save_tree(pathlib.Path({str(path)!r}), {{'state': np.arange(5)}})"
-    )
-    assert finish(start_zsl(prelude=die_before_the_commit)).status == -9
-    assert load_tree(path)["state"].tolist() == [0, 1, 2]
+@pytest.mark.parametrize("name", ["plain", "run [1] back\\slash ü?#"])
+def test_a_checkpoint_takes_any_path_and_tree_and_a_failed_save_keeps_the_last(
+    name, tmp_path, monkeypatch
+):
     tree = {
         "state": [np.ones((0, 2)), np.array(True), np.ones(2, jnp.bfloat16)],
         "keys": ["a"],
         "nothing": {},
     }
-    save_tree(path, tree)
-    assert_same_tree(load_tree(path), tree)
+    save_checkpoint(tmp_path / name, {"state": 1})
+    save_checkpoint(tmp_path / name, tree)
+    assert [path.name for path in (tmp_path / name).iterdir()] == ["2"]
+    with monkeypatch.context() as patch:
+        patch.setattr(pathlib.Path, "replace", lambda *_: signal.raise_signal(signal.SIGINT))
+        with pytest.raises(KeyboardInterrupt):
+            save_checkpoint(tmp_path / name, {"state": np.arange(5)})
+    assert_same_tree(load_checkpoint(tmp_path / name), tree)
+    assert load_checkpoint(tmp_path / name)["state"][2].dtype == jnp.bfloat16
+
+
+def test_a_brief_run_and_its_model_need_no_orbax(small_npz, tmp_path):
+    prelude = "import sys; sys.modules['orbax'] = None"
+    flags = "train", small_npz, *quick_flags(), "--checkpoint-seconds", 3600, "--out", tmp_path
+    assert finish(start_zsl(*flags, prelude=prelude)).status == 0
+    assert finish(start_zsl("evaluate", tmp_path, small_npz, prelude=prelude)).status == 0
 
 
 def test_training_goes_on_while_a_checkpoint_is_written_and_a_stop_waits_for_it(
     tmp_path, monkeypatch
 ):
-    has_advanced, save, waits = threading.Event(), FolderStore.save, []
+    has_advanced, waits = threading.Event(), []
 
-    def held_save(store, key, tree):
-        waits.append(has_advanced.wait(60))
-        time.sleep(0.2)
-        save(store, key, tree)
+    def held_save(*arguments):
+        waits.append(has_advanced.wait(600))
+        save_checkpoint(*arguments)
 
     def progress(label, done, total):
         if done == 1:  # the first epoch's checkpoint has been handed over
             has_advanced.set()
             signal.raise_signal(signal.SIGTERM)
 
-    monkeypatch.setattr(FolderStore, "save", held_save)
+    monkeypatch.setattr(work, "save_checkpoint", held_save)
     saving = {"out": tmp_path, "checkpoint_seconds": 0, "progress": progress}
     with pytest.raises(Interrupted):
-        zsl_jax.train(DATA, options=QUICK["prototypical"], folds=1, **saving)
+        zsl_jax.train(DATA, options=QUICK["prototypical"], folds=1, scaling="none", **saving)
     assert waits == [True, True]
-    (run,) = load_tree(tmp_path / "checkpoints" / "wave.npz").values()
+    (run,) = load_checkpoint(tmp_path / WORK / "wave").values()
     assert run["epoch"] == 2
 
 
@@ -162,21 +168,19 @@ def test_a_signal_stops_a_live_run_which_no_second_process_may_join(
     number, status, small_npz, tmp_path, command, long_run
 ):
     flags = ["train", small_npz, *quick_flags(epochs=40), "--out", tmp_path, "--resume"]
-    # Epochs are slowed, so that the run is still alive when the signal comes.
-    slowed = (
-        "import time, pathlib; from zsl_jax.engine.wave import Wave; advance = Wave.advance\n"
-        f"live = pathlib.Path({str(tmp_path / 'live')!r})\n"
-        "Wave.advance = lambda wave: (advance(wave), live.touch(), time.sleep(0.3))"
+    # After its first epoch the run says so, and waits until the signal has been sent.
+    held = (
+        "import sys; from zsl_jax.engine.wave import Wave; advance = Wave.advance\n"
+        "Wave.advance = lambda wave: (advance(wave), print(flush=True), sys.stdin.read())"
     )
-    process = start_zsl(*flags, prelude=slowed)
-    while not (tmp_path / "live").exists() and process.poll() is None:
-        time.sleep(0.05)
+    process = start_zsl(*flags, "--checkpoint-seconds", 3600, prelude=held, stdin=subprocess.PIPE)
+    process.stdout.readline()
     second = command(*flags)
     process.send_signal(number)
     assert finish(process).status == status
     assert second.status == 2
     assert "Another process" in second.err
-    assert (tmp_path / "checkpoints" / "wave.npz").exists() == (number != signal.SIGKILL)
+    assert (tmp_path / WORK / "wave").exists() == (number != signal.SIGKILL)
     assert command(*flags).status == 0
     assert figures(zsl_jax.load_run(tmp_path)) == figures(long_run)
 

@@ -15,7 +15,7 @@ from zsl_jax.report.published import read_published
 from zsl_jax.report.summary import Standings, numbers
 from zsl_jax.report.tables import Table
 from zsl_jax.runs.run import Run
-from zsl_jax.store.folder import SWEEP
+from zsl_jax.store.records import SWEEP
 
 _FORMATS: dict[str, Callable[[Sequence[Standings], Field], str]] = {
     ".html": page,

@@ -4,7 +4,7 @@ import base64
 from pathlib import Path
 from typing import Any
 
-from zsl_jax.contracts import Tree, as_host
+from zsl_jax.contracts import as_host
 from zsl_jax.core.calibration import Calibration
 from zsl_jax.core.scaling import Scaling
 from zsl_jax.decision.thresholds import Thresholds
@@ -13,9 +13,9 @@ from zsl_jax.methods import method_class, registered
 from zsl_jax.model import Model
 from zsl_jax.model.examples import Examples
 from zsl_jax.options import option_values, with_options
-from zsl_jax.store.checkpoints import load_orbax_tree, load_tree, save_tree
-from zsl_jax.store.files import FORMAT, read_versioned_json, reading, write_json
+from zsl_jax.store.files import FORMAT, reading
 from zsl_jax.store.older_weights import upgrade
+from zsl_jax.store.records import StoredModel
 
 _FACTS = (
     "seed",
@@ -40,7 +40,7 @@ _ARRAYS = (
 _RECORDS: dict[str, Any] = {"scaling": Scaling, "thresholds": Thresholds, "examples": Examples}
 
 
-def save_model(directory: Path, model: Model) -> None:
+def as_stored(model: Model) -> StoredModel:
     arrays = as_host({name: getattr(model, name) for name in _ARRAYS})
     arrays |= {name: part._asdict() for name in _RECORDS if (part := getattr(model, name))}
     if model.examples:
@@ -48,7 +48,6 @@ def save_model(directory: Path, model: Model) -> None:
             {"jpeg": base64.b64encode(one).decode()} if isinstance(one, bytes) else one
             for one in model.examples.previews
         ]
-    save_tree(directory / "arrays.npz", arrays)
     facts = {
         "format": FORMAT,
         "method": model.method.name,
@@ -56,16 +55,11 @@ def save_model(directory: Path, model: Model) -> None:
         "calibration": model.calibration._asdict(),
         **{name: getattr(model, name) for name in (*_FACTS, "feature_names", "class_names")},
     }
-    write_json(directory / "model.json", facts)
+    return StoredModel(facts, arrays)
 
 
-def read_arrays(directory: Path) -> Tree:
-    """A model's arrays by their names, with no need of its method."""
-    return load_tree(directory / "arrays.npz")
-
-
-def read_model(directory: Path) -> Model:
-    facts = read_versioned_json(directory / "model.json")
+def as_model(stored: StoredModel, directory: Path) -> Model:
+    facts, arrays = stored
     with reading(directory):
         # The name is only looked up, never imported: opening a folder must run no code from it.
         if facts["method"] not in registered():
@@ -73,8 +67,6 @@ def read_model(directory: Path) -> Model:
                 f"{directory} was trained with {facts['method']!r}, which is not built in. Give "
                 "the command --method my_package.module:MyMethod or, in Python, register the class."
             )
-        is_first = facts["format"] == 1
-        arrays = load_orbax_tree(directory / "arrays") if is_first else read_arrays(directory)
         if examples := arrays.get("examples"):
             examples["previews"] = [
                 base64.b64decode(one["jpeg"]) if isinstance(one, dict) else one

@@ -1,21 +1,17 @@
 """A finished run, in memory and on disk."""
 
-import csv
 import dataclasses
-import io
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from zsl_jax.data.io.cells import write_rows
-from zsl_jax.errors import ZslError, argument
+from zsl_jax.errors import ZslError
 from zsl_jax.files import PathLike
 from zsl_jax.model import Model
-from zsl_jax.runs.models import read_model, save_model
+from zsl_jax.runs.models import as_model, as_stored
 from zsl_jax.runs.table import figures_table
-from zsl_jax.store.files import read_json, read_versioned_json, reading, whole_file, write_json
-from zsl_jax.store.folder import HISTORY, MODELS, PREDICTIONS, REQUEST, RESULTS, SWEEP
+from zsl_jax.store.records import Records, read_records
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,7 +42,9 @@ class Run:
             return self._models[seed]
         if self.folder is None or self.results.get("external"):
             raise ZslError("This run was made from another program's scores, so it has no model.")
-        return read_model(self.folder / MODELS / f"seed-{seed}")
+        if not (stored := read_records(self.folder).models.get(seed)):
+            raise ZslError(f"The model of seed {seed} in {self.folder} is missing or damaged.")
+        return as_model(stored, self.folder)
 
     def to_frame(self, table: str = "results") -> "pd.DataFrame":
         """A pandas DataFrame: of "results", a row for each seed, or of a sweep's "trials".
@@ -75,19 +73,9 @@ class Run:
         return f"<Run {results['method']} on {results['data']['name']}, seeds {results['seeds']}>"
 
 
-def save_run(folder: Path, run: Run) -> None:
-    """results.json comes last, since it marks the folder as finished."""
-    for seed, model in run._models.items():
-        save_model(folder / MODELS / f"seed-{seed}", model)
-    write_json(folder / HISTORY, run.history, indent=None)
-    with whole_file(folder / PREDICTIONS) as file:
-        np.savez_compressed(file, allow_pickle=False, **run.predictions)
-    if run.trials:
-        text = io.StringIO()
-        write_rows(text, [list(run.trials[0]), *(list(row.values()) for row in run.trials)])
-        with whole_file(folder / SWEEP) as file:
-            file.write(text.getvalue().encode())
-    write_json(folder / RESULTS, run.results)
+def as_records(run: Run) -> Records:
+    models = {seed: as_stored(model) for seed, model in run._models.items()}
+    return Records(run.results, run.history, run.predictions, models, run.trials)
 
 
 def load_model(folder: PathLike, seed: int | None = None) -> Model:
@@ -98,21 +86,8 @@ def load_model(folder: PathLike, seed: int | None = None) -> Model:
 def load_run(folder: PathLike) -> Run:
     """A finished run folder. Its models are read when they are asked for."""
     folder = Path(folder)
-    if not (folder / RESULTS).is_file():
-        if (folder / REQUEST).is_file():
-            raise ZslError(
-                f"The run in {folder} is unfinished. Repeat its command with "
-                f"{argument('--resume')}."
-            )
-        raise ZslError(f"{folder} is no run folder: it has no {RESULTS}. Give the folder of a run.")
-    results = read_versioned_json(folder / RESULTS)
-    with reading(folder / PREDICTIONS), np.load(folder / PREDICTIONS) as archive:
-        predictions = dict(archive)
-    trials = []
-    if "sweep" in results:
-        with reading(folder / SWEEP), (folder / SWEEP).open(encoding="utf-8", newline="") as file:
-            trials = [{key: _cell(row[key]) for key in row} for row in csv.DictReader(file)]
-    return Run(results, read_json(folder / HISTORY), predictions, trials, folder)
+    read = read_records(folder, models=False)
+    return Run(read.results, read.history, read.predictions, read.trials, folder)
 
 
 def _seed_rows(results: dict[str, Any]) -> list[dict[str, Any]]:
@@ -128,12 +103,3 @@ def _seed_rows(results: dict[str, Any]) -> list[dict[str, Any]]:
         options = results["options"] | by_seed.pop("chosen_options")
         rows.append(row | {name: options[name] for name in options if name not in row} | by_seed)
     return rows
-
-
-def _cell(text: str) -> Any:
-    for number in (int, float):
-        try:
-            return number(text)
-        except ValueError:
-            pass
-    return {"": None, "True": True, "False": False}.get(text, text)

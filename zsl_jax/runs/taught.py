@@ -12,9 +12,9 @@ from zsl_jax.options import option_values
 from zsl_jax.protocol.plan import pool_of
 from zsl_jax.protocol.validation import FIGURES
 from zsl_jax.runs.results import by_seed, versions
-from zsl_jax.runs.run import Run, save_run
+from zsl_jax.runs.run import Run, as_records
 from zsl_jax.store.files import FORMAT
-from zsl_jax.store.folder import RunFolder
+from zsl_jax.store.folder import write_run
 
 
 def save_taught(
@@ -56,12 +56,5 @@ def save_taught(
         "training_digests": np.asarray(digests, np.uint64),
     }
     run = Run(results, history, predictions, [], path, dict(zip(seeds, models, strict=True)))
-    claimed = RunFolder(path)
-    try:
-        claimed.claim(
-            {"method": method.name, "command": "teach"}, resume=False, overwrite=overwrite
-        )
-        save_run(path, run)
-    finally:
-        claimed.release()
+    write_run(path, as_records(run), overwrite=overwrite)
     return run

@@ -1,65 +1,79 @@
-"""Trees of arrays on disk: one `.npz` file each, which holds the tree's layout as JSON too."""
+"""Orbax checkpoints of one tree, in numbered steps. No other module uses orbax."""
 
+import contextlib
 import json
+import re
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
-from zsl_jax.contracts import Tree
-from zsl_jax.store.files import reading, whole_file
+from zsl_jax.files import replacing
+from zsl_jax.store.files import REMEDY, reading
+from zsl_jax.store.trees import Tree, join_tree, split_tree
 
-_ARRAY = "$array"
-
-
-def save_tree(path: Path, tree: Tree) -> None:
-    """The file before it stands until the new one is whole."""
-    arrays: dict[str, Any] = {}
-
-    def describe(leaf: Any) -> Any:
-        if not isinstance(leaf, np.ndarray):
-            return leaf
-        arrays[name := str(len(arrays))] = leaf
-        return {_ARRAY: name, "dtype": leaf.dtype.name}
-
-    layout = json.dumps(jax.tree.map(describe, tree)).encode()
-    with whole_file(path) as file:
-        np.savez(file, allow_pickle=False, layout=np.frombuffer(layout, np.uint8), **arrays)
+_LAYOUT = "layout/metadata"
 
 
-def load_tree(path: Path) -> Tree:
-    """As NumPy arrays, which belong to no device."""
-    with reading(path), np.load(path) as saved:
-        return _filled(json.loads(saved["layout"].tobytes()), saved)
+def save_checkpoint(directory: Path, tree: Tree) -> None:
+    """The step before it stands until the new one is whole."""
+    layout, arrays = split_tree(tree)
+    # Orbax can save neither an empty array nor an empty tree. The layout knows the true shapes.
+    arrays = {name: a if a.size else np.zeros(1, a.dtype) for name, a in arrays.items()}
+    before = _steps(directory)
+    with replacing(directory / str(max(before, default=0) + 1), REMEDY) as step:
+        (step / _LAYOUT).parent.mkdir(parents=True)
+        (step / _LAYOUT).write_text(json.dumps({"tree": layout}))
+        with _plain_path(step / "arrays") as path, _checkpointer() as checkpointer:
+            try:
+                checkpointer.save(path, arrays or {"none": np.zeros(1)})
+            except ValueError as error:  # as which tensorstore raises a full disk
+                raise OSError(str(error).partition(" [")[0]) from error
+    for number in before:
+        shutil.rmtree(directory / str(number), ignore_errors=True)
 
 
-def load_orbax_tree(directory: Path) -> Tree:
-    """The arrays of a model in format 1."""
-    import orbax.checkpoint as ocp  # slow to import
-
-    # Orbax takes [ ] and \ in a path for syntax, so it gets a copy under a plain name.
-    with reading(directory), tempfile.TemporaryDirectory() as scratch:
-        step = shutil.copytree(directory / "1", Path(scratch, "1"), copy_function=shutil.copyfile)
-        with ocp.StandardCheckpointer() as checkpointer:
-            arrays = checkpointer.restore(step / "arrays")
-        return _filled(json.loads((step / "layout" / "metadata").read_bytes())["tree"], arrays)
+def load_checkpoint(directory: Path) -> Tree:
+    """The last step, as NumPy arrays, which belong to no device."""
+    with reading(directory):
+        step = directory / str(max(_steps(directory)))
+        with _plain_path(step / "arrays") as path, _checkpointer() as checkpointer:
+            arrays = checkpointer.restore(path)
+        return join_tree(json.loads((step / _LAYOUT).read_bytes())["tree"], arrays)
 
 
-def _filled(layout: Tree, arrays: Mapping[str, Any]) -> Tree:
-    def is_array(node: Any) -> bool:
-        return isinstance(node, dict) and _ARRAY in node
+def has_checkpoint(directory: Path) -> bool:
+    return bool(_steps(directory))
 
-    def fill(leaf: Any) -> Any:
-        if not is_array(leaf):
-            return leaf
-        array = np.asarray(arrays[leaf[_ARRAY]])
-        if 0 in leaf.get("shape", ()):  # format 1 has one zero in place of an empty array
-            return np.zeros(leaf["shape"], array.dtype)
-        # NumPy saves bfloat16 as bare bytes.
-        return array.view(leaf["dtype"]) if array.dtype.kind == "V" else array
 
-    return jax.tree.map(fill, layout, is_leaf=is_array)
+def _steps(directory: Path) -> list[int]:
+    return [int(path.name) for path in directory.glob("[0-9]*") if path.name.isdigit()]
+
+
+def _checkpointer() -> Any:
+    import orbax.checkpoint as ocp  # slow to import, and a brief run never needs it
+
+    # One host does all the saving, so orbax must not wait for the others.
+    host = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(primary_host=host, active_processes={host})
+    handler = ocp.StandardCheckpointHandler(multiprocessing_options=alone)
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)
+
+
+@contextlib.contextmanager
+def _plain_path(path: Path) -> Iterator[Path]:
+    """Orbax takes `[` and `\\` in a path for syntax, so it works on a copy of an odd one."""
+    if re.fullmatch(r"[\w./-]+", str(path.resolve()), re.ASCII):
+        yield path.resolve()
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = Path(scratch, path.name)
+        if path.exists():
+            shutil.copytree(path, copy, copy_function=shutil.copyfile)
+        yield copy
+        if not path.exists():
+            shutil.copytree(copy, path)

@@ -10,8 +10,8 @@ from typing import IO, Any
 from zsl_jax import files
 from zsl_jax.errors import ZslError, ZslWarning
 
-FORMAT = 2
-_REMEDY = "Make room or choose another folder. What was saved so far is kept, to be resumed."
+FORMAT = 3
+REMEDY = "Make room or choose another folder. What was saved so far is kept, to be resumed."
 
 
 @contextlib.contextmanager
@@ -19,7 +19,7 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise ZslError(f"Cannot write {path}: {_first_line(error)}\n{_REMEDY}") from error
+        raise ZslError(f"Cannot write {path}: {_first_line(error)}\n{REMEDY}") from error
 
 
 @contextlib.contextmanager
@@ -38,7 +38,7 @@ def reading(path: Path) -> Iterator[None]:
 @contextlib.contextmanager
 def whole_file(path: Path) -> Iterator[IO[bytes]]:
     """A file that takes its name only once all of it is on the disk."""
-    with files.replacing(path, _REMEDY) as scratch, scratch.open("wb") as file:
+    with files.replacing(path, REMEDY) as scratch, scratch.open("wb") as file:
         yield file
 
 

@@ -1,134 +1,182 @@
-"""Taking an output folder: one process at a time, and never over another run unasked."""
+"""Writing a run folder: one process at a time, and without losing the old run or a user's file.
 
+A new run is saved whole under `NEXT`. Its results.json, which is written last, makes it the
+folder's run. Then its files move into their places, and results.json last again. Readers look
+under `NEXT` first while that file is there, and the next writer ends a move that was cut short.
+"""
+
+import contextlib
+import dataclasses
+import os
 import shutil
-from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import filelock
 
 from zsl_jax.errors import ZslError, argument
+from zsl_jax.files import PathLike
+from zsl_jax.store import older_formats
 from zsl_jax.store.files import FORMAT, read_versioned_json, reading, write_json, writing
-from zsl_jax.store.request import asks_for_more
+from zsl_jax.store.records import (
+    NEXT,
+    REQUEST,
+    RESULTS,
+    WORK,
+    Records,
+    files_of,
+    is_finished,
+    own_record,
+    read_records,
+    save_records,
+    unfinished_request,
+)
+from zsl_jax.store.request import asks_for_more, can_go_on
 
-REQUEST, RESULTS, WORK = "request.json", "results.json", "checkpoints"
-MODELS, HISTORY, PREDICTIONS, SWEEP = "models", "history.json", "predictions.npz", "sweep.csv"
-FINDINGS = "findings.json.gz"
-# In the order of removal: a folder must never look finished, or unowned, while parts remain.
-_CONTENTS = (RESULTS, WORK, MODELS, HISTORY, PREDICTIONS, SWEEP, FINDINGS, REQUEST)
-# A whole run, whose files are on their way into the folder.
-_NEXT = ".next-run"
+
+def write_run(folder: PathLike, records: Records, *, overwrite: bool = False) -> None:
+    """At every moment the folder opens as its old run or as this one. Other files stay."""
+    request = {"command": "teach", **{name: records.results[name] for name in ("method", "seeds")}}
+    with RunFolder(Path(folder)) as claimed:
+        claimed.lock()
+        check_folder(folder, overwrite=overwrite)
+        claimed.finish(dataclasses.replace(records, request=request | records.request))
+
+
+def check_folder(folder: PathLike, *, overwrite: bool, resumable: bool = False) -> None:
+    """Refuses, before any work, a folder that can't take a run."""
+    folder = Path(folder)
+    if not overwrite and (_stored_record(folder) or unfinished_request(folder)):
+        resume = f"{argument('--resume')} to go on with it, or " * resumable
+        raise ZslError(
+            f"{folder} already holds a run. Choose another {argument('--out')}, or add {resume}"
+            f"{argument('--overwrite')} to replace it."
+        )
+    _require_room(folder, {"format": FORMAT})
 
 
 class RunFolder:
+    """Use it as a context manager, which lets go of the lock."""
+
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self.is_growing = path, False
         self._lock = filelock.FileLock(path / ".lock", timeout=0)
 
-    def claim(self, request: Mapping[str, Any], *, resume: bool, overwrite: bool) -> bool:
-        """Takes the folder for this request. True if it already holds the finished run.
+    def __enter__(self) -> Self:
+        return self
 
-        A run that is to grow stays as it is, with its own request, until `finish`.
-        """
-        if resume and overwrite:
-            raise ZslError(
-                f"{argument('--resume')} keeps what is in {argument('--out')} and "
-                f"{argument('--overwrite')} drops it. Give one."
-            )
+    def __exit__(self, *_: object) -> None:
+        self._lock.release(force=True)
+
+    def lock(self) -> None:
         with writing(self.path):
-            # A finished run is only read, so its folder may well be read-only.
-            if resume and not (self.path / _NEXT).exists() and self._has_finished(request):
-                return True
-            self._take_lock()
-            self._move_in()
-            if not (self.path / REQUEST).exists():
-                self._require_unused()
-            elif resume:
-                if self._has_finished(request):
-                    return True
-                stored = read_versioned_json(self.path / REQUEST)
-                if stored["format"] == FORMAT and "code" in stored:
-                    return False
-                self._remove(WORK, MODELS)  # an earlier release's half-done work starts again
-            elif overwrite:
-                self._remove(*_CONTENTS)
-            else:
+            self.path.mkdir(parents=True, exist_ok=True)
+            try:
+                self._lock.acquire()
+            except filelock.Timeout:
                 raise ZslError(
-                    f"{self.path} already holds a run. Choose another {argument('--out')}, or add "
-                    f"{argument('--resume')} to go on with it, or {argument('--overwrite')} to "
-                    "replace it."
-                )
-        write_json(self.path / REQUEST, {"format": FORMAT, **request})
+                    f"Another process is writing to {self.path}. Wait for it, or choose another "
+                    f"{argument('--out')}."
+                ) from None
+            self._move_in()
+
+    def claim(self, request: dict[str, Any], *, resume: bool, overwrite: bool) -> bool:
+        """Takes the folder for work on this request. True if it holds the finished run already.
+
+        A run that is replaced, or grows, stays as it is until `finish`.
+        """
+        request = {"format": FORMAT, **request}
+        # A finished run is only read, so its folder may well be read-only.
+        if resume and not (self.path / NEXT).exists() and self._is_done(request):
+            return True
+        self.lock()
+        if not resume:
+            check_folder(self.path, overwrite=overwrite, resumable=True)
+        elif self._is_done(request):
+            return True
+        _require_room(self.path, request)
+        with writing(self.path):
+            if not (resume and can_go_on(unfinished_request(self.path), request)):
+                self._drop_work()
+        write_json(self.path / WORK / REQUEST, request)
         return False
 
-    def finish(self, request: Mapping[str, Any], save: Callable[[Path], None]) -> None:
-        """The run is saved aside first, so that a kill leaves the old run whole, or the new."""
-        aside = self.path / WORK / "run"
+    def finish(self, records: Records) -> None:
+        _require_room(self.path, records.results | {"format": FORMAT})
         with writing(self.path):
-            shutil.rmtree(aside, ignore_errors=True)
-            write_json(aside / REQUEST, {"format": FORMAT, **request})
-            save(aside)
-            aside.rename(self.path / _NEXT)
+            save_records(self.path / NEXT, records)
             self._move_in()
 
-    def label(self) -> str | None:
-        """That of the finished run, if there is one."""
-        path = self.path / RESULTS
-        return read_versioned_json(path).get("label") if path.exists() else None
-
     def relabel(self, label: str) -> None:
-        if self.label() != label:
-            with writing(self.path):
-                self._take_lock()
+        if read_records(self.path, models=False).results.get("label") != label:
+            self.lock()
             results = read_versioned_json(self.path / RESULTS)
             write_json(self.path / RESULTS, results | {"label": label})
 
-    def release(self) -> None:
-        self._lock.release(force=True)
-
-    def _has_finished(self, request: Mapping[str, Any]) -> bool:
-        """Refuses a request for another run than the folder's."""
-        if not (self.path / REQUEST).exists():
+    def _is_done(self, request: dict[str, Any]) -> bool:
+        """Refuses a request for neither the finished run nor the unfinished one."""
+        unfinished = unfinished_request(self.path)
+        goes_on = can_go_on(unfinished, request)
+        if not is_finished(self.path):
+            if unfinished:
+                asks_for_more(self.path, unfinished, request, is_finished=False)
             return False
-        is_finished = (self.path / RESULTS).exists()
-        stored = read_versioned_json(self.path / REQUEST)
-        with reading(self.path / REQUEST):
-            grows = asks_for_more(self.path, stored, request, is_finished=is_finished)
-        return is_finished and not grows
+        # Where work goes on, the finished run may be one that it is to replace.
+        with contextlib.suppress(*[ZslError] if goes_on else []), reading(self.path / REQUEST):
+            stored = read_versioned_json(self.path / REQUEST)
+            if goes_on and stored.get("code") != request["code"]:
+                return False
+            self.is_growing = asks_for_more(self.path, stored, request, is_finished=True)
+        return not (goes_on or self.is_growing)
 
     def _move_in(self) -> None:
         """It can be stopped anywhere, and done again."""
-        source = self.path / _NEXT
-        if (source / RESULTS).exists():
-            self._remove(RESULTS, WORK)
-            for name in reversed(_CONTENTS):
-                if (source / name).is_dir():
-                    self._remove(name)
+        source = self.path / NEXT
+        if new := own_record(source / RESULTS):
+            self._drop_work()
+            for name in sorted(_own_files(self.path) - files_of(new)):
+                self._remove(self.path / name)
+            for name in sorted(files_of(new), key=lambda name: (name == RESULTS, name)):
                 if (source / name).exists():
+                    (self.path / name).parent.mkdir(parents=True, exist_ok=True)
                     (source / name).replace(self.path / name)
-        self._remove(_NEXT)
+        self._remove(source)
 
-    def _take_lock(self) -> None:
-        self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            self._lock.acquire()
-        except filelock.Timeout:
+    def _drop_work(self) -> None:
+        """The request goes first: without it, nobody goes on with what is left."""
+        older = older_formats.checkpoints_of(self.path, _stored_record(self.path) or {})
+        for path in (self.path / WORK / REQUEST, self.path / WORK, *older):
+            self._remove(path)
+
+    def _remove(self, path: Path) -> None:
+        """With the folders that this leaves empty."""
+        if not os.path.lexists(path):
+            return
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+        with contextlib.suppress(OSError):
+            for parent in path.relative_to(self.path).parents[:-1]:
+                (self.path / parent).rmdir()
+
+
+def _stored_record(folder: Path) -> dict[str, Any] | None:
+    paths = folder / RESULTS, folder / REQUEST, folder / NEXT / RESULTS
+    return next(filter(None, map(own_record, paths)), None)
+
+
+def _own_files(folder: Path) -> set[str]:
+    if not (record := _stored_record(folder)):
+        return set()
+    return files_of(record) - {name for name in (RESULTS, REQUEST) if not own_record(folder / name)}
+
+
+def _require_room(folder: Path, record: dict[str, Any]) -> None:
+    for name in sorted(files_of(record) - _own_files(folder)):
+        blocking = [str(p) for p in Path(name).parents[:-1] if (folder / p).is_file()]
+        if blocking or os.path.lexists(folder / name):
             raise ZslError(
-                f"Another process is writing to {self.path}. Wait for it, or choose another "
-                f"{argument('--out')}."
-            ) from None
-
-    def _require_unused(self) -> None:
-        for name in _CONTENTS:
-            if (self.path / name).exists():
-                raise ZslError(
-                    f"{self.path} is no run folder, but holds {name}, which a run would replace. "
-                    f"Choose another {argument('--out')}."
-                )
-
-    def _remove(self, *names: str) -> None:
-        for path in (self.path / name for name in names):
-            if path.is_dir():
-                shutil.rmtree(path)
-            else:
-                path.unlink(missing_ok=True)
+                f"{folder} holds {[*blocking, name][0]}, which is no part of a run there, and "
+                f"which a run would replace. Move it away, or choose another {argument('--out')}."
+            )

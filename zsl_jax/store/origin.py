@@ -7,7 +7,7 @@ from typing import Any
 
 from zsl_jax.data import Dataset
 from zsl_jax.data.io.dispatch import GLYPHS, locate
-from zsl_jax.files import PathLike
+from zsl_jax.files import PathLike, found_path, portable_path
 
 _FILES = ("source", "features", "classes", "class_names", "word_vectors", "name_vectors")
 _ENCODERS, _LISTS = ("model", "weights"), ("unseen", "ignore_columns")
@@ -29,10 +29,10 @@ def note_origin(data: Dataset, arguments: Mapping[str, Any]) -> None:
 
 def origin_of(data: Dataset, folder: PathLike) -> dict[str, Any] | None:
     """For the request of a run in `folder`. None for data that `load` did not read."""
-    origin = data.origin and dict(data.origin)
-    if origin is None or not origin["files"]:
-        return origin
-    return origin | {"folder": str(Path(folder).resolve())}
+    if not (data.origin and data.origin["files"]):
+        return data.origin and dict(data.origin)
+    files = {name: portable_path(file, folder) for name, file in data.origin["files"].items()}
+    return {**data.origin, "files": files, "folder": portable_path(Path(folder).resolve())}
 
 
 def load_arguments(
@@ -42,16 +42,18 @@ def load_arguments(
 
     A file may have moved with the run, which is now in `folder`, or with DATA, now at `source`.
     """
-    moves = [(origin.get("folder", ""), folder.resolve())]
-    if source is not None and "source" in origin["files"]:
-        moves.insert(0, (origin["files"]["source"], Path(source).absolute()))
+    first_folder = found_path(origin.get("folder", "."), folder)
+    files = {name: found_path(text, first_folder) for name, text in origin["files"].items()}
+    moves = [(first_folder, folder.resolve())]
+    if source is not None and "source" in files:
+        moves.insert(0, (files["source"], Path(source).absolute()))
     arguments, gone = dict(origin["values"]), {}
-    for name, file in origin["files"].items():
+    for name, file in files.items():
         moved = (os.path.normpath(new / os.path.relpath(file, old)) for old, new in moves)
         if found := next((place for place in (file, *moved) if Path(place).exists()), None):
-            arguments[name] = "@" * (name in _LISTS) + found
+            arguments[name] = "@" * (name in _LISTS) + str(found)
         else:
-            gone[name] = file
+            gone[name] = str(file)
     return {name: arguments[name] for name in _ARGUMENTS if name in arguments}, gone
 
 

@@ -5,31 +5,27 @@ from pathlib import Path
 from typing import Any
 
 from zsl_jax.errors import ZslError, argument, warn
+from zsl_jax.store.files import FORMAT
 
 # What says how to repeat a run, or is compared by a rule of its own.
-_APART = ("origin", "val_classes", "configurations", "code")
-# The first release's defaults and today's, where they differ.
-_DEFAULTS_THEN_AND_NOW: dict[str, dict[str, tuple[float, float]]] = {
-    "prototypical": {"hidden": (2048, 512), "dropout": (0.7, 0.5), "learning_rate": (1e-3, 1.5e-3)},
-    "class-norm": {"epochs": (40, 60)},
-    "relation-net": {"epochs": (30, 45)},
-}
+_APART = ("format", "origin", "val_classes", "configurations", "code")
+
+
+def can_go_on(unfinished: Mapping[str, Any] | None, wanted: Mapping[str, Any]) -> bool:
+    """Whether the checkpoints of one request serve another."""
+    if unfinished is None or unfinished["format"] != FORMAT:
+        return False
+    return unfinished.get("code") == wanted["code"] and not _compare(unfinished, wanted)[0]
 
 
 def asks_for_more(
     folder: Path, stored: Mapping[str, Any], wanted: Mapping[str, Any], *, is_finished: bool
 ) -> bool:
     """True for more seeds or configurations, and False for the same. Refuses any other run."""
-    if "code" not in stored and "options" in stored:
-        stored = {**stored, "options": _without_old_defaults(stored, wanted)}
-    grown = [name for name in ("seeds", "configurations") if _has_grown(name, stored, wanted)]
-    skipped = [*_APART, *grown]
-    if "configurations" in grown:  # those two stand for the same list
-        skipped += ["options", "configurations_sha256"]
-    changes = list(_differences(stored, {k: v for k, v in wanted.items() if k not in skipped}))
-    code, now = stored.get("code"), wanted["code"]
-    if code and code["own"] != now["own"]:
-        changes.append("the method's code has changed, or the version of Python")
+    changes, grows = _compare(stored, wanted)
+    code, now, is_today = stored.get("code"), wanted["code"], stored["format"] == FORMAT
+    if is_today and code and code["own"] != now["own"]:
+        changes.append("the method's code has changed")
     afresh = f"choose another {argument('--out')}, or replace it with {argument('--overwrite')}"
     if changes:
         raise ZslError(
@@ -37,9 +33,9 @@ def asks_for_more(
             "A run can gain seeds and configurations, and no more. Resume with the same code, "
             f"options and data, {afresh}."
         )
-    if code == now or not (code or is_finished):  # the first release's half-done work is dropped
-        return bool(grown)
-    if grown or not is_finished:
+    if code == now or not (is_today or is_finished):  # an older format's work starts again
+        return grows
+    if grows or not is_finished:
         raise ZslError(
             f"{folder} holds the work of another version of zsl_jax, which can't be mixed with "
             f"this one's. Go on with that version, {afresh}."
@@ -52,10 +48,14 @@ def asks_for_more(
     return False
 
 
-def _without_old_defaults(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> dict[str, Any]:
-    """The command that made a run in the first release still asks for that run."""
-    changed, now = _DEFAULTS_THEN_AND_NOW.get(stored["method"], {}), wanted.get("options", {})
-    return {k: v for k, v in stored["options"].items() if (v, now.get(k)) != changed.get(k)}
+def _compare(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> tuple[list[str], bool]:
+    """What differs, in words, and whether seeds or configurations are added."""
+    grown = [name for name in ("seeds", "configurations") if _has_grown(name, stored, wanted)]
+    skipped = [*_APART, *grown]
+    if "configurations" in grown:  # those two stand for the same list
+        skipped += ["options", "configurations_sha256"]
+    compared = {name: value for name, value in wanted.items() if name not in skipped}
+    return list(_differences(stored, compared)), bool(grown)
 
 
 def _has_grown(name: str, stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> bool:

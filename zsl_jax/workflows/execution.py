@@ -6,7 +6,7 @@ import hashlib
 import json
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +24,11 @@ from zsl_jax.protocol.experiment import ResultCache, run_experiment
 from zsl_jax.protocol.plan import Plan, require_within
 from zsl_jax.runs.code import digesting
 from zsl_jax.runs.results import record
-from zsl_jax.runs.run import Run, load_run, save_run
-from zsl_jax.runs.validation_cache import as_findings, as_record, read_record, save_record
-from zsl_jax.store.folder import WORK, RunFolder
+from zsl_jax.runs.run import Run, as_records, load_run
+from zsl_jax.runs.validation_cache import as_cache, as_record, read_record
+from zsl_jax.store.folder import RunFolder
 from zsl_jax.store.origin import origin_of
+from zsl_jax.store.records import WORK
 from zsl_jax.store.work import FolderStore
 
 
@@ -49,6 +50,11 @@ class Execution:
             raise ZslError(
                 f"{argument('--resume')} needs the {argument('--out')} of the run to go on with."
             )
+        if self.resume and self.overwrite:
+            raise ZslError(
+                f"{argument('--resume')} keeps what is in {argument('--out')} and "
+                f"{argument('--overwrite')} drops it. Give one."
+            )
         if self.wave_size is not None:
             require_within("--wave-size", self.wave_size, 1, 1_000_000)
         label = self.label
@@ -66,16 +72,17 @@ def execute(
     is_sweep: bool = False,
     halving: bool = False,
 ) -> Run:
-    def work(folder: Path | None) -> tuple[Run, Tree]:
+    def work(folder: RunFolder | None) -> tuple[Run, Tree]:
         started, findings, label = time.perf_counter(), ResultCache(), execution.label
         with contextlib.ExitStack() as stack:
             store: Store = MemoryStore()
             if folder:
-                store = LeaderStore(
-                    stack.enter_context(contextlib.closing(FolderStore(folder / WORK)))
-                )
-                findings = as_findings(on_leader(lambda: read_record(folder)))
-                label = label or on_leader(RunFolder(folder).label)
+                path = folder.path
+                on_disk = FolderStore(path / WORK, execution.checkpoint_seconds)
+                store = LeaderStore(stack.enter_context(on_disk))
+                if on_leader(lambda: folder.is_growing):
+                    findings = as_cache(on_leader(lambda: read_record(path)))
+                    label = label or on_leader(lambda: load_run(path).results.get("label"))
             engine = Engine(
                 store,
                 execution.progress or no_progress,
@@ -111,14 +118,16 @@ def execute(
             ],
             "origin": origin_of(data, execution.out),
         }
-        return in_folder(
-            Path(execution.out),
-            request,
-            work,
-            execution.resume,
-            execution.overwrite,
-            execution.label,
-        )
+        resume, overwrite, label = execution.resume, execution.overwrite, execution.label
+        with RunFolder(Path(execution.out)) as folder:
+            if on_leader(lambda: folder.claim(request, resume=resume, overwrite=overwrite)):
+                if label:
+                    on_leader(lambda: folder.relabel(label))
+                return load_run(folder.path)
+            run, cache = work(folder)
+            records = dataclasses.replace(as_records(run), request=request, validation_cache=cache)
+            on_leader(lambda: folder.finish(records))
+        return dataclasses.replace(run, folder=folder.path)
 
 
 def plan_request(plan: Plan) -> dict[str, Any]:
@@ -128,37 +137,6 @@ def plan_request(plan: Plan) -> dict[str, Any]:
         "seeds": list(plan.seeds),
         **plan.settings,
     }
-
-
-def in_folder(
-    path: Path,
-    request: Mapping[str, Any],
-    work: Callable[[Path], tuple[Run, Tree]],
-    resume: bool,
-    overwrite: bool,
-    label: str | None = None,
-) -> Run:
-    """Claims the folder, does the work unless it is done already, and saves the run.
-
-    `work` gives the run, and the record of its findings if it has one.
-    """
-    folder = RunFolder(path)
-    try:
-        if on_leader(lambda: folder.claim(request, resume=resume, overwrite=overwrite)):
-            if label:
-                on_leader(lambda: folder.relabel(label))
-            return load_run(path)
-        run, findings = work(path)
-
-        def save(place: Path) -> None:
-            if findings:
-                save_record(place, findings)
-            save_run(place, run)
-
-        on_leader(lambda: folder.finish(request, save))
-        return dataclasses.replace(run, folder=path)
-    finally:
-        folder.release()
 
 
 def _sha256(value: Any) -> str:

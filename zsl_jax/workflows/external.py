@@ -1,5 +1,6 @@
 """The same protocol for a rival in another framework: our folds out, and its scores in."""
 
+import dataclasses
 import math
 import os
 from collections.abc import Iterable, Sequence
@@ -24,7 +25,9 @@ from zsl_jax.protocol.validation import held_out_figures
 from zsl_jax.runs.results import prediction_arrays, protocol_results
 from zsl_jax.runs.run import Run
 from zsl_jax.store.files import FORMAT, strict_json
-from zsl_jax.workflows.execution import in_folder, plan_request
+from zsl_jax.store.folder import write_run
+from zsl_jax.store.records import Records
+from zsl_jax.workflows.execution import plan_request
 from zsl_jax.workflows.training import DataLike, as_dataset
 
 
@@ -136,7 +139,9 @@ def run_from_scores(
     if out is None:
         return run
     request = {"method": method, "command": "scores", **plan_request(plan)}
-    return in_folder(Path(out), request, lambda folder: (run, None), False, overwrite)
+    records = Records(run.results, run.history, predictions, {}, request=request)
+    write_run(out, records, overwrite=overwrite)
+    return dataclasses.replace(run, folder=Path(out))
 
 
 def _score_seed(

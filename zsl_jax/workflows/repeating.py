@@ -13,10 +13,11 @@ from zsl_jax.errors import ON_COMMAND_LINE, ZslError, argument, warn
 from zsl_jax.files import PathLike
 from zsl_jax.progress import Progress
 from zsl_jax.registry import make_method, method_options, registered
-from zsl_jax.runs.run import Run, load_run
-from zsl_jax.store.files import read_versioned_json, reading
-from zsl_jax.store.folder import REQUEST, RESULTS
+from zsl_jax.runs.run import Run
+from zsl_jax.store.files import reading
+from zsl_jax.store.older_formats import REQUEST_DEFAULTS
 from zsl_jax.store.origin import load_arguments
+from zsl_jax.store.records import REQUEST, is_finished, read_records, unfinished_request
 from zsl_jax.workflows.loading import load
 
 Arguments = ParamSpec("Arguments")
@@ -42,18 +43,24 @@ class Precedent:
 
     def __init__(self, run: Run | PathLike) -> None:
         folder = run.folder if isinstance(run, Run) else Path(run)
-        if folder is None or not (folder / REQUEST).is_file():
+        request: dict[str, Any] | None = None
+        self._results: dict[str, Any] = {}
+        if folder and is_finished(folder):
+            records = read_records(folder, models=False)
+            request, self._results = records.request, records.results
+        elif folder:
+            request = unfinished_request(folder)
+        if not (folder and request):
             raise ZslError(
                 f"{argument('--like')} needs the folder of a train or a sweep, and "
                 + (f"{folder} has no {REQUEST}." if folder else "this run was not saved.")
             )
-        self._folder, self._request = folder, read_versioned_json(folder / REQUEST)
-        command = self._request.get("command")
+        self._folder, self._request = folder, REQUEST_DEFAULTS | request
+        command = request.get("command")
         if command not in ("train", "sweep"):
             raise ZslError(f"{folder} was not made by train or sweep, so it can't be repeated.")
-        # A sweep's options are its winner's, so it must have finished.
-        has_results = command == "sweep" or (folder / RESULTS).exists()
-        self._results = load_run(folder).results if has_results else {}
+        if command == "sweep" and not self._results:
+            raise ZslError(f"The sweep in {folder} is unfinished, so it has no winner to repeat.")
 
     def arguments(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Those of `train`. The method is checked first, since loading the data may take long."""
@@ -131,8 +138,7 @@ class Precedent:
         return str(self._request.get("method"))
 
     def _protocol(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        # The first release had neither.
-        request: dict[str, Any] = {"scaling": "none", "shots": 0, **self._request}
+        request = self._request
         own = {name: request[name] for name in ("select", "label_fraction", "scaling", "shots")}
         own |= {"seeds": len(request["seeds"]), "first_seed": request["seeds"][0]}
         if given.get("val_classes"):  # which set the number of folds

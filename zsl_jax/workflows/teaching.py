@@ -26,7 +26,7 @@ from zsl_jax.model import Model
 from zsl_jax.progress import Progress, no_progress
 from zsl_jax.runs.run import Run, load_run
 from zsl_jax.runs.taught import save_taught
-from zsl_jax.store.folder import REQUEST
+from zsl_jax.store.folder import check_folder
 from zsl_jax.workflows.embedding import OwnEncoder, with_features
 from zsl_jax.workflows.new_classes import (
     ClassOptions,
@@ -101,11 +101,7 @@ def _check_out(out: Path, run: Run | Model, overwrite: bool) -> None:
             f"{out} is the run that is taught, which stays as it is. Choose another "
             f"{argument('--out')}."
         )
-    if (out / REQUEST).exists() and not overwrite:
-        raise ZslError(
-            f"{out} already holds a run. Choose another {argument('--out')}, or add "
-            f"{argument('--overwrite')} to replace it."
-        )
+    check_folder(out, overwrite=overwrite)
 
 
 def _samples(model: Model, encoder: OwnEncoder, source: Source, column: str | None) -> _Samples:
