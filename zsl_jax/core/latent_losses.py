@@ -55,5 +55,5 @@ def same_class_partners(
 
 def _squared_errors(values: Array, targets: Array) -> Array:
     if values.shape != targets.shape:
-        raise ValueError(f"Values of shape {values.shape} do not fit targets {targets.shape}.")
+        raise ValueError(f"Shapes {values.shape} and {targets.shape} differ.")
     return (values - targets) ** 2
