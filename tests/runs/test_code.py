@@ -1,14 +1,18 @@
 """An edit that can change a figure changes a run's digest, and no other edit does."""
 
+import linecache
 import os
+import pathlib
 import sys
 import types
+import uuid
 
 import pytest
 
 import zsl_jax
 from tests.helpers import finish, small_data, start_zsl
 from zsl_jax.registry import make_method
+from zsl_jax.runs import code
 from zsl_jax.runs.code import digesting
 
 HELPERS = """
@@ -18,7 +22,7 @@ def shrink(values):
 def unused():
     return 1
 """
-# As typed into a notebook or a REPL: there is no file to read.
+# As typed into a notebook: there is no file, but `linecache` has the cell.
 SOURCE = """
 import argparse, functools
 import flax.linen as nn, jax, numpy as np, optax
@@ -82,16 +86,18 @@ def typed(monkeypatch):
         assert old in SOURCE + HELPERS
         helpers, session = types.ModuleType("my_helpers"), {"__name__": "__main__"}
         monkeypatch.setitem(sys.modules, "my_helpers", helpers)
-        exec(HELPERS.replace(old, new), vars(helpers))
-        exec(SOURCE.replace(old, new), session)
+        for text, scope in ((HELPERS, vars(helpers)), (SOURCE, session)):
+            cell, text = f"<cell {uuid.uuid4()}>", text.replace(old, new)
+            monkeypatch.setitem(linecache.cache, cell, (0, None, text.splitlines(True), cell))
+            exec(compile(text, cell, "exec"), scope)
         return session["Mine"]
 
     return method
 
 
 def digest(method):
-    with digesting([make_method(method)]) as code:
-        return code
+    with digesting([make_method(method)]) as digests:
+        return digests
 
 
 @pytest.mark.parametrize(
@@ -137,6 +143,24 @@ def test_a_built_in_method_has_no_code_of_its_own_and_a_subclass_has_its_parents
     parent, child, other = map(digest, ("eszsl", Child, "dcn"))
     assert parent["own"] is None is not child["own"]
     assert parent["zsl_jax"] == child["zsl_jax"] != other["zsl_jax"]
+
+
+def test_code_with_no_source_is_warned_of(typed, tmp_path):
+    typed()
+    exec(SOURCE, session := {"__name__": "__main__"})
+    with pytest.warns(zsl_jax.ZslWarning, match="no source text of .* can't tell"):
+        zsl_jax.train(small_data(), session["Mine"], folds=1, out=tmp_path, resume=True)
+
+
+def test_the_librarys_digest_follows_imports_wherever_they_lead(monkeypatch):
+    read, read_text = [], pathlib.Path.read_text
+    monkeypatch.setattr(
+        pathlib.Path, "read_text", lambda path, **how: read.append(path) or read_text(path, **how)
+    )
+    code._library_digest.__wrapped__(frozenset([make_method("prototypical").__module__]))
+    names = {path.stem for path in read}
+    assert names >= {"prototypical", "mlp", "losses", "packing", "splits", "scorers"}
+    assert not names & {"dcn", "page", "tables"}
 
 
 def test_resume_takes_the_same_code_in_any_process_and_refuses_an_edit(typed, small_npz, tmp_path):

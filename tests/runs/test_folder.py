@@ -7,7 +7,7 @@ import pytest
 
 import zsl_jax
 from tests.formats.record import HERE
-from tests.helpers import QUICK, assert_same_tree, figures, small_data
+from tests.helpers import QUICK, assert_same_tree, small_data
 
 DATA, OPTIONS = small_data(), QUICK["prototypical"]
 

@@ -138,7 +138,7 @@ def _run(
     from zsl_jax.engine.devices import describe_devices
     from zsl_jax.engine.hosts import is_leader
     from zsl_jax.engine.interrupts import Interrupted
-    from zsl_jax.workflows.repeating import Precedent
+    from zsl_jax.workflows.repeating import EarlierRun
 
     use_compile_cache()
     hosts.join()
@@ -146,7 +146,7 @@ def _run(
     arguments = those_given(model.arguments())
     if like:
         with progress_bar() as report:
-            data = Precedent(like).data(source.given(), report)
+            data = EarlierRun(like).load(source.given(), report)
     else:
         data = source.load()
     arguments |= protocol.arguments(data) | vars(output)

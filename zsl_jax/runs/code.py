@@ -4,9 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import hashlib
-import inspect
 import re
-import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,21 +12,29 @@ from typing import Any
 from more_itertools import flatten
 
 from zsl_jax.contracts import Method
+from zsl_jax.errors import argument, warn
 from zsl_jax.protocol.epochs import with_earlier
+from zsl_jax.protocol.experiment import run_experiment
 from zsl_jax.runs.own_code import OwnCode
 
-# Of `methods`, only the files in use count, so that work on one leaves the others' runs alone.
-_TRAINING = ("core", "nets", "training", "stages", "engine", "model", "protocol")
+_IMPORT = re.compile(r"^from (zsl_jax\.[\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
 # Training may fill a cache or a log that the code refers to, which does not make it other code.
 _BEFORE_TRAINING: dict[str, str] = {}
 
 
 @contextlib.contextmanager
-def digesting(configurations: Sequence[Method]) -> Iterator[dict[str, str | None]]:
+def digesting(
+    configurations: Sequence[Method], *, is_compared: bool = False
+) -> Iterator[dict[str, str | None]]:
     """Around a run. `own` is None for a built-in method."""
     stages = flatten(map(with_earlier, configurations))
     classes = list(dict.fromkeys(flatten(map(_classes_in, stages))))
     code = OwnCode(classes)
+    if code.unread and is_compared:
+        warn(
+            f"Python has no source text of {code.unread[0]}, so {argument('--resume')} can't tell "
+            "whether it was edited. Define it in a file or a notebook."
+        )
     own = code.digest and _BEFORE_TRAINING.get(code.digest, code.digest)
     try:
         yield {"own": own, "zsl_jax": _library_digest(frozenset(code.library_modules))}
@@ -46,15 +52,17 @@ def _classes_in(options: Any) -> Iterator[type]:
 
 @functools.cache
 def _library_digest(modules: frozenset[str]) -> str:
-    """By the files' text, which is the same under every version of Python."""
-    root = Path(__file__).parents[1]
-    waiting = [root / "contracts.py", root / "inference.py"]
-    waiting += flatten((root / part).glob("[!.]*.py") for part in _TRAINING)
-    waiting += [Path(inspect.getfile(sys.modules[name])) for name in modules]
-    texts: dict[Path, bytes] = {}
-    for path in waiting:
-        if path not in texts and path.exists():
-            texts[path] = path.read_bytes().replace(b"\r\n", b"\n")
-            imported = re.findall(rb"zsl_jax\.methods\.(?!registry)([\w.]+)", texts[path])
-            waiting += [root / f"methods/{name.decode().replace('.', '/')}.py" for name in imported]
-    return hashlib.sha256(b"".join(sorted(texts.values()))).hexdigest()[:16]
+    """The text of these modules, of the protocol, and of all that they import.
+
+    Methods are not imported by name, so work on one leaves the others' runs alone.
+    """
+    root, texts = Path(__file__).parents[2], dict[Path, str]()
+    waiting = [*modules, run_experiment.__module__]
+    for module in waiting:
+        base = root / module.replace(".", "/")
+        for path in (base.with_suffix(".py"), base / "__init__.py"):
+            if path not in texts and path.exists():
+                texts[path] = path.read_text(encoding="utf-8")
+                for source, names in _IMPORT.findall(texts[path]):
+                    waiting += [source, *(f"{source}.{n}" for n in re.findall(r"[a-z_]+", names))]
+    return hashlib.sha256("".join(sorted(texts.values())).encode()).hexdigest()[:16]

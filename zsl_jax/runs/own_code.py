@@ -1,130 +1,89 @@
-"""A digest of a user's classes, and of all that their code refers to.
+"""The source text of a user's classes, and of the functions and constants that it names."""
 
-It is read from the live objects and not from files. A notebook has no file, and a file may have
-been edited since it was imported. Comments and docstrings count for nothing.
-"""
-
-import argparse
+import ast
 import contextlib
 import dataclasses
-import dis
-import enum
 import hashlib
 import inspect
 import numbers
-import os
 import re
 import sys
+import textwrap
 import types
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import PurePath
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
-_LIBRARIES = {"zsl_jax", "jax", "jaxlib", "flax", "optax", "numpy", *sys.stdlib_module_names}
-_PLAIN = (types.NoneType, numbers.Number, str, bytes, range, slice, enum.Enum, PurePath, np.dtype)
-# Where methods, properties, partials and JAX's and Flax's wrappers keep what they call.
-_OF_PYTHON = ("__wrapped__", "__func__", "__self__", "fget", "func", "args", "keywords")
-_HELD = (*_OF_PYTHON, "fwd", "bwd", "jvp", "wrapped")
-
-Reading = tuple[str, list[Any]]
-"""What a value is in itself, and the values that it is made of."""
+_LIBRARIES = {"zsl_jax", "jax", "flax", "optax", "numpy", *sys.stdlib_module_names}
 
 
 class OwnCode:
-    """It stops at installed libraries. `digest` is None where all the classes are built in."""
+    """It stops at installed libraries. `digest` is None where all the classes are built in.
+
+    Python has the source of a notebook's functions, but not of its classes or cells, so this goes
+    function by function. `unread` names those of which it has none.
+    """
 
     def __init__(self, classes: Sequence[type]) -> None:
-        own = [kind for kind in classes if _package(kind) != "zsl_jax"]
-        self.library_modules = {kind.__module__ for kind in classes if kind not in own}
         # The package that a method comes from is the user's, even if it is installed.
-        self._packages = set(map(_package, own))
-        self._met: dict[int, tuple[int, Any]] = {}
-        self._words: set[str] = set()
-        self._namespaces: list[dict[str, Any]] = []
-        digest = hashlib.sha256()
-        for kind in own:
-            waiting: list[Any] = [] if id(kind) in self._met else [kind]
-            while waiting:
-                try:
-                    text, parts = self._read(waiting.pop())
-                except Exception:  # a user's object may fail in any way, and must not stop a run
-                    text, parts = "unreadable", []
-                digest.update(ascii((text, len(parts))).encode())
-                waiting += parts
-                waiting = waiting or self._named_parts()
-        self.digest = digest.hexdigest()[:16] if own else None
+        self._packages = {kind.__module__.partition(".")[0] for kind in classes} - {"zsl_jax"}
+        self._objects: list[dict[str, Any]] = []
+        self.library_modules: set[str] = set()
+        self.unread: list[str] = []
+        met: dict[int, Any] = {}
+        text, waiting = "__wrapped__ func fwd bwd jvp", list[Any](classes)  # what wrappers call
+        while waiting:
+            if isinstance(value := waiting.pop(), numbers.Number | str | None):
+                text += f" {value!a}"
+            elif isinstance(value, tuple) or id(value) not in met:
+                met[id(value)] = value  # held, so that no other gets its id
+                waiting += self._parts(value)
+            if not waiting:  # of a module or a script's flags, only what the code names counts
+                words = set(re.findall(r"\w+", text))
+                waiting = [o.pop(word) for o in self._objects for word in sorted(words & o.keys())]
+        self.digest = hashlib.sha256(text.encode()).hexdigest()[:16] if self._packages else None
 
-    def _read(self, value: Any) -> Reading:
-        if isinstance(value, _PLAIN):
-            return repr(value), []
-        if isinstance(value, tuple):
-            return "tuple", [type(value), *value]
-        if isinstance(value, set | frozenset):
-            return "set", sorted(value, key=repr)
-        if isinstance(value, types.CodeType):
-            return self._code(value)
-        if id(value) in self._met:
-            return f"as {self._met[id(value)][0]}", []
-        self._met[id(value)] = len(self._met), value  # held, so that no other gets its id
-        if isinstance(value, type | types.FunctionType) and _package(value) == "zsl_jax":
-            self.library_modules.add(value.__module__)
-            return value.__name__, []
-        if isinstance(value, type):
-            return ("", _members(value)) if self._is_own(value.__module__) else (value.__name__, [])
-        if isinstance(value, types.FunctionType):
-            return self._function(value)
-        if isinstance(value, types.ModuleType) and not self._is_own(value.__name__):
-            return value.__name__, []
-        if isinstance(value, types.ModuleType | types.SimpleNamespace | argparse.Namespace):
-            self._namespaces.append(dict(vars(value)))
-            return "namespace", []
-        return self._object(value)
+    def _parts(self, value: Any) -> list[Any]:
+        if isinstance(value, np.ndarray | jax.Array) and jax.dtypes.issubdtype(
+            value.dtype, np.number
+        ):
+            return [hashlib.sha256(value.tobytes()).hexdigest()]
+        if isinstance(value, tuple | list | dict):
+            return list(value.items() if isinstance(value, dict) else value)
+        if isinstance(value, property):
+            return [value.fget]
+        if inspect.isfunction(value) and hasattr(value, "__wrapped__"):
+            return [value.__wrapped__]
+        if isinstance(value, type | types.FunctionType | types.ModuleType):
+            module = value.__name__ if inspect.ismodule(value) else value.__module__ or ""
+            if module.startswith("zsl_jax."):
+                self.library_modules.add(module)
+            if not self._is_own(module):  # a closure holds an optimiser's settings, for one
+                return [value.__name__, *_closure(value).values()]
+        if inspect.isfunction(value):
+            scope = value.__globals__ | _closure(value)
+            used = sorted(scope.keys() & _names(value.__code__))
+            return [self._source(value), *(scope[name] for name in used)]
+        if inspect.isclass(value):
+            fields = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
+            tried = [f.metadata["option"].candidates for f in fields if "option" in f.metadata]
+            body = [item for item in vars(value).items() if not re.match("__(?!call)", item[0])]
+            return [*value.__bases__, *sorted(body), *tried]
+        self._objects.append(dict(getattr(value, "__dict__", {})))
+        return [type(value)]
 
-    def _named_parts(self) -> list[Any]:
-        """Of a module, or of a script's flags, only what the code names counts."""
-        return [
-            (name, names.pop(name))
-            for names in self._namespaces
-            for name in sorted(self._words & names.keys())
-        ]
-
-    def _code(self, code: types.CodeType) -> Reading:
-        steps = [step for step in dis.get_instructions(code) if step.opname != "NOP"]
-        # A constant goes by its value, since a docstring moves its place.
-        values = [
-            code.co_consts[step.arg or 0] if step.opcode in dis.hasconst else step.argval
-            for step in steps
-        ]
-        self._words.update(code.co_names, (c for c in code.co_consts if isinstance(c, str)))
-        return " ".join([*code.co_varnames, *(step.opname for step in steps)]), values
-
-    def _function(self, function: types.FunctionType) -> Reading:
-        cells = []
-        for cell in function.__closure__ or ():
-            with contextlib.suppress(ValueError):  # a variable that has no value yet
-                cells.append(cell.cell_contents)
-        if not self._is_own(function.__globals__.get("__name__", "")):
-            if hasattr(function, "__wrapped__"):
-                return "wrapper", [function.__wrapped__]
-            return function.__name__, cells  # which hold an optimiser's settings, for one
-        names = sorted(set(_global_names(function.__code__)) & function.__globals__.keys())
-        defaults = function.__defaults__, function.__kwdefaults__
-        return "", [function.__code__, *defaults, *cells, *map(function.__globals__.get, names)]
-
-    def _object(self, value: Any) -> Reading:
-        if isinstance(value, list | Mapping) and value is not os.environ:
-            return "items", list(value.items() if isinstance(value, Mapping) else value)
-        if isinstance(value, jax.Array) or _has(value, "__array__"):
-            return _array_text(value), []
-        parts = [type(value), *(getattr(value, name) for name in _HELD if _has(value, name))]
-        if dataclasses.is_dataclass(value):
-            parts += [getattr(value, field.name, None) for field in dataclasses.fields(value)]
-        elif self._is_own(type(value).__module__):
-            parts += sorted(getattr(value, "__dict__", {}).items())
-        return getattr(value, "__name__", "") if callable(value) else "", parts
+    def _source(self, function: types.FunctionType) -> str:
+        """Without comments, docstrings and layout."""
+        try:
+            source = textwrap.dedent(inspect.getsource(function))
+        except OSError:
+            self.unread.append(function.__qualname__)
+            return ""
+        with contextlib.suppress(SyntaxError):  # a lambda's line may be half a statement
+            return ast.unparse(_WithoutDocstrings().visit(ast.parse(source)))
+        return source
 
     def _is_own(self, module: str) -> bool:
         package, file = module.partition(".")[0], getattr(sys.modules.get(module), "__file__", "")
@@ -132,40 +91,17 @@ class OwnCode:
         return package in self._packages or not is_installed
 
 
-def _package(value: Any) -> str:
-    return (value.__module__ or "").partition(".")[0]
+class _WithoutDocstrings(ast.NodeTransformer):
+    def visit_Expr(self, node: ast.Expr) -> ast.Expr | None:
+        return None if isinstance(node.value, ast.Constant) else node
 
 
-def _has(value: Any, name: str) -> bool:
-    """Without asking the value, since a proxy or a mock has every attribute."""
-    return inspect.getattr_static(value, name, None) is not None
+def _closure(function: Any) -> dict[str, Any]:
+    with contextlib.suppress(TypeError, ValueError):  # no function; a variable with no value yet
+        return dict(inspect.getclosurevars(function).nonlocals)
+    return {}
 
 
-def _global_names(code: types.CodeType) -> Iterator[str]:
-    for step in dis.get_instructions(code):
-        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
-            yield step.argval
-        elif isinstance(step.argval, types.CodeType):
-            yield from _global_names(step.argval)
-
-
-def _members(kind: type) -> list[Any]:
-    """Its bases, what its body defines, and the candidates of its options."""
-    members = [
-        (name, member)
-        for name, member in sorted(vars(kind).items())
-        if not name.startswith("__") or inspect.isfunction(member)
-    ]
-    fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
-    rules = [field.metadata["option"] for field in fields if "option" in field.metadata]
-    return [kind.__bases__, *members, *((r.candidates, r.chosen_in_fit) for r in rules)]
-
-
-def _array_text(value: Any) -> str:
-    if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
-        value = jax.random.key_data(value)
-    array = np.ascontiguousarray(value)
-    if array.dtype.hasobject:
-        return repr(array.tolist())
-    digest = hashlib.sha256(array.reshape(-1).view(np.uint8).data).hexdigest()
-    return f"{array.dtype} {array.shape} {digest}"
+def _names(code: types.CodeType) -> set[str]:
+    inner = (_names(part) for part in code.co_consts if isinstance(part, types.CodeType))
+    return {*code.co_names, *code.co_freevars}.union(*inner)

@@ -107,8 +107,11 @@ class RunFolder:
             save_records(self.path / NEXT, records)
             self._move_in()
 
-    def relabel(self, label: str) -> None:
-        if read_records(self.path, models=False).results.get("label") != label:
+    def label(self) -> str | None:
+        return read_records(self.path, models=False).results.get("label")
+
+    def relabel(self, label: str | None) -> None:
+        if label and label != self.label():
             self.lock()
             results = read_versioned_json(self.path / RESULTS)
             write_json(self.path / RESULTS, results | {"label": label})

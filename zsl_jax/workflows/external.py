@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -43,24 +43,14 @@ class Partition(NamedTuple):
 class Folds:
     """The splits that `train` makes with the same arguments. They are the same for every method.
 
+    They are `seeds`, `first_seed`, `folds`, `val_classes`, `select` and `label_fraction`.
     `validation[i]` has the folds of the i-th seed, and `final[i]` its refit and test.
     """
 
-    def __init__(
-        self,
-        data: DataLike = None,
-        *,
-        seeds: int = 1,
-        first_seed: int = 0,
-        folds: int | None = None,
-        val_classes: Sequence[Iterable[str]] = (),
-        select: str = "h",
-        label_fraction: float = 1.0,
-    ) -> None:
-        plan = make_plan(
-            as_dataset(data),
-            Protocol(seeds, first_seed, folds, val_classes, select, label_fraction, "none"),
-        )
+    def __init__(self, data: DataLike = None, **protocol: Any) -> None:
+        if unknown := protocol.keys() & {"scaling", "shots"}:
+            raise TypeError(f"Folds takes no {min(unknown)}, which is left to the other program.")
+        plan = make_plan(as_dataset(data), Protocol(**protocol, scaling="none"))
         if not plan.folds:
             raise ZslError(
                 f"Validation folds need at least {MIN_CLASSES_TO_VALIDATE} seen classes."

@@ -1,10 +1,8 @@
 """`like`: a run's folder turned back into the arguments of `train`."""
 
-import functools
-import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ParamSpec
+from typing import Any
 
 from zsl_jax.contracts import Method
 from zsl_jax.data import Dataset
@@ -12,7 +10,8 @@ from zsl_jax.data.io.dispatch import GLYPHS
 from zsl_jax.errors import ON_COMMAND_LINE, ZslError, argument, warn
 from zsl_jax.files import PathLike
 from zsl_jax.progress import Progress
-from zsl_jax.registry import make_method, method_options, registered
+from zsl_jax.protocol.settings import Protocol
+from zsl_jax.registry import make_method, method_names, method_options
 from zsl_jax.runs.run import Run
 from zsl_jax.store.files import reading
 from zsl_jax.store.older_formats import REQUEST_DEFAULTS
@@ -20,25 +19,8 @@ from zsl_jax.store.origin import load_arguments
 from zsl_jax.store.records import REQUEST, is_finished, read_records, unfinished_request
 from zsl_jax.workflows.loading import load
 
-Arguments = ParamSpec("Arguments")
 
-
-def repeatable(train: Callable[Arguments, Run]) -> Callable[Arguments, Run]:
-    """Fills in from `like` what the caller left out, which the function itself can't tell."""
-
-    @functools.wraps(train)
-    def filled_in(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Run:
-        if keywords.get("like") is None:
-            return train(*arguments, **keywords)
-        bound = inspect.signature(train).bind(*arguments, **keywords).arguments
-        given = {name: value for name, value in bound.items() if value is not None}
-        call: Callable[..., Run] = train
-        return call(**Precedent(given.pop("like")).arguments(given))
-
-    return filled_in
-
-
-class Precedent:
+class EarlierRun:
     """A run to repeat, finished or not. Nothing that its folder names is ever imported."""
 
     def __init__(self, run: Run | PathLike) -> None:
@@ -62,31 +44,48 @@ class Precedent:
         if command == "sweep" and not self._results:
             raise ZslError(f"The sweep in {folder} is unfinished, so it has no winner to repeat.")
 
-    def arguments(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """Those of `train`. The method is checked first, since loading the data may take long."""
+    def settings(
+        self,
+        given: Mapping[str, Any],
+        method: str | Method | type[Method] | None,
+        *,
+        is_changed: bool,
+    ) -> dict[str, Any]:
+        """The run's protocol and label, under the keywords that are `given`."""
+        given = {name: value for name, value in given.items() if value is not None}
         with reading(self._folder / REQUEST):
-            own, digest = self._protocol(given), self._request["data_sha256"]
-        method = self._method(given.get("method"))
+            own = {name: self._request[name] for name in vars(Protocol()) if name in self._request}
+            seeds, has_lists = own["seeds"], self._request["val_classes_sha256"]
+            own |= {"seeds": len(seeds), "first_seed": seeds[0], "folds": own["folds"] or None}
+        if given.get("val_classes"):  # which set the number of folds
+            del own["folds"]
+        elif has_lists and not own.get("val_classes"):
+            raise ZslError(
+                f"{self._folder} does not say which validation classes it was given. Give "
+                f"{argument('--val-classes')} again."
+            )
         # A label stands for a method with its options.
-        is_same = method.name == self._name and not isinstance(given.get("method"), Method)
-        if is_same and not (given.get("options") or given.get("preset")):
+        is_same = method is None or make_method(method).name == self._name
+        if is_same and not (is_changed or isinstance(method, Method)):
             own["label"] = self._results.get("label")
-        data = given.get("data")
-        if not isinstance(data, Dataset):
-            data = self.data({} if data is None else {"source": data}, given.get("progress"))
-        if data.sha256 != digest:
-            warn(f"{data.name} is other data than that of the run in {self._folder}.")
-        return {**own, **given, "method": method, "data": data}
+        return own | given
 
-    def _method(self, given: str | Method | type[Method] | None) -> Method:
+    def dataset(self, data: Dataset | PathLike | None, progress: Progress | None) -> Dataset:
+        if not isinstance(data, Dataset):
+            data = self.load({} if data is None else {"source": data}, progress)
+        if data.sha256 != self._request.get("data_sha256"):
+            warn(f"{data.name} is other data than that of the run in {self._folder}.")
+        return data
+
+    def method(self, given: str | Method | type[Method] | None) -> Method:
         """With the run's options, unless it is another method or has options of its own."""
-        if given is None and self._name not in registered():
+        if given is None and self._name not in method_names():
             remedy = "Give --method my_package.module:MyMethod."
             raise ZslError(
                 f"{self._folder} was trained with {self._name!r}, which is not built in. "
                 + (remedy if ON_COMMAND_LINE.get() else "Give the class as `method`.")
             )
-        method = make_method(registered()[self._name] if given is None else given)
+        method = make_method(self._name if given is None else given)
         if isinstance(given, Method) or method.name != self._name:
             return method
         with reading(self._folder / REQUEST):
@@ -96,7 +95,7 @@ class Precedent:
             warn(f"{method.name} no longer has the run's options {', '.join(dropped)}.")
         return make_method(method, {name: options[name] for name in options if name in known})
 
-    def data(self, given: Mapping[str, Any], progress: Progress | None) -> Dataset:
+    def load(self, given: Mapping[str, Any], progress: Progress | None) -> Dataset:
         """Loaded as the run's was, but for the arguments of `load` that are `given`."""
         request, source = self._request, given.get("source")
         data_flag = "DATA" if ON_COMMAND_LINE.get() else "`data`"
@@ -136,19 +135,3 @@ class Precedent:
     @property
     def _name(self) -> str:
         return str(self._request.get("method"))
-
-    def _protocol(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        request = self._request
-        own = {name: request[name] for name in ("select", "label_fraction", "scaling", "shots")}
-        own |= {"seeds": len(request["seeds"]), "first_seed": request["seeds"][0]}
-        if given.get("val_classes"):  # which set the number of folds
-            return own
-        if request["val_classes_sha256"] and not request.get("val_classes"):
-            raise ZslError(
-                f"{self._folder} does not say which validation classes it was given. Give "
-                f"{argument('--val-classes')} again."
-            )
-        return own | {
-            "folds": request["folds"] or None,
-            "val_classes": request.get("val_classes", ()),
-        }

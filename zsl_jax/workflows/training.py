@@ -1,54 +1,48 @@
-"""`train` and `sweep`: from a user's words to a plan, and from the plan to a run."""
+"""`train` and `sweep`: from a user's keywords to settings and configurations."""
 
-import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from more_itertools import flatten
 
 from zsl_jax.contracts import Method
 from zsl_jax.data import Dataset
-from zsl_jax.errors import ZslError, argument
+from zsl_jax.errors import ZslError, argument, did_you_mean
+from zsl_jax.files import PathLike
 from zsl_jax.options import option_name
-from zsl_jax.progress import Progress
-from zsl_jax.protocol.configurations import grid_configurations, search_configurations, suited
-from zsl_jax.protocol.epochs import Epoch
-from zsl_jax.protocol.plan import make_plan
+from zsl_jax.protocol.configurations import grid_configurations, search_configurations
 from zsl_jax.protocol.settings import Protocol
-from zsl_jax.protocol.splits import MIN_CLASSES_TO_VALIDATE
-from zsl_jax.registry import make_method
+from zsl_jax.registry import default_method, make_method
 from zsl_jax.runs.run import Run
-from zsl_jax.workflows.execution import Execution, execute
+from zsl_jax.workflows.execution import Output, execute
 from zsl_jax.workflows.loading import load
-from zsl_jax.workflows.repeating import repeatable
+from zsl_jax.workflows.repeating import EarlierRun
 
-DataLike = Dataset | str | os.PathLike[str] | None
+DataLike = Dataset | PathLike | None
 MethodLike = str | Method | type[Method]
-CHECKPOINT_SECONDS = 30.0
+Call = TypeVar("Call", bound=Callable[..., Run])
 
 
-@repeatable
+def _showing_settings(call: Call) -> Call:
+    """Puts the fields of `Protocol` and `Output` in place of `**settings`, for `help` to show."""
+    own = inspect.signature(call)
+    fields = flatten(inspect.signature(kind).parameters.values() for kind in (Protocol, Output))
+    keywords = [field.replace(kind=field.KEYWORD_ONLY) for field in fields]
+    shown = own.replace(parameters=[*list(own.parameters.values())[:-1], *keywords])
+    call.__signature__ = shown  # type: ignore[attr-defined]
+    return call
+
+
+@_showing_settings
 def train(
     data: DataLike = None,
     method: MethodLike | None = None,
     options: Mapping[str, Any] | None = None,
     *,
     preset: str | None = None,
-    seeds: int = 1,
-    first_seed: int = 0,
-    folds: int | None = None,
-    val_classes: Sequence[Iterable[str]] = (),
-    select: str = "h",
-    label_fraction: float = 1.0,
-    scaling: str = "auto",
-    shots: int = 0,
-    out: str | os.PathLike[str] | None = None,
-    resume: bool = False,
-    overwrite: bool = False,
-    wave_size: int | None = None,
-    checkpoint_seconds: float = CHECKPOINT_SECONDS,
-    progress: Progress | None = None,
-    on_epoch: Callable[[Epoch], object] | None = None,
-    label: str | None = None,
-    like: Run | str | os.PathLike[str] | None = None,
+    like: Run | PathLike | None = None,
+    **settings: Any,
 ) -> Run:
     """Validates, refits and scores one method, for each seed. With no data it uses `glyphs`.
 
@@ -61,15 +55,17 @@ def train(
     >>> zsl_jax.train(like="run", seeds=2, out="run", resume=True).results["seeds"]
     [0, 1]
     """
+    if like is not None:
+        earlier = EarlierRun(like)
+        settings = earlier.settings(settings, method, is_changed=bool(options or preset))
+        method = earlier.method(method)  # checked first, since loading the data may take long
+        data = earlier.dataset(data, settings.get("progress"))
+    protocol, output = _split(settings)
     base, data = _method_and_data(method, options, preset, data)
-    protocol = seeds, first_seed, folds, val_classes, select, label_fraction, scaling, shots
-    plan = make_plan(data, Protocol(*protocol), base.default_folds)
-    execution = Execution(
-        out, resume, overwrite, wave_size, checkpoint_seconds, progress, on_epoch, label
-    )
-    return execute([suited(base, plan)], plan, execution)
+    return execute(data, [base], protocol, output)
 
 
+@_showing_settings
 def sweep(
     data: DataLike = None,
     method: MethodLike | None = None,
@@ -79,22 +75,7 @@ def sweep(
     search: int | None = None,
     halving: bool | None = None,
     preset: str | None = None,
-    seeds: int = 1,
-    first_seed: int = 0,
-    folds: int | None = None,
-    val_classes: Sequence[Iterable[str]] = (),
-    select: str = "h",
-    label_fraction: float = 1.0,
-    scaling: str = "auto",
-    shots: int = 0,
-    out: str | os.PathLike[str] | None = None,
-    resume: bool = False,
-    overwrite: bool = False,
-    wave_size: int | None = None,
-    checkpoint_seconds: float = CHECKPOINT_SECONDS,
-    progress: Progress | None = None,
-    on_epoch: Callable[[Epoch], object] | None = None,
-    label: str | None = None,
+    **settings: Any,
 ) -> Run:
     """Validates many configurations; the best alone is refitted and meets the test set.
 
@@ -102,31 +83,24 @@ def sweep(
     configurations. `halving` stops weak ones early, by default in a search only. `options` hold
     for all configurations. The other arguments are as in `train`.
     """
+    protocol, output = _split(settings)
     base, data = _method_and_data(method, options, preset, data)
     configurations = _configurations(base, list(options or {}), grid, search)
-    plan = make_plan(
-        data,
-        Protocol(seeds, first_seed, folds, val_classes, select, label_fraction, scaling, shots),
-    )
-    if not plan.folds:
-        raise ZslError(
-            f"A sweep chooses on validation, which needs {MIN_CLASSES_TO_VALIDATE} seen classes. "
-            f"{plan.splitter.data.name} has {len(plan.splitter.data.seen)}: use zsl train."
-        )
-    execution = Execution(
-        out, resume, overwrite, wave_size, checkpoint_seconds, progress, on_epoch, label
-    )
-    return execute(
-        list(dict.fromkeys(suited(method, plan) for method in configurations)),
-        plan,
-        execution,
-        is_sweep=True,
-        halving=search is not None if halving is None else halving,
-    )
+    halving = search is not None if halving is None else halving
+    return execute(data, configurations, protocol, output, is_sweep=True, halving=halving)
 
 
 def as_dataset(data: DataLike) -> Dataset:
     return data if isinstance(data, Dataset) else load(data)
+
+
+def _split(settings: Mapping[str, Any]) -> tuple[Protocol, Output]:
+    protocol = {name: settings[name] for name in vars(Protocol()) if name in settings}
+    output = {name: settings[name] for name in vars(Output()) if name in settings}
+    for name in settings.keys() - protocol.keys() - output.keys():
+        known = [*vars(Protocol()), *vars(Output())]
+        raise TypeError(f"Unexpected keyword argument {name!r}.{did_you_mean(name, known)}")
+    return Protocol(**protocol), Output(**output)
 
 
 def _method_and_data(
@@ -136,9 +110,7 @@ def _method_and_data(
     if method is not None:
         return make_method(method, options, preset), as_dataset(data)
     data = as_dataset(data)
-    return make_method(
-        "prototypical" if data.name_vectors is None else "fused", options, preset
-    ), data
+    return make_method(default_method(data.name_vectors is not None), options, preset), data
 
 
 def _configurations(
