@@ -18,6 +18,7 @@ import jax
 import numpy as np
 
 import zsl_jax
+from zsl_jax.data.class_set import ClassSet
 from zsl_jax.engine.devices import describe_devices
 from zsl_jax.registry import make_method, method_options, registered
 
@@ -170,7 +171,9 @@ def _with_name_vectors(data: zsl_jax.Dataset) -> zsl_jax.Dataset:
         [features[data.labels == c].mean(axis=0) for c in range(len(data.class_names))]
     )
     names = means + means.std() * np.random.default_rng(0).normal(size=means.shape)
-    return dataclasses.replace(data, features=features, name_vectors=names)
+    return dataclasses.replace(
+        data, features=features, classes=ClassSet.of(data.class_names, data.descriptions, names)
+    )
 
 
 def _row(*cells: str) -> str:

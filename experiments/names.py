@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
 from zsl_jax import Dataset, Run
+from zsl_jax.data.class_set import ClassSet
 from zsl_jax.experiments.study import Study, figures, main
 from zsl_jax.report import mean_sd
 
@@ -39,7 +40,9 @@ def _runs(study: Study) -> Iterator[tuple[str, Run]]:
         few = dataclasses.replace(data, train_rows=first_of_each(data, data.train_rows, count, 0))
         yield f"fused, labels for each seen class: {count}", study.on(few, count).train("fused")
     noise = np.random.default_rng(0).random((len(data.class_names), 30), np.float32)
-    useless = dataclasses.replace(data, descriptions=noise, table=None, encoding=None)
+    useless = dataclasses.replace(
+        data, classes=ClassSet.of(data.class_names, noise, data.name_vectors)
+    )
     yield "fused, random traits", study.on(useless, "noise").train("fused")
 
 

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from zsl_jax.data import Dataset
+from zsl_jax.data.class_set import ClassSet
 from zsl_jax.registry import make_method
 from zsl_jax.runs.run import Run, load_model
 from zsl_jax.workflows.training import MethodLike, train
@@ -68,7 +69,9 @@ def named_data() -> Dataset:
     features = data.features - data.features.mean(axis=0)
     means = [features[data.labels == label].mean(axis=0) for label in range(len(data.class_names))]
     names = means + 0.4 * np.random.default_rng(1).normal(size=np.shape(means))
-    return dataclasses.replace(data, features=features, name_vectors=names)
+    return dataclasses.replace(
+        data, features=features, classes=ClassSet.of(data.class_names, data.descriptions, names)
+    )
 
 
 def _scrambled(data: Dataset, pool: str | None) -> Dataset:

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 import scipy.io
 
-from zsl_jax.data import Dataset, load
-from zsl_jax.data.classes import read_class_list
+from zsl_jax import load
+from zsl_jax.data import Dataset
+from zsl_jax.data.names import read_class_list
 from zsl_jax.errors import ZslError, ZslWarning
 
 pytestmark = pytest.mark.filterwarnings("error::zsl_jax.errors.ZslWarning")

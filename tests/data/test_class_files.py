@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from zsl_jax.data import load, read_classes, save
+from zsl_jax import load
+from zsl_jax.data import read_classes, save
 from zsl_jax.errors import ZslError, ZslWarning
 
 pytestmark = pytest.mark.filterwarnings("error::zsl_jax.errors.ZslWarning")

@@ -3,6 +3,7 @@
 import pytest
 
 from zsl_jax.data.io.class_lists import read_class_list_file
+from zsl_jax.data.settings import DataSettings
 from zsl_jax.data.spelling import respelt
 from zsl_jax.errors import ZslError, ZslWarning
 
@@ -14,7 +15,7 @@ NAMES = ["émeu", "hare, arctic", "7 up"]
 def read(tmp_path):
     def phrases(text, name="classes.txt", encoding="utf-8"):
         (tmp_path / name).write_bytes(text.encode(encoding))
-        return read_class_list_file(tmp_path / name).phrases
+        return read_class_list_file(tmp_path / name, DataSettings(), (), True).phrases
 
     return phrases
 

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+from zsl_jax import load
 from zsl_jax.cli.data import app
-from zsl_jax.data import load, save
+from zsl_jax.data import save
 from zsl_jax.errors import ZslError, ZslWarning
 
 pytestmark = pytest.mark.filterwarnings(

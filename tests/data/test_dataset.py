@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 import scipy.io
 
-from zsl_jax.data import Dataset, load
-from zsl_jax.data.classes import read_class_list
-from zsl_jax.data.names import match_classes
+from zsl_jax import load
+from zsl_jax.data import Dataset
+from zsl_jax.data.class_set import ClassSet
+from zsl_jax.data.names import match_classes, read_class_list
 from zsl_jax.errors import ZslError, ZslWarning
 
 
@@ -118,15 +119,15 @@ def test_the_digest_covers_all_that_affects_a_run(arrays):
     changes = {
         "features": data.features + 1,
         "labels": np.roll(data.labels, 1),
-        "descriptions": -data.descriptions,
-        "class_names": tuple("abcde"),
+        "classes": ClassSet.of(data.class_names, -data.descriptions),
         "train_rows": data.train_rows[1:],
         "test_rows": data.test_rows[1:],
         "validation_classes": np.array([1]),
         "encoder": "resnet",
     }
     digests = {dataclasses.replace(data, **{key: new}).sha256 for key, new in changes.items()}
-    assert len(digests - {data.sha256}) == len(changes)
+    digests.add(dataclasses.replace(data, classes=data.classes.renamed("abcde")).sha256)
+    assert len(digests - {data.sha256}) == len(changes) + 1
     assert dataclasses.replace(data, name="moved").sha256 == data.sha256
 
 
@@ -156,5 +157,5 @@ def test_glyphs_are_zero_shot_work_and_the_same_each_time():
 
 
 def test_reading_data_imports_no_jax():
-    script = "import sys, zsl_jax.data.summary, zsl_jax.cli.data; print('jax' in sys.modules)"
+    script = "import sys, zsl_jax.workflows.loading, zsl_jax.cli.data; print('jax' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"

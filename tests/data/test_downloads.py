@@ -7,8 +7,9 @@ import zipfile
 import pytest
 from typer.testing import CliRunner
 
+from zsl_jax import load
 from zsl_jax.cli.data import app
-from zsl_jax.data import download, load
+from zsl_jax.data import download
 from zsl_jax.data.downloads import BENCHMARKS
 from zsl_jax.errors import ZslError, ZslWarning
 

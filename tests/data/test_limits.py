@@ -7,9 +7,10 @@ import numpy as np
 import openpyxl
 import pytest
 
-from zsl_jax.data import limits, load, read_classes
-from zsl_jax.data.io.contents import Request
-from zsl_jax.data.io.dispatch import open_features
+from zsl_jax import load
+from zsl_jax.data import limits, read_classes
+from zsl_jax.data.io.dispatch import open_samples
+from zsl_jax.data.io.reader import Request
 from zsl_jax.errors import ZslError
 
 
@@ -20,7 +21,7 @@ def declaring(shape):
     return file.getvalue()
 
 
-@pytest.mark.parametrize("read", [load, lambda path: open_features(path, Request())])
+@pytest.mark.parametrize("read", [load, lambda path: open_samples(path, Request(labelled=False))])
 @pytest.mark.parametrize(("shape", "cause"), [((10**7, 2048), "limit"), ((35, 3), "cut short")])
 def test_numpy_files_that_declare_more_than_they_hold(npz, tables, read, shape, cause):
     archive = npz(features=None)
@@ -46,7 +47,7 @@ def test_a_matlab_v73_file_that_declares_a_huge_array(tmp_path):
     with (tmp_path / "f.mat").open("r+b") as file:
         file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
     with pytest.raises(ZslError, match="100,000 x 1,000,000"):
-        open_features(tmp_path / "f.mat", Request())
+        open_samples(tmp_path / "f.mat", Request(labelled=False))
 
 
 def test_archives_that_inflate_beyond_the_limit(tmp_path, monkeypatch):

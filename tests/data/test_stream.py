@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import scipy.io
 
-from zsl_jax.data import load, save
-from zsl_jax.data.io.contents import Request
-from zsl_jax.data.io.dispatch import holds_features, open_features
+from zsl_jax import load
+from zsl_jax.data import save
+from zsl_jax.data.io.dispatch import open_samples
+from zsl_jax.data.io.reader import Request
 from zsl_jax.errors import ZslError, ZslWarning
 
 FEATURES = np.arange(21, dtype=np.float32).reshape(7, 3) / 4
@@ -23,52 +24,60 @@ WRITERS = {
 }
 
 
-def whole(stream):
-    ids, batches = zip(*stream.batches(3), strict=True)
-    assert all(batch.dtype == np.float32 and len(batch) == 3 for batch in batches[:-1])
-    return tuple(name for part in ids for name in part), np.concatenate(batches).tolist()
+@pytest.fixture(autouse=True)
+def _small_batches(monkeypatch):
+    for module in ("dispatch", "npz", "folder"):
+        monkeypatch.setattr(f"zsl_jax.data.io.{module}._MOST_ROWS", 3)
+
+
+def batches(path, width=None):
+    return list(open_samples(path, Request(labelled=False, width=width)).batches())
+
+
+def whole(path, width=None):
+    parts = batches(path, width)
+    assert all(part.contents.dtype == np.float32 and len(part) == 3 for part in parts[:-1])
+    ids = tuple(name for part in parts for name in part.ids)
+    return ids, np.concatenate([part.contents for part in parts]).tolist()
 
 
 @pytest.mark.parametrize("name", WRITERS)
 def test_every_file_of_features(tmp_path, name):
     WRITERS[name](tmp_path / name)
-    stream = open_features(tmp_path / name, Request(width=3))
-    assert (stream.width, stream.encoder) == (3, None)
-    assert whole(stream) == (tuple("0123456"), FEATURES.tolist())
+    assert whole(tmp_path / name, 3) == (tuple("0123456"), FEATURES.tolist())
 
 
 def test_a_table_without_a_header_loses_no_row(tmp_path):
     np.savetxt(tmp_path / "t.csv", FEATURES, delimiter=",")
     with pytest.warns(ZslWarning, match="no header"):
-        assert whole(open_features(tmp_path / "t.csv", Request()))[1] == FEATURES.tolist()
+        assert whole(tmp_path / "t.csv")[1] == FEATURES.tolist()
 
 
 @pytest.mark.parametrize("name", ["out.npz", "out", "benchmark"])
 def test_data_streams_with_its_ids_and_encoder(npz, tmp_path, name):
     data = load(npz(ids=[f"={n}.jpg" for n in range(35)], encoder="resnet18"))
     save(data, tmp_path / name, as_benchmark=name == "benchmark")
-    stream = open_features(tmp_path / name, Request())
-    assert (stream.encoder, stream.rows) == ("resnet18", 35)
-    assert whole(stream) == (data.ids, data.features.tolist())
+    assert batches(tmp_path / name)[-1].encoder == "resnet18"
+    assert whole(tmp_path / name) == (data.ids, data.features.tolist())
 
 
-def test_a_folder_of_tables_streams_and_one_of_images_does_not(tables, tmp_path):
+def test_a_folder_of_tables_streams(tables):
     data = load(tables)
-    assert whole(open_features(tables, Request())) == (data.ids, data.features.tolist())
-    assert (holds_features(tables), holds_features(tmp_path)) == (True, False)
+    assert whole(tables) == (data.ids, data.features.tolist())
 
 
 def test_a_late_nan_is_named_by_its_row(tmp_path):
     np.save(tmp_path / "f.npy", np.where(FEATURES == 4, np.nan, FEATURES))
     with pytest.raises(ZslError, match=r"f\.npy.*NaN in row 5, column 1"):
-        whole(open_features(tmp_path / "f.npy", Request()))
+        whole(tmp_path / "f.npy")
 
 
-def test_an_archive_is_never_whole_in_memory(tmp_path):
+def test_an_archive_is_never_whole_in_memory(tmp_path, monkeypatch):
+    monkeypatch.undo()
     features = np.ones((100_000, 64), np.float32)
     np.savez(tmp_path / "f.npz", features=features, ids=np.arange(100_000).astype(str))
     tracemalloc.start()
-    rows = sum(len(ids) for ids, _ in open_features(tmp_path / "f.npz", Request()))
+    rows = sum(map(len, open_samples(tmp_path / "f.npz", Request(labelled=False)).batches()))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert rows == 100_000

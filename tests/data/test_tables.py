@@ -8,7 +8,8 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from zsl_jax.data import load, read_classes
+from zsl_jax import load
+from zsl_jax.data import read_classes
 from zsl_jax.data.io.cells import write_rows
 from zsl_jax.data.io.class_table import read_class_table
 from zsl_jax.data.names import split_list
@@ -218,9 +219,9 @@ def test_names_in_an_unnamed_first_column(tables, write):
 
 def test_an_index_that_counts_the_rows_names_only_numbered_classes(tmp_path):
     pd.DataFrame({"mass": [5, 7]}).to_csv(tmp_path / "t.csv")
-    assert read_classes(tmp_path / "t.csv", None, known_names=["1"])[0] == ("0", "1")
+    assert read_class_table(tmp_path / "t.csv", known_names=["1"]).names == ("0", "1")
     with pytest.raises(ZslError, match="`class_column`"):
-        read_classes(tmp_path / "t.csv", None, known_names=["wolf"])
+        read_class_table(tmp_path / "t.csv", known_names=["wolf"])
 
 
 @pytest.mark.parametrize(

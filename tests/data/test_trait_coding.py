@@ -1,15 +1,22 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from zsl_jax.data import load, read_classes
+from zsl_jax import load
+from zsl_jax.data import read_classes
 from zsl_jax.errors import ZslError, ZslWarning
 
 pytestmark = pytest.mark.filterwarnings(
     "error::zsl_jax.errors.ZslWarning", "ignore:The split marks"
 )
 SEEN = ["grey wolf", "Émeu", "007", "NA", '"hare, arctic"']
+
+
+def model_of(data):
+    facts = {"classes": data.classes, "encoder": data.encoder, "encoding": data.encoding}
+    return SimpleNamespace(**facts, feature_count=data.features.shape[1], feature_names=None)
 
 
 @pytest.fixture
@@ -101,7 +108,7 @@ def test_a_later_table_is_matched_by_column_name(tables, edit, tmp_path):
 
 def test_a_stored_encoding_is_not_refitted(tables):
     first = load(tables)
-    stored = load(tables, unseen="grey wolf,hare, arctic", encoding=first.encoding)
+    stored = load(tables, unseen="grey wolf,hare, arctic", like=model_of(first))
     np.testing.assert_array_equal(stored.descriptions, first.descriptions)
     assert load(tables, unseen="grey wolf").encoding != first.encoding
 
@@ -119,7 +126,7 @@ def test_embedded_images_are_data_once_they_are_described(tables, npz):
     )
     data = load(path, classes=tables / "classes.csv")
     assert (data.encoder, data.labels[:5].tolist()) == ("resnet18", [4, 5, -1, 0, 1])
-    assert load(path, known_classes=(data.class_names, data.descriptions)).sha256 == data.sha256
+    assert load(path, like=model_of(data)).sha256 == data.sha256
 
 
 def test_real_attributes_keep_their_geometry(real_data, tmp_path):

@@ -4,7 +4,8 @@ import numpy as np
 import openpyxl
 import pytest
 
-from zsl_jax.data import load, read_classes
+from zsl_jax import load
+from zsl_jax.data import read_classes
 from zsl_jax.errors import ZslError
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -13,6 +13,7 @@ import numpy as np
 import zsl_jax
 from tests.helpers import QUICK, small_data
 from zsl_jax.data import read_classes, save
+from zsl_jax.data.class_set import ClassSet
 from zsl_jax.methods import method_options
 from zsl_jax.store.files import FORMAT
 
@@ -53,7 +54,12 @@ def record(folder, methods):
     folder.mkdir()
     source = small_data(seen=7, unseen=3, per_class=6, width=5)
     means = [source.features[source.labels == label].mean(axis=0) for label in range(10)]
-    source = dataclasses.replace(source, name_vectors=means - np.mean(means, axis=0))
+    source = dataclasses.replace(
+        source,
+        classes=ClassSet.of(
+            source.class_names, source.descriptions, means - np.mean(means, axis=0)
+        ),
+    )
     save(source, folder / "source.npz")
     traits = [
         f"{name},{500 + 400 * a:.0f},{'yes' if b > 0 else 'no'},{'grey' if c > 0 else 'brown'}\n"

@@ -7,6 +7,7 @@ from scipy.spatial.distance import cdist
 
 import zsl_jax
 from tests.helpers import small_data
+from zsl_jax.data.class_set import ClassSet
 from zsl_jax.stages import moments
 
 DATA = small_data()
@@ -97,7 +98,9 @@ def constant_features():
 def identical_descriptions():
     descriptions = DATA.descriptions.copy()
     descriptions[DATA.seen[0]] = descriptions[DATA.seen[1]]
-    return dataclasses.replace(DATA, descriptions=descriptions)
+    return dataclasses.replace(
+        DATA, classes=ClassSet.of(DATA.class_names, descriptions, DATA.name_vectors)
+    )
 
 
 @pytest.mark.filterwarnings("ignore:No class has a second sample")

@@ -11,6 +11,7 @@ import pytest
 import zsl_jax
 from tests.helpers import QUICK, assert_same_tree, small_data
 from zsl_jax.contracts import Classes, scorer_of
+from zsl_jax.data.class_set import ClassSet
 from zsl_jax.methods import method_options
 from zsl_jax.registry import make_method, registered
 from zsl_jax.scorers import from_tree, to_tree
@@ -75,7 +76,12 @@ def test_unseen_descriptions_reach_training_only_as_the_setting_says(name, data,
     descriptions[data.unseen] = np.random.default_rng(0).normal(
         size=descriptions[data.unseen].shape
     )
-    other = train(name, dataclasses.replace(data, descriptions=descriptions))
+    other = train(
+        name,
+        dataclasses.replace(
+            data, classes=ClassSet.of(data.class_names, descriptions, data.name_vectors)
+        ),
+    )
     assert other.results["validation"] == brief.results["validation"]
     if brief.results["setting"] == "inductive":
         assert_same_fit(other, brief)

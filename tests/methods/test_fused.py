@@ -16,6 +16,7 @@ from zsl_jax.core.propagation import (
     mutual_neighbours,
     propagate,
 )
+from zsl_jax.data.class_set import ClassSet
 from zsl_jax.testing import named_data
 
 DATA = named_data()
@@ -81,7 +82,7 @@ def test_labels_make_up_for_a_name_that_says_nothing():
     data = like_an_encoder(20)
     names = data.name_vectors.copy()
     names[0] = names[1:].mean(axis=0)
-    data = dataclasses.replace(data, descriptions=names, name_vectors=names)
+    data = dataclasses.replace(data, classes=ClassSet.of(data.class_names, None, names))
     few = with_labels_of(range(20), dataclasses.replace(data, train_rows=np.arange(160)))
     model = zsl_jax.train(few, "fused", FIXED, folds=1).model()
     assert np.mean(model.scores(data.features[160::20]).argmax(axis=1) == 0) > 0.85
@@ -113,7 +114,10 @@ def test_turning_the_space_and_stretching_each_sample_changes_no_score():
 
 def test_a_method_that_reads_names_says_what_data_without_them_lacks():
     with pytest.raises(zsl_jax.ZslError, match="name as a vector"):
-        zsl_jax.train(dataclasses.replace(DATA, name_vectors=None), "fused")
+        zsl_jax.train(
+            dataclasses.replace(DATA, classes=ClassSet.of(DATA.class_names, DATA.descriptions)),
+            "fused",
+        )
 
 
 def test_mutual_neighbours_and_propagation_equal_their_definitions():

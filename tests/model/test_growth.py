@@ -7,6 +7,7 @@ import pytest
 
 import zsl_jax
 from tests.helpers import QUICK, assert_same_tree
+from zsl_jax.data.class_set import ClassSet
 from zsl_jax.testing import named_data
 
 DATA = named_data()
@@ -92,7 +93,9 @@ def test_a_run_with_no_unseen_class_takes_new_ones(name):
         DATA.descriptions[DATA.seen],
         NAMES[DATA.seen].tolist(),
     )
-    data = dataclasses.replace(data, name_vectors=DATA.name_vectors[DATA.seen])
+    data = dataclasses.replace(
+        data, classes=ClassSet.of(data.class_names, data.descriptions, DATA.name_vectors[DATA.seen])
+    )
     model = zsl_jax.train(data, name, QUICK[name]).model()
     assert model.seen.all()
     new = DATA.unseen

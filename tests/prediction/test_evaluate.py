@@ -78,10 +78,11 @@ def test_other_descriptions_are_not_passed_over(zsl, run, tables, tmp_path):
     lines = (copy / "classes.csv").read_bytes().splitlines()
     (copy / "classes.csv").write_bytes(b"\n".join([*lines[:-1], b"gull,0,0,1"]))
     message = "describes 'gull' otherwise"
-    assert message in zsl("evaluate", run, tables, "--classes", copy / "classes.csv", status=2).err
+    assert message in zsl("evaluate", run, tables, "--classes", copy / "classes.csv").err
     assert message in zsl("evaluate", run, copy).err
-    with pytest.raises(ZslError, match=message):
-        zsl_jax.evaluate(run, zsl_jax.load(tables, classes=copy / "classes.csv"))
+    with pytest.warns(ZslWarning, match=message):
+        figures = zsl_jax.evaluate(run, zsl_jax.load(tables, classes=copy / "classes.csv"))
+    assert figures == zsl_jax.evaluate(run, tables)
 
 
 @pytest.mark.filterwarnings("error::zsl_jax.errors.ZslWarning")

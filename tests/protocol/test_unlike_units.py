@@ -7,6 +7,7 @@ import pytest
 
 import zsl_jax
 from tests.helpers import QUICK, small_data
+from zsl_jax.data.class_set import ClassSet
 from zsl_jax.data.counters import counter_columns
 
 DATA = small_data()
@@ -92,7 +93,12 @@ def test_headers_tell_of_a_shuffled_time_stamp():
 def test_descriptions_that_are_noise_are_told_of_everywhere(tmp_path):
     noise = np.random.default_rng(0).normal(size=DATA.descriptions.shape)
     with pytest.warns(zsl_jax.ZslWarning, match="no better than chance"):
-        run = train(dataclasses.replace(DATA, descriptions=noise), folds=5)
+        run = train(
+            dataclasses.replace(
+                DATA, classes=ClassSet.of(DATA.class_names, noise, DATA.name_vectors)
+            ),
+            folds=5,
+        )
     with pytest.warns(zsl_jax.ZslWarning, match="no better than chance"):
         zsl_jax.write_report(run, tmp_path / "page.html")
     assert "no better than chance" in (tmp_path / "page.html").read_text(encoding="utf-8")

@@ -162,7 +162,7 @@ class ProtocolFlags:
     ] = None
 
     def arguments(self, data: "Dataset") -> dict[str, Any]:
-        from zsl_jax.data.classes import read_class_list
+        from zsl_jax.data.names import read_class_list
 
         lists = [read_class_list(path, data.class_names) for path in self.val_classes or ()]
         names = [[data.class_names[i] for i in ids] for ids in lists]

@@ -3,6 +3,7 @@
 import hashlib
 import mmap
 from collections.abc import Iterator, Sized
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float32, Int, Num, Shaped, UInt64
@@ -121,3 +122,7 @@ def check_length(values: Sized, what: str, length: int, of: str) -> None:
             f"{what} has {len(values):,} entries, but there are {length:,} rows of {of}. "
             "The two must agree: check that they belong together and that neither is transposed."
         )
+
+
+def given(parts: dict[str, Any]) -> dict[str, Any]:
+    return {name: part for name, part in parts.items() if part is not None}

@@ -36,7 +36,7 @@ def _twins(dataset: Dataset) -> str | None:
 
 
 def _numbering_traits(dataset: Dataset) -> str | None:
-    table, encoding = dataset.table, dataset.encoding
+    table, encoding = dataset.classes.table, dataset.encoding
     if len(dataset.class_names) < _FEWEST_CLASSES:
         return None
     if not (table and encoding):

@@ -1,5 +1,6 @@
 """The classes of a data set or of a model, and all that describes them."""
 
+import collections
 import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,12 +8,18 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float32, Int
 
+from zsl_jax.data.io.class_table import ClassTable
+from zsl_jax.data.names import name_finder
+from zsl_jax.data.spelling import respelt
+from zsl_jax.data.trait_coding import TraitCoding, encode, plain_coding
+from zsl_jax.errors import ZslError
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class ClassSet:
     """A class may lack traits, a name vector, or both. Its row is then 0, and its mask False.
 
-    `coding` says how a table became `traits`, and `prompt` what the names were put in.
+    `coding` says how `table` became `traits`, and `prompt` what the names were put in.
     """
 
     names: tuple[str, ...]
@@ -21,8 +28,9 @@ class ClassSet:
     name_vectors: Float32[np.ndarray, "classes width"]
     has_name_vector: Bool[np.ndarray, " classes"]
     phrases: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
-    coding: Mapping[str, Any] | None = None
+    coding: TraitCoding | None = None
     prompt: str | None = None
+    table: ClassTable | None = None
 
     @classmethod
     def of(
@@ -32,7 +40,15 @@ class ClassSet:
         name_vectors: np.ndarray | None = None,
         **more: Any,
     ) -> "ClassSet":
-        """Classes that all have what is given."""
+        """Classes that all have what is given. Traits that repeat the name vectors are none."""
+        if "" in names:
+            raise ZslError(f"class {list(names).index('')} has an empty name. Name it.")
+        if repeats := [name for name, count in collections.Counter(names).items() if count > 1]:
+            raise ZslError(
+                f"the class {repeats[0]!r} is given twice. Give each class its own name."
+            )
+        if traits is not None and name_vectors is not None and np.array_equal(traits, name_vectors):
+            traits = None
         parts: list[Any] = []
         for given in (traits, name_vectors):
             rows = np.zeros((len(names), 0)) if given is None else given
@@ -51,6 +67,41 @@ class ClassSet:
         arrays = {name: getattr(self, name)[places] for name in _ARRAYS}
         return dataclasses.replace(self, names=tuple(self.names[p] for p in places), **arrays)
 
+    def after(self, known: "ClassSet") -> "ClassSet":
+        """The classes by which `known` was extended."""
+        return self.take(np.arange(len(known), len(self)))
+
+    def renamed(self, names: Sequence[str]) -> "ClassSet":
+        new = dict(zip(self.names, names, strict=True))
+        phrases = {new.get(name, name): own for name, own in self.phrases.items()}
+        table = self.table and dataclasses.replace(
+            self.table, names=tuple(new.get(name, name) for name in self.table.names)
+        )
+        return dataclasses.replace(self, names=tuple(names), phrases=phrases, table=table)
+
+    def coded(self, coding: TraitCoding | None) -> "ClassSet":
+        """With its table as traits. With no coding, the columns are taken as they stand."""
+        if self.table is None:
+            return self
+        row_of = {name: row for row, name in enumerate(self.table.names)}
+        traits = encode(self.table, coding or plain_coding(self.table))
+        traits, has_traits = traits[[row_of[name] for name in self.names]], np.ones(len(self), bool)
+        return dataclasses.replace(self, traits=traits, has_traits=has_traits, coding=coding)
+
+    def with_name_vectors(self, named: "ClassSet") -> "ClassSet":
+        """With the vector of each class that `named` has one for."""
+        named = named.take(np.flatnonzero(named.has_name_vector))
+        if not named:
+            return self
+        vectors = np.zeros((len(self), named.name_vectors.shape[1]), np.float32)
+        if self.has_name_vector.any():
+            vectors[:] = self.name_vectors
+        has, find = self.has_name_vector.copy(), name_finder(named.names)
+        for row, places in enumerate(map(find, respelt(self.names, named.names))):
+            if places:
+                vectors[row], has[row] = named.name_vectors[places[0]], True
+        return dataclasses.replace(self, name_vectors=vectors, has_name_vector=has)
+
     def extended(self, more: "ClassSet") -> "ClassSet":
         """With other classes after these. What these don't have at all, they don't gain."""
         arrays: dict[str, Any] = {}
@@ -60,7 +111,9 @@ class ClassSet:
             arrays[rows] = np.concatenate([old, new], dtype=np.float32)
             arrays[mask] = np.concatenate([getattr(self, mask), has])
         phrases = {**more.phrases, **self.phrases}
-        return dataclasses.replace(self, names=self.names + more.names, phrases=phrases, **arrays)
+        return dataclasses.replace(
+            self, names=self.names + more.names, phrases=phrases, table=None, **arrays
+        )
 
 
 _ARRAYS = ("traits", "has_traits", "name_vectors", "has_name_vector")

@@ -1,11 +1,11 @@
 """Features, labels, class descriptions and splits, checked once when they are put together."""
 
-import collections
 import dataclasses
 import functools
 import hashlib
 import json
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -15,49 +15,48 @@ from numpy.typing import ArrayLike
 from zsl_jax.data.arrays import as_float32, as_indices, as_matrix, batches, check_length
 from zsl_jax.data.class_set import ClassSet
 from zsl_jax.data.columns import check_feature_names, column_names
-from zsl_jax.data.io.class_table import ClassTable
 from zsl_jax.data.labels import (
+    BLANK,
+    SPLIT_WORDS,
+    TEST,
+    TRAIN,
     UNLABELLED,
+    UNUSED,
     are_numbers,
-    as_names,
     label_ids,
+    label_names,
+    settled_split,
     split_codes,
-    split_rows,
 )
+from zsl_jax.data.samples import Samples
 from zsl_jax.errors import ZslError, argument
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
-    """Everything that a run may use. A class is its row in `descriptions`.
+    """Everything that a run may use. A label is a place in `classes`.
 
     `features` are float32, except that a memory-mapped file stays mapped in its own type.
     A label of -1 marks an unlabelled sample, which is in neither `train_rows` nor `test_rows`.
-    `encoder` names what made the features, and `encoding` how `table` became `descriptions`.
-    `feature_names` are the features' headers, where a table gave them.
+    `encoder` names what made the features, and `feature_names` are their headers in a table.
     `has_numeric_labels` says that the user gave the labels as rows of `descriptions`.
     `describer` is the file that the user gave to describe the classes, in place of the data's own.
-    `name_vectors` are the classes' names in the features' own space, put in `prompt` if given.
-    `sources` are the images' paths or the texts, where the features were made from those.
+    `source` is the file or folder of the samples, and `sources` are the images' paths or the texts.
     """
 
     name: str
     features: Num[np.ndarray, "samples features"]
     labels: Int[np.ndarray, " samples"]
-    descriptions: Float32[np.ndarray, "classes attributes"]
-    class_names: tuple[str, ...]
+    classes: ClassSet
     train_rows: Int[np.ndarray, " train"]
     test_rows: Int[np.ndarray, " test"]
     validation_classes: Int[np.ndarray, " validation"] | None = None
     encoder: str | None = None
-    encoding: Mapping[str, Any] | None = None
     ids: tuple[str, ...] | None = None
-    table: ClassTable | None = None
     feature_names: tuple[str, ...] | None = None
     has_numeric_labels: bool = False
     describer: str | None = None
-    name_vectors: Float32[np.ndarray, "classes features"] | None = None
-    prompt: str | None = None
+    source: Path | None = None
     sources: tuple[str, ...] | None = None
     # A Dataset that is made from another does not come from the same files, so it has none.
     origin: Mapping[str, Any] | None = dataclasses.field(default=None, init=False)
@@ -80,34 +79,25 @@ class Dataset:
         `split` holds "train" or "test" for each sample. `unseen` names classes to hold out.
         With no `descriptions`, the `name_vectors` serve as those.
         """
-        vectors = (
-            None if name_vectors is None else as_float32(as_matrix(name_vectors, "name_vectors"))
-        )
-        matrix = vectors if descriptions is None else as_matrix(descriptions, "descriptions")
-        if matrix is None:
+        ids, classes = labelled_classes(labels, class_names, descriptions, name_vectors)
+        if not classes.descriptions.size:
             raise ZslError("Nothing describes the classes. Give descriptions or name_vectors.")
-        ids, names = label_ids(labels, class_names, len(matrix))
         codes = None if split is None else split_codes(split)
-        rows = split_rows(ids, codes, unseen, names)
-        samples = cast(np.ndarray, features)  # converted and checked with the rest
+        codes = settled_split(ids, codes, unseen, classes.names)
         return cls(
             name,
-            samples,
+            cast(np.ndarray, features),  # converted and checked with the rest
             ids,
-            as_float32(matrix),
-            names,
-            *rows,
+            classes,
+            np.flatnonzero(codes == TRAIN),
+            np.flatnonzero(codes == TEST),
             feature_names=column_names(features),
             has_numeric_labels=are_numbers(labels),
-            name_vectors=vectors,
         )
 
     def __post_init__(self) -> None:
         put = functools.partial(object.__setattr__, self)
         put("features", as_matrix(self.features, "features"))
-        put("descriptions", as_float32(as_matrix(self.descriptions, "descriptions")))
-        put("class_names", as_names(self.class_names, "class_names"))
-        self._check_names()
         last_class, last_row = len(self.class_names) - 1, len(self.features) - 1
         put("labels", as_indices(self.labels, "labels", UNLABELLED, last_class))
         check_length(self.labels, "labels", len(self.features), "features")
@@ -122,17 +112,7 @@ class Dataset:
             check_length(self.ids, "ids", len(self.features), "features")
         check_feature_names(self.feature_names, self.features.shape[1], "feature_names")
         if self.name_vectors is not None:
-            put("name_vectors", as_float32(as_matrix(self.name_vectors, "name_vectors")))
-            check_length(self.name_vectors, "name_vectors", len(self.descriptions), "descriptions")
             check_name_width(self.name_vectors, self.features.shape[1], "name_vectors")
-
-    def _check_names(self) -> None:
-        check_length(self.class_names, "class_names", len(self.descriptions), "descriptions")
-        if "" in self.class_names:
-            raise ZslError(f"class {self.class_names.index('')} has an empty name. Name it.")
-        name, count = collections.Counter(self.class_names).most_common(1)[0]
-        if count > 1:
-            raise ZslError(f"the class {name!r} is given twice. Give each class its own name.")
 
     def _check_split(self) -> None:
         shared = np.intersect1d(self.train_rows, self.test_rows, assume_unique=True)
@@ -155,17 +135,55 @@ class Dataset:
                 f"'train', and leave their classes out of {argument('--unseen')}."
             )
 
-    @functools.cached_property
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return self.classes.names
+
+    @property
+    def descriptions(self) -> Float32[np.ndarray, "classes attributes"]:
+        return self.classes.descriptions
+
+    @property
     def has_traits(self) -> bool:
         """False where the name vectors serve as `descriptions`, for want of any other."""
-        return self.name_vectors is None or not np.array_equal(self.descriptions, self.name_vectors)
+        return bool(self.classes.has_traits.any())
 
-    @functools.cached_property
-    def classes(self) -> ClassSet:
-        traits = self.descriptions if self.has_traits else None
-        return ClassSet.of(
-            self.class_names, traits, self.name_vectors, coding=self.encoding, prompt=self.prompt
+    @property
+    def name_vectors(self) -> Float32[np.ndarray, "classes features"] | None:
+        """The classes' names in the features' own space."""
+        return self.classes.name_vectors if self.classes.has_name_vector.any() else None
+
+    @property
+    def encoding(self) -> Mapping[str, Any] | None:
+        """How a class table became `descriptions`."""
+        return self.classes.coding
+
+    @property
+    def prompt(self) -> str | None:
+        return self.classes.prompt
+
+    @property
+    def samples(self) -> Samples:
+        """As features. An unlabelled sample has no part in the split."""
+        split = np.where(self.labels == UNLABELLED, BLANK, UNUSED)
+        split[self.train_rows], split[self.test_rows] = TRAIN, TEST
+        labels, names = label_names(self.labels, self.class_names), self.feature_names
+        more: dict[str, Any] = {"source": self.source, "encoder": self.encoder}
+        return Samples(
+            "features", self.features, self.ids, labels, split, feature_names=names, **more
         )
+
+    @property
+    def split_words(self) -> list[str] | None:
+        """The split as files hold it. None where all labelled samples train."""
+        if len(self.train_rows) + len(self.unlabelled_rows) == len(self.labels):
+            return None
+        return np.array([*SPLIT_WORDS, ""])[self.samples.split].tolist()
+
+    @property
+    def validation_names(self) -> tuple[str, ...]:
+        ids = self.validation_classes
+        return () if ids is None else tuple(self.class_names[label] for label in ids)
 
     @functools.cached_property
     def seen(self) -> Int[np.ndarray, " seen"]:
@@ -198,13 +216,33 @@ class Dataset:
             for _, batch in batches(matrix):
                 digest.update(batch.data)
         if self.name_vectors is not None:
-            digest.update(self.name_vectors.data)
+            digest.update(as_float32(self.name_vectors).data)
         return digest.hexdigest()
 
     def __repr__(self) -> str:
         samples, width = self.features.shape
         classes = f"{len(self.seen)} seen and {len(self.unseen)} unseen classes"
         return f"<Dataset {self.name}: {samples:,} samples of {width:,} features, {classes}>"
+
+
+def labelled_classes(
+    labels: ArrayLike,
+    names: ArrayLike | None,
+    descriptions: ArrayLike | None,
+    name_vectors: ArrayLike | None,
+) -> tuple[Int[np.ndarray, " samples"], ClassSet]:
+    """The classes of arrays that follow the rules of an `.npz`, and each sample's."""
+    traits, vectors = (
+        None if rows is None else as_float32(as_matrix(rows, what))
+        for rows, what in ((descriptions, "descriptions"), (name_vectors, "name_vectors"))
+    )
+    counted: Any = next((rows for rows in (traits, vectors, names) if rows is not None), None)
+    if counted is None:
+        return np.zeros(0, np.int64), ClassSet.of(())
+    ids, class_names = label_ids(labels, names, len(counted))
+    if vectors is not None:
+        check_length(vectors, "name_vectors", len(class_names), "descriptions")
+    return ids, ClassSet.of(class_names, traits, vectors)
 
 
 def check_name_width(vectors: np.ndarray, width: int, where: str) -> None:

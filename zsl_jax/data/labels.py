@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 from jaxtyping import Int
@@ -23,10 +24,10 @@ def as_names(values: ArrayLike, what: str) -> tuple[str, ...]:
     return tuple(tidy(value) for value in as_vector(values, what).tolist())
 
 
-def distinct_names(values: np.ndarray) -> tuple[Int[np.ndarray, " samples"], tuple[str, ...]]:
+def distinct_names(values: Any) -> tuple[Int[np.ndarray, " samples"], tuple[str, ...]]:
     """Each value's place among the distinct names, and those. An empty one is UNLABELLED."""
     places: dict[object, int] = {}
-    codes = [places.setdefault(value, len(places)) for value in values.tolist()]
+    codes = [places.setdefault(value, len(places)) for value in np.asarray(values, object)]
     tidied = ["" if _is_missing(value) else tidy(value) for value in places]
     names = {name: place for place, name in enumerate(dict.fromkeys(filter(None, tidied)))}
     renumbered = np.array([names.get(name, UNLABELLED) for name in tidied], dtype=np.int64)
@@ -42,6 +43,10 @@ def renumber(
     labels: Int[np.ndarray, " samples"], new_ids: Int[np.ndarray, " classes"]
 ) -> Int[np.ndarray, " samples"]:
     return np.append(new_ids, UNLABELLED)[labels]
+
+
+def label_names(labels: Int[np.ndarray, " samples"], names: Sequence[str]) -> np.ndarray:
+    return np.array([*names, ""], dtype=object)[labels]
 
 
 def are_numbers(labels: ArrayLike) -> bool:
@@ -90,15 +95,15 @@ def split_codes(split: ArrayLike) -> Int[np.ndarray, " samples"]:
     return np.array([*map(split_code, words), BLANK])[codes]
 
 
-def split_rows(
+def settled_split(
     labels: Int[np.ndarray, " samples"],
     split: Int[np.ndarray, " given"] | None,
     unseen: str | Iterable[object] | None,
     class_names: Sequence[str],
     *,
     is_benchmark: bool = False,
-) -> tuple[Int[np.ndarray, " train"], Int[np.ndarray, " test"]]:
-    """The training and the test rows. A sample that `split` gives to the test never trains.
+) -> Int[np.ndarray, " samples"]:
+    """TRAIN, TEST or UNUSED for each sample. One that `split` gives to the test never trains.
 
     A benchmark's split is not the user's own, so `unseen` overrules it with no warning.
     """
@@ -122,7 +127,7 @@ def split_rows(
     elif held_out.size:
         split[_fifth_of_each_class(labels, np.flatnonzero(split == TRAIN))] = TEST
     split[np.isin(labels, held_out) & (split == TRAIN)] = TEST
-    return np.flatnonzero(split == TRAIN), np.flatnonzero(split == TEST)
+    return split
 
 
 def _fifth_of_each_class(

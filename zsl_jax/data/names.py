@@ -129,6 +129,16 @@ def read_list(path: Path, known: Sequence[str]) -> list[tuple[int, str]]:
     return listed
 
 
+def read_class_list(path: str | Path, class_names: Sequence[str]) -> Int[np.ndarray, " listed"]:
+    """The sorted ids of the classes that a text file names, one on each line."""
+    path = Path(path if Path(path).exists() else str(path).removeprefix("@")).expanduser()
+    find = name_finder(class_names)
+    listed = read_list(path, class_names)
+    return np.unique(
+        [only_place(n, find(n), class_names, f"{path}, line {at}") for at, n in listed]
+    )
+
+
 def some_of(names: Sequence[str], most: int = 6) -> str:
     """The first few names, for a message."""
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""

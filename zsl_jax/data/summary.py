@@ -40,7 +40,7 @@ def _name_vector_line(dataset: Dataset) -> str:
     if dataset.name_vectors is None:
         return ""
     use = "beside the descriptions" if dataset.has_traits else "which serve as the descriptions"
-    prompt = f"; in the prompt {dataset.prompt!r}" if dataset.prompt else ""
+    prompt = f"; in the prompt {dataset.classes.prompt!r}" if dataset.classes.prompt else ""
     return f"one for each class, {use}{prompt}"
 
 

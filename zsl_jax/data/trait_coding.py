@@ -123,18 +123,24 @@ def plain_cells(
     return {header: columns[header] for header in table.columns if header in columns}
 
 
-def pack_table(table: ClassTable, encoding: TraitCoding, class_names: Sequence[str]) -> str:
+def pack_table(
+    table: ClassTable | None, encoding: TraitCoding | None, class_names: Sequence[str]
+) -> str | None:
     """A table as one string, so that a file of arrays can carry it beside its descriptions."""
+    if not (table and encoding):
+        return None
     return json.dumps({"encoding": encoding, "columns": plain_cells(table, encoding, class_names)})
 
 
 def unpack_table(
     path: Path,
-    packed: str,
+    packed: str | None,
     class_names: tuple[str, ...],
     descriptions: Float32[np.ndarray, "classes attributes"],
 ) -> ClassTable | None:
     """The table, unless someone has changed the descriptions since it was packed."""
+    if not (packed and descriptions.size):
+        return None
     try:
         parts = json.loads(packed)
         encoding = parts["encoding"]

@@ -61,7 +61,9 @@ def with_samples(
     )
     scaled = model.scaling.apply(features) if model.scaling else features
     order = np.argsort(grown.places)
-    samples = NewSamples(scaled, grown.places[labels], grown.classes, old_places[order].astype(int))
+    samples = NewSamples(
+        scaled, grown.places[labels], grown.method_classes, old_places[order].astype(int)
+    )
     weights = as_host(model.method.add_samples(model.weights, samples))
     kept = worth_keeping(labels)
     previews = [preview(sources[i]) if sources else None for i in kept]

@@ -256,22 +256,33 @@ class Model:
         return np.argsort(np.lexsort((self.counts == 0, ~self.seen)))
 
     @functools.cached_property
-    def classes(self) -> Classes:
+    def classes(self) -> ClassSet:
         traits = self.descriptions if self.has_traits else None
-        given = ClassSet.of(self.class_names, traits, self.name_vectors)
-        given = dataclasses.replace(
+        given = ClassSet.of(self.class_names, traits, self.name_vectors, coding=self.encoding)
+        return dataclasses.replace(
             given,
             traits=np.nan_to_num(given.traits),
-            has_traits=np.isfinite(given.traits).any(axis=1),
+            has_traits=given.has_traits & np.isfinite(given.traits).all(axis=1),
             has_name_vector=given.name_vectors.any(axis=1),
+            prompt=self.prompt,
         )
+
+    def with_classes(self, more: ClassSet) -> "Model":
+        if not more:
+            return self
+        traits = more.traits if more.has_traits.any() else None
+        vectors = more.name_vectors if more.has_name_vector.any() else None
+        return self.add_classes(more.names, traits, name_vectors=vectors)
+
+    @functools.cached_property
+    def method_classes(self) -> Classes:
         order, joined = np.argsort(self.places), self.method.needs_names
-        return Classes.of(given, order, int(np.count_nonzero(self.counts)), joined=joined)
+        return Classes.of(self.classes, order, int(np.count_nonzero(self.counts)), joined=joined)
 
     @functools.cached_property
     def scorer(self) -> Scorer:
         """The model on the device, for `infer`."""
-        weights, classes, places = jax.device_put((self.weights, self.classes, self.places))
+        weights, classes, places = jax.device_put((self.weights, self.method_classes, self.places))
         return Scorer(self.method, weights, classes, places, self.scaling)
 
     @property

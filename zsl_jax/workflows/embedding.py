@@ -1,24 +1,41 @@
-"""The encoder that belongs to some data or to a model, and the vectors that it makes for them."""
+"""The one place where samples and class names go through an encoder."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float32
+from jaxtyping import Bool
 
-from zsl_jax.data.io.contents import Contents
-from zsl_jax.data.names import some_of
+from zsl_jax.data.class_set import ClassSet
+from zsl_jax.data.samples import Samples
 from zsl_jax.encoders.encoder import LOCAL, Encoder, Identity, Modality
 from zsl_jax.encoders.names import name_vectors
 from zsl_jax.encoders.registry import recall_encoder
 from zsl_jax.encoders.samples import encode_samples
-from zsl_jax.encoders.sentences import SentenceEncoder
-from zsl_jax.errors import ZslError, argument, warn
+from zsl_jax.encoders.sentences import warn_of_foreign_texts
+from zsl_jax.errors import ZslError
 from zsl_jax.files import PathLike
 from zsl_jax.progress import Progress, no_progress
 
-_TEXTS_TO_JUDGE = 2000
+
+class Batch(NamedTuple):
+    """`features` has a row for each of the `samples` that is `readable`."""
+
+    samples: Samples
+    features: Any
+    readable: Bool[np.ndarray, " samples"]
+
+    @property
+    def ids(self) -> Sequence[str]:
+        return self.samples.ids or list(map(str, range(len(self.samples))))
+
+    @property
+    def kept(self) -> Samples:
+        """The samples of `features`."""
+        is_whole = self.readable.all()
+        return self.samples if is_whole else self.samples.take(np.flatnonzero(self.readable))
 
 
 @dataclasses.dataclass
@@ -47,36 +64,52 @@ class OwnEncoder:
             )
         return self.opened
 
-    def name_vectors(
-        self, classes: Mapping[str, Sequence[str]], prompt: str | None
-    ) -> Float32[np.ndarray, "classes width"]:
-        return name_vectors(self.open(), classes, prompt=prompt, progress=self.progress)
+    def encode(self, samples: Samples, **options: bool) -> Batch:
+        """With the options of `batches`."""
+        [batch] = self.batches([samples], len(samples), **options)
+        return batch
 
+    def batches(
+        self,
+        parts: Iterable[Samples],
+        size: int | None,
+        *,
+        strict: bool = False,
+        cache: bool = True,
+        may_be_empty: bool = False,
+    ) -> Iterator[Batch]:
+        """Features pass as they are. With `strict`, a sample that can't be read is an error."""
 
-def with_features(contents: Contents, encoder: OwnEncoder, where: object) -> Contents:
-    """Photographs or texts as features, without those that can't be read."""
-    if not (contents.modality and contents.sources):
-        return contents
-    opened = encoder.open(contents.modality)
-    warn_of_foreign_texts(opened, contents.sources, where)
-    features, readable = encode_samples(opened, contents.sources, progress=encoder.progress)
-    if not readable.any():
-        raise none_readable(where, contents.modality)
-    contents = contents if readable.all() else contents.of_rows(np.flatnonzero(readable))
-    return dataclasses.replace(contents, features=features, encoder=opened.identity)
+        def report(label: str, count: int, _: int) -> None:
+            self.progress(label, done + count, max(size or 0, done + len(samples)))
 
+        done, any_read = 0, may_be_empty
+        for samples in parts:
+            if samples.kind == "features":
+                batch = Batch(samples, samples.contents, np.ones(len(samples), bool))
+            else:
+                encoder = self.open(samples.kind)
+                if samples.kind == "text" and samples.source and not done:
+                    warn_of_foreign_texts(encoder, samples.contents, samples.source)
+                encoded = encode_samples(
+                    encoder, samples.contents, cache=cache, strict=strict, progress=report
+                )
+                batch = Batch(dataclasses.replace(samples, encoder=encoder.identity), *encoded)
+            yield batch
+            done, any_read = done + len(samples), any_read or batch.readable.any()
+        if done and not any_read:
+            raise ZslError(
+                f"{samples.source or 'The input'}: none of its {samples.kind}s can be read. The "
+                "warnings give the causes."
+            )
 
-def none_readable(where: object, modality: str) -> ZslError:
-    return ZslError(f"{where}: none of its {modality}s can be read. The warnings give the causes.")
-
-
-def warn_of_foreign_texts(encoder: Encoder, texts: Sequence[str], where: object) -> None:
-    if not isinstance(encoder, SentenceEncoder):
-        return
-    spread = texts[:: len(texts) // _TEXTS_TO_JUDGE + 1]
-    if foreign := [text[:30] for text in spread if encoder.is_foreign(text)]:
-        warn(
-            f"{where}: some texts are largely outside the encoder's vocabulary, such as "
-            f"{some_of(foreign[:3])}. Translate them, or train with a {argument('--model')} that "
-            "knows their language."
-        )
+    def named(self, classes: ClassSet, wanted: Bool[np.ndarray, " classes"]) -> ClassSet:
+        """With new name vectors for the `wanted` classes, in the classes' prompt."""
+        if not wanted.any():
+            return classes
+        names = np.array(classes.names, object)[wanted].tolist()
+        warn_of_foreign_texts(self.open(), names, "The class names")
+        # A file's names go in together, since they show each other whether a number is a numbering.
+        phrases = {**dict.fromkeys(names, ()), **classes.phrases}
+        rows = name_vectors(self.open(), phrases, prompt=classes.prompt, progress=self.progress)
+        return classes.with_name_vectors(ClassSet.of(names, None, rows[: len(names)]))

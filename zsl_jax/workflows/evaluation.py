@@ -3,18 +3,17 @@
 import contextlib
 import itertools
 import os
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Float32, Int, Num, UInt64
+from jaxtyping import Bool, Int, Num, UInt64
 
 from zsl_jax.data import UNLABELLED, Dataset
 from zsl_jax.data.arrays import row_digests
-from zsl_jax.data.classes import compare_classes
+from zsl_jax.data.class_set import ClassSet
 from zsl_jax.data.columns import match_columns
+from zsl_jax.data.merge import merge
 from zsl_jax.data.names import match_classes, name_finder, some_of
-from zsl_jax.data.trait_coding import encode, plain_coding
 from zsl_jax.errors import ZslError, argument, warn
 from zsl_jax.model import Model
 from zsl_jax.protocol.scoring import score_model
@@ -44,13 +43,12 @@ def evaluate(
         raise ZslError(f"{data.name} has no labelled sample to score. Use zsl predict.")
     present, labels = np.unique(data.labels[rows], return_inverse=True)
     names = [data.class_names[label] for label in present]
-    added = _added_classes(first, data)
-    vectors = _name_vectors(first, data, added[0]) if added else None
+    added = _added_classes(first.classes, data)
     features, places = _as_trained(first, data, rows)
     _check_split(run, first, data, rows, row_digests(features, places))
     figures, ranks = [], []
     for trained in itertools.chain([first], models):
-        model = trained.add_classes(*added, name_vectors=vectors) if added else trained
+        model = trained.with_classes(added)
         kept = _without_shots(run, model.seed, data, rows)
         where = f"{data.name}, against the run's classes (add more with {argument('--classes')})"
         ids = match_classes(names, model.class_names, where)
@@ -78,45 +76,14 @@ def _without_shots(
     return kept[np.argsort(data.labels[rows[kept]], kind="stable")]
 
 
-def _name_vectors(model: Model, data: Dataset, names: Sequence[str]) -> np.ndarray | None:
-    if model.name_vectors is None or data.name_vectors is None:
-        return None
-    return data.name_vectors[match_classes(names, data.class_names, data.name)]
-
-
-def _added_classes(model: Model, data: Dataset) -> tuple[Sequence[str], np.ndarray | None] | None:
-    """The new classes of a file that the user gave. What it can't change is refused."""
-    have_names = model.name_vectors is not None and data.name_vectors is not None
-    if have_names and model.has_traits != data.has_traits:  # so only the names can be compared
-        find = name_finder(model.class_names)
-        new = [name for name in data.class_names if not find(name)]
-        return (new, None) if new and data.describer else None
-    known = (model.class_names, model.descriptions)
-    if data.describer is None:
-        with contextlib.suppress(ZslError):  # the data's own descriptions need not fit the run
-            given = (data.class_names, _in_units_of(model, data))
-            if changed := compare_classes(data.name, given, known)[1]:
-                warn(
-                    f"{data.name} describes {some_of(changed)} otherwise than the run does, and "
-                    "the run's description is kept. To change one, train again."
-                )
-        return None
-    given = (data.class_names, _in_units_of(model, data))
-    added, changed = compare_classes(data.describer, given, known)
-    if changed:
-        raise ZslError(
-            f"{data.describer} describes {some_of(changed)} otherwise than the run does, and a "
-            f"run can only gain classes. Train again with this file, or leave those classes out."
-        )
-    return added if added[0] else None
-
-
-def _in_units_of(model: Model, data: Dataset) -> Float32[np.ndarray, "classes attributes"]:
-    """A table that was loaded on its own was scaled by its own seen classes, not the model's."""
-    if data.table is None or data.encoding == model.encoding:
-        return data.descriptions
-    encoded = encode(data.table, model.encoding or plain_coding(data.table))
-    return encoded[match_classes(data.class_names, data.table.names, data.name)]
+def _added_classes(known: ClassSet, data: Dataset) -> ClassSet:
+    """The new classes of a file that the user gave. The data's own are only compared."""
+    if data.describer:
+        return merge(known, data.classes, data.describer).after(known)
+    is_known = list(map(bool, map(name_finder(known.names), data.class_names)))
+    with contextlib.suppress(ZslError):  # the data's own descriptions need not fit the run
+        merge(known, data.classes.take(np.flatnonzero(is_known)), data.name)
+    return known.after(known)
 
 
 def _check_split(

@@ -1,175 +1,115 @@
-"""`load`: DATA in any form, with photographs, texts and class names put through an encoder."""
+"""`load`: files to samples and classes, those through an encoder, and the result as a Dataset."""
 
 import dataclasses
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from zsl_jax import data
-from zsl_jax.data.io.contents import Contents, Described
-from zsl_jax.data.names import name_finder, tidy
-from zsl_jax.data.spelling import respelt
-from zsl_jax.data.trait_coding import TraitCoding
+from zsl_jax.data import Dataset
+from zsl_jax.data.class_set import ClassSet
+from zsl_jax.data.io.reader import Request
+from zsl_jax.data.loading import Data, read_data
+from zsl_jax.data.settings import DataSettings
 from zsl_jax.encoders.registry import open_encoder
 from zsl_jax.errors import ZslError, argument, warn
 from zsl_jax.files import PathLike
 from zsl_jax.progress import Progress, no_progress
 from zsl_jax.store.origin import note_origin
-from zsl_jax.workflows.embedding import OwnEncoder, warn_of_foreign_texts, with_features
+from zsl_jax.workflows.embedding import OwnEncoder
+from zsl_jax.workflows.new_classes import request_for, settings_for, with_new_names
 
 
 def load(
     source: PathLike | None = None,
     *,
-    features: PathLike | None = None,
-    classes: PathLike | None = None,
-    class_names: PathLike | None = None,
-    word_vectors: PathLike | None = None,
-    name_vectors: PathLike | None = None,
-    model: PathLike | None = None,
-    prompt: str | None = None,
-    weights: PathLike | None = None,
-    unseen: str | Iterable[str] | None = None,
-    class_column: str | None = None,
-    ignore_columns: str | Iterable[str] | None = None,
-    fill_blanks: bool = False,
-    encoding: TraitCoding | None = None,
-    known_classes: Described | None = None,
     like: Any = None,
     progress: Progress | None = None,
-) -> data.Dataset:
-    """Read a folder of photographs, a table of texts, or any DATA that `zsl_jax.data.load` reads.
-
-    That function describes the other arguments.
+    **settings: Any,
+) -> Dataset:
+    """Read a folder of photographs, a table of texts, or any other DATA.
 
     Args:
-        classes: Also a list of names, a table with a column `text`, or JSON from class to phrases.
-        model: The encoder of photographs or texts: its name on the hub, or a local copy.
-        prompt: The sentence that a class's name is put in, at `{name}`.
-        weights: A local copy of the encoder that the features, or `like`, came from.
+        source: A path, `"glyphs"` (the default), or the name of a downloaded benchmark.
         like: A trained `Model`, whose encoder, prompt, classes and trait coding are to be used.
+        settings: The flags of `zsl data check`, such as `classes` and `unseen`. They are the
+            fields of `zsl_jax.data.settings.DataSettings`, which describes them.
     """
-    if like is not None:
-        if model or prompt:
-            raise ZslError(
-                f"A run has its own encoder and prompt, so leave out {argument('--model')} and "
-                f"{argument('--prompt')}. A local copy of the encoder goes in "
-                f"{argument('--weights')}."
-            )
-        # A class that was added with no traits has NaN for them, which no Dataset may hold.
-        encoding = like.encoding
-        known_classes = (like.class_names, np.nan_to_num(like.descriptions))
-    arguments: dict[str, Any] = {
-        "source": source,
-        "features": features,
-        "classes": classes,
-        "class_names": class_names,
-        "word_vectors": word_vectors,
-        "name_vectors": name_vectors,
-        "unseen": _listed(unseen),
-        "class_column": class_column,
-        "ignore_columns": _listed(ignore_columns),
-        "fill_blanks": bool(fill_blanks),
-    }
-    dataset = data.load(
-        **arguments,
-        encoding=encoding,
-        known_classes=known_classes,
-        embed=_Embedding(
-            source, model, prompt, weights, like, bool(name_vectors), progress or no_progress
-        ),
-    )
-    if encoding is None and known_classes is None:  # which no file could give again
-        note_origin(dataset, arguments | {"model": model, "prompt": prompt, "weights": weights})
+    given, report = DataSettings(**settings), progress or no_progress
+    if like is None:
+        data = _read(source, Request(given))
+        encoder = _encoder(data, given, report)
+        classes = _with_names(data, given, encoder)
+    else:
+        data = _read(source, request_for(like, settings_for(like, settings)), like.classes)
+        encoder = OwnEncoder(like.encoder, given.weights, report)
+        classes = with_new_names(data.classes, like.classes, encoder)
+    batch = encoder.encode(data.samples)
+    dataset = data._replace(samples=batch.kept, classes=classes).dataset(batch.features)
+    if like is None:  # which no file could give again
+        note_origin(dataset, {"source": source, **vars(given)})
     return dataset
 
 
-def _listed(names: str | Iterable[str] | None) -> str | list[str] | None:
-    return names if names is None or isinstance(names, str) else [tidy(name) for name in names]
+def _read(source: PathLike | None, request: Request, known: ClassSet | None = None) -> Data:
+    """Someone whose file doesn't fit the built-in data meant it for data of their own."""
+    try:
+        return read_data(source, request, known)
+    except ZslError as error:
+        if source is None and (files := request.settings.files):
+            raise ZslError(
+                f"DATA is missing. Give the samples that {files[0]} goes with: a table folder, an "
+                ".npz file or a benchmark folder."
+            ) from error
+        raise
 
 
-@dataclasses.dataclass(frozen=True)
-class _Embedding:
-    source: PathLike | None
-    model: PathLike | None
-    prompt: str | None
-    weights: PathLike | None
-    like: Any
-    has_given_vectors: bool
-    progress: Progress
-
-    def __call__(self, contents: Contents, by_name: bool) -> Contents:
-        encoder = self._encoder(contents)
-        # Names come first, so that a refusal doesn't wait for the photographs.
-        named = contents if self.has_given_vectors else self._named(contents, encoder, by_name)
-        if named is contents and (self.prompt or any(contents.phrases.values())) and not self.like:
-            warn("No class name is encoded here, so phrases and a prompt do nothing.")
-        return with_features(named, encoder, self.source)
-
-    def _encoder(self, contents: Contents) -> OwnEncoder:
-        if self.like is not None:
-            return OwnEncoder(self.like.encoder, self.weights, self.progress)
-        if not contents.modality:
-            if self.model and not contents.encoder:
-                raise ZslError(
-                    f"{argument('--model')} is for photographs and texts, but "
-                    f"{self.source or 'glyphs'} holds features. Leave it out."
-                )
-            return OwnEncoder(contents.encoder, self.weights or self.model, self.progress)
-        chosen = self.model or self.weights
-        name = chosen if chosen is None or isinstance(chosen, str) else Path(chosen)
-        opened = open_encoder(contents.modality, name, progress=self.progress)
-        return OwnEncoder(opened.identity, name, self.progress, opened)
-
-    def _named(self, contents: Contents, encoder: OwnEncoder, by_name: bool) -> Contents:
-        """With a vector for each class. Those that a model or the data's file has are kept."""
-        names, prompt = contents.class_names, self.prompt or contents.prompt
-        phrases = {name: contents.phrases.get(name, ()) for name in names}
-        kept = contents.name_vectors
-        if self.like is not None:
-            if self.like.name_vectors is None:
-                return contents
-            kept, prompt = (self.like.class_names, self.like.name_vectors), self.like.prompt
-        vectors = _vectors_by_name(kept, names)
-        if self.like is None and encoder.is_ours:
-            vectors = {n: v for n, v in vectors.items() if not (self.prompt or phrases[n])}
-        wanted = {name: phrases[name] for name in names if name not in vectors}
-        if wanted:
-            if not self._can_name(contents, encoder, by_name or kept is not None):
-                return contents
-            warn_of_foreign_texts(encoder.open(), list(wanted), "The class names")
-            # All names go in together, since they show each other whether a number is a numbering.
-            made = encoder.name_vectors(phrases, prompt)
-            vectors = dict(zip(names, made, strict=True)) | vectors
-        elif self.like is None and not encoder.is_ours:
-            return contents
-        rows = np.stack([vectors[name] for name in names]).astype(np.float32)
-        return dataclasses.replace(contents, name_vectors=(names, rows), prompt=prompt)
-
-    def _can_name(self, contents: Contents, encoder: OwnEncoder, is_needed: bool) -> bool:
-        """Features whose file doesn't say that their encoder reads names need no download."""
-        if not encoder.is_ours:
-            return False
-        if contents.modality:
-            return is_needed or encoder.open().text_side is not None
-        if is_needed:
-            return bool(
-                contents.reads_names or contents.name_vectors or self.like or encoder.weights
+def _encoder(data: Data, settings: DataSettings, progress: Progress) -> OwnEncoder:
+    samples = data.samples
+    if samples.kind == "features":
+        if settings.model and not samples.encoder:
+            raise ZslError(
+                f"{argument('--model')} is for photographs and texts, but {data.where} holds "
+                "features. Leave it out."
             )
-        if contents.reads_names and encoder.lacks_weights:
-            warn(
-                f"{self.source}: the class names are not used, since the encoder was a local one. "
-                f"Give it with {argument('--weights')}."
-            )
-            return False
-        return contents.reads_names
+        return OwnEncoder(samples.encoder, settings.weights or settings.model, progress)
+    chosen = settings.model or settings.weights
+    name = chosen if chosen is None or isinstance(chosen, str) else Path(chosen)
+    opened = open_encoder(samples.kind, name, progress=progress)
+    return OwnEncoder(opened.identity, name, progress, opened)
 
 
-def _vectors_by_name(kept: Described | None, names: tuple[str, ...]) -> dict[str, np.ndarray]:
-    if kept is None:
-        return {}
-    find = name_finder(kept[0])
-    found = zip(names, map(find, respelt(names, kept[0])), strict=True)
-    return {name: kept[1][places[0]] for name, places in found if places}
+def _with_names(data: Data, settings: DataSettings, encoder: OwnEncoder) -> ClassSet:
+    """Vectors that the data's file has are kept, unless there is a new prompt or a phrase."""
+    classes = data.classes
+    is_phrased = np.array([bool(settings.prompt or classes.phrases.get(n)) for n in classes.names])
+    if not settings.name_vectors and encoder.is_ours and _can_name(data, encoder):
+        classes = dataclasses.replace(classes, prompt=settings.prompt or classes.prompt)
+        return encoder.named(classes, is_phrased | ~classes.has_name_vector)
+    if not classes.descriptions.size:
+        raise ZslError(
+            f"{data.describer or data.own.table or data.where} has only class names, which mean "
+            f"nothing to the features of {data.where}. Describe the classes by a table of traits, "
+            f"or with {argument('--word-vectors')}; or train on the photographs or texts "
+            f"themselves, with a {argument('--model')} that reads names, as the default does."
+        )
+    if is_phrased.any():
+        warn("No class name is encoded here, so phrases and a prompt do nothing.")
+    return classes
+
+
+def _can_name(data: Data, encoder: OwnEncoder) -> bool:
+    """Features whose file doesn't say that their encoder reads names need no download."""
+    samples, has_vectors = data.samples, data.classes.has_name_vector.any()
+    is_needed = has_vectors or not data.classes.has_traits.any()
+    if samples.kind != "features":
+        return bool(is_needed) or encoder.open().text_side is not None
+    if is_needed:
+        return bool(samples.reads_names or has_vectors or encoder.weights)
+    if samples.reads_names and encoder.lacks_weights:
+        warn(
+            f"{data.where}: the class names are not used, since the encoder was a local one. "
+            f"Give it with {argument('--weights')}."
+        )
+        return False
+    return samples.reads_names

@@ -13,14 +13,15 @@ from jaxtyping import Float
 
 from zsl_jax.data.io.cells import write_csv, write_rows
 from zsl_jax.data.names import split_list
+from zsl_jax.data.settings import DataSettings
 from zsl_jax.errors import ZslError, ZslWarning, argument
 from zsl_jax.files import PathLike, check_output, replacing
 from zsl_jax.model import Model
 from zsl_jax.progress import Progress, no_progress
 from zsl_jax.runs.run import Run
-from zsl_jax.workflows.embedding import OwnEncoder
-from zsl_jax.workflows.inputs import Batch, names_a_file, open_input
-from zsl_jax.workflows.new_classes import ClassOptions, read_new_classes
+from zsl_jax.workflows.embedding import Batch, OwnEncoder
+from zsl_jax.workflows.inputs import names_a_file, open_input
+from zsl_jax.workflows.new_classes import read_new_classes, settings_for
 from zsl_jax.workflows.predictor import Predictor, chosen_model
 from zsl_jax.workflows.reviewing import review_of
 
@@ -35,50 +36,42 @@ def predict(
     source: Any,
     out: PathLike | TextIO | None = None,
     *,
-    classes: PathLike | None = None,
-    class_names: PathLike | None = None,
-    word_vectors: PathLike | None = None,
-    name_vectors: PathLike | None = None,
     only: str | Sequence[str] | None = None,
     top: int = 1,
     reject: float | None = None,
     coverage: float | None = None,
     seed: int | None = None,
-    weights: PathLike | None = None,
-    class_column: str | None = None,
-    ignore_columns: str | Iterable[str] | None = None,
-    fill_blanks: bool = False,
     overwrite: bool = False,
     progress: Progress | None = None,
+    **keywords: Any,
 ) -> list[dict[str, Any]] | None:
     """Each sample's `top` classes. The arguments are those of `zsl predict`.
 
     `source` is the path of images, of texts, of features or of any DATA; or samples as a
     `Predictor` takes them. The rows are streamed as CSV to `out`, a path or an open text file.
     Without `out` they are returned, each as a dict. A path that ends in .html gets the review page.
+    The other `keywords`, such as `classes`, are fields of `zsl_jax.data.settings.DataSettings`.
     """
-    options = ClassOptions(
-        classes, class_names, word_vectors, name_vectors, class_column, ignore_columns, fill_blanks
-    )
+    model = chosen_model(run.model if isinstance(run, Predictor) else run, seed)
+    settings = settings_for(model, keywords)
     path = Path(out) if isinstance(out, str | os.PathLike) else None
     page = path if path and path.suffix == ".html" else None
     if path:
-        _check_out(path, overwrite, source, options)
+        _check_out(path, overwrite, source, settings)
     if coverage is not None and (page or top != 1):
         raise ZslError(
             f"{argument('--coverage')} decides how many classes each sample gets. Leave out "
             f"{argument('--top')}, and write to a .csv file."
         )
     report = progress or no_progress
-    model = chosen_model(run.model if isinstance(run, Predictor) else run, seed)
-    own = run.encoder if isinstance(run, Predictor) else OwnEncoder(model.encoder, weights)
+    own = run.encoder if isinstance(run, Predictor) else OwnEncoder(model.encoder, settings.weights)
     encoder = dataclasses.replace(own, progress=report)
-    model = read_new_classes(model, encoder, options).added_to(model)
+    model = model.with_classes(read_new_classes(model.classes, encoder, settings))
     if isinstance(only, str) and only.startswith("@"):
         only = split_list(only, model.class_names)  # once, and not for each batch
     choice = _Choice(model, only, top, reject, coverage)
     choice.check()
-    given = open_input(model, encoder, source, options.column(model), keep_all=reject is not None)
+    given = open_input(model, encoder, source, settings, keep_all=reject is not None)
     if page:
         from zsl_jax.review.page import review_page  # Jinja is slow to import
 
@@ -93,9 +86,9 @@ def predict(
     return None
 
 
-def _check_out(out: Path, overwrite: bool, source: Any, options: ClassOptions) -> None:
+def _check_out(out: Path, overwrite: bool, source: Any, settings: DataSettings) -> None:
     read = (source, Path(source, "samples.csv")) if names_a_file(source) else ()
-    inputs = [*options.files, *read]
+    inputs = [*settings.files, *read]
     suffix = out.suffix if out.suffix in (".csv", ".html") else ".csv or .html"
     check_output(out, suffix, overwrite=overwrite, inputs=inputs)
 

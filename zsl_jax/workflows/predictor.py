@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float32
 
-from zsl_jax.encoders.samples import Encoded, encode_samples
 from zsl_jax.errors import ZslError
 from zsl_jax.files import PathLike
 from zsl_jax.model import Model, Prediction
 from zsl_jax.runs.run import Run, load_model
-from zsl_jax.workflows.embedding import OwnEncoder
-from zsl_jax.workflows.inputs import raw_samples
-from zsl_jax.workflows.new_classes import ClassOptions, read_new_classes
+from zsl_jax.workflows.embedding import Batch, OwnEncoder
+from zsl_jax.workflows.inputs import in_memory
+from zsl_jax.workflows.new_classes import read_new_classes, settings_for
 
 _TRIAL_SAMPLES = {"image": np.zeros((32, 32, 3), np.uint8), "text": "ready"}
 
@@ -35,7 +34,8 @@ class Predictor:
     ) -> None:
         model = chosen_model(run, seed)
         self.encoder = OwnEncoder(model.encoder, weights)
-        self.model = read_new_classes(model, self.encoder, ClassOptions(classes)).added_to(model)
+        settings = settings_for(model, {"classes": classes})
+        self.model = model.with_classes(read_new_classes(model.classes, self.encoder, settings))
         if self.encoder.is_ours:
             # This loads the network and compiles the model, so that no later call waits for that.
             self.predict(_TRIAL_SAMPLES[self.encoder.open().modality])
@@ -45,12 +45,10 @@ class Predictor:
 
     def features(self, samples: Any) -> Float32[np.ndarray, "samples features"]:
         """A row for each sample, for the methods of `model`."""
-        given = raw_samples(samples, self.model, self.encoder)
-        if isinstance(given, list):
-            return self._encoded(given, strict=True).features
-        if len(given):
+        batch = self._encoded(samples, strict=True)
+        if batch.samples.kind == "features" and len(batch.samples):
             raise ZslError("These are rows of numbers, not images or texts. Give them to `model`.")
-        return given
+        return batch.features
 
     def predict(
         self,
@@ -65,10 +63,9 @@ class Predictor:
         An image is a path, a file's bytes, an open file, a PIL image or a uint8 array. One that
         can't be read is a `ZslError`; with `reject`, it gets "" and NaN, and a warning.
         """
-        given = raw_samples(samples, self.model, self.encoder)
-        if not isinstance(given, list):
-            return self.model.predict(given, top=top, only=only, reject=reject)
-        features, readable = self._encoded(given, strict=reject is None)
+        _, features, readable = self._encoded(samples, strict=reject is None)
+        if readable.all():
+            return self.model.predict(features, top=top, only=only, reject=reject)
         rows = features.reshape(-1, self.model.feature_count)
         found = self.model.predict(rows, top=top, only=only, reject=reject)
         # The blank row, which comes last, stands for every unreadable sample.
@@ -81,8 +78,9 @@ class Predictor:
             )
         )
 
-    def _encoded(self, samples: list[Any], *, strict: bool) -> Encoded:
-        return encode_samples(self.encoder.open(), samples, cache=False, strict=strict)
+    def _encoded(self, given: Any, *, strict: bool) -> Batch:
+        samples = in_memory(given, self.model, self.encoder)
+        return self.encoder.encode(samples, cache=False, strict=strict, may_be_empty=True)
 
 
 def chosen_model(run: Model | Run | PathLike, seed: int | None) -> Model:

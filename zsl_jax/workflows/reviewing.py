@@ -16,7 +16,8 @@ from zsl_jax.errors import ZslError
 from zsl_jax.model import Model
 from zsl_jax.progress import Progress
 from zsl_jax.review.contents import Examples, Preview, Review, Traits, check_review_size
-from zsl_jax.workflows.inputs import Batch, Input
+from zsl_jax.workflows.embedding import Batch
+from zsl_jax.workflows.inputs import Input
 
 _GUESSES = _NEIGHBOURS = 3
 _THREADS = 4

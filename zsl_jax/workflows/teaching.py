@@ -1,10 +1,9 @@
 """`teach`: a new run that has learnt from more labelled samples, without the old data."""
 
-import itertools
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float32, UInt64
@@ -12,13 +11,13 @@ from jaxtyping import Float32, UInt64
 from zsl_jax.core.regression import unit_rows
 from zsl_jax.data import Dataset
 from zsl_jax.data.arrays import as_float32, row_digests
-from zsl_jax.data.columns import match_columns
+from zsl_jax.data.class_set import ClassSet
 from zsl_jax.data.faults import blaming
-from zsl_jax.data.io.contents import Contents, Request
-from zsl_jax.data.io.corrections import read_labelled
-from zsl_jax.data.io.dispatch import locate
-from zsl_jax.data.labels import split_rows
+from zsl_jax.data.io.dispatch import open_samples
+from zsl_jax.data.labels import TRAIN, distinct_names, settled_split
+from zsl_jax.data.merge import warn_of_misspellings
 from zsl_jax.data.names import name_finder
+from zsl_jax.data.settings import DataSettings
 from zsl_jax.data.spelling import distinct_spellings, respelt
 from zsl_jax.errors import ZslError, argument, warn
 from zsl_jax.files import PathLike
@@ -27,13 +26,8 @@ from zsl_jax.progress import Progress, no_progress
 from zsl_jax.runs.run import Run, load_run
 from zsl_jax.runs.taught import save_taught
 from zsl_jax.store.folder import check_folder
-from zsl_jax.workflows.embedding import OwnEncoder, with_features
-from zsl_jax.workflows.new_classes import (
-    ClassOptions,
-    NewClasses,
-    read_new_classes,
-    warn_of_misspellings,
-)
+from zsl_jax.workflows.embedding import OwnEncoder
+from zsl_jax.workflows.new_classes import read_new_classes, request_for, settings_for
 
 Source = Dataset | PathLike
 
@@ -50,16 +44,9 @@ def teach(
     data: Source | Sequence[Source],
     out: PathLike,
     *,
-    classes: PathLike | None = None,
-    class_names: PathLike | None = None,
-    word_vectors: PathLike | None = None,
-    name_vectors: PathLike | None = None,
-    weights: PathLike | None = None,
-    class_column: str | None = None,
-    ignore_columns: str | Iterable[str] | None = None,
-    fill_blanks: bool = False,
     overwrite: bool = False,
     progress: Progress | None = None,
+    **keywords: Any,
 ) -> Run:
     """Writes a run folder in which every seed's model has learnt from `data` too.
 
@@ -70,26 +57,24 @@ def teach(
     run = run if isinstance(run, Run | Model) else load_run(run)
     _check_out(Path(out), run, overwrite)
     models = [run] if isinstance(run, Model) else list(map(run.model, run.results["seeds"]))
-    options = ClassOptions(
-        classes, class_names, word_vectors, name_vectors, class_column, ignore_columns, fill_blanks
-    )
+    settings = settings_for(models[0], keywords)
     sources = [data] if isinstance(data, Dataset | str | os.PathLike) else list(data)
-    if not (sources or any(options.files)):
+    if not (sources or settings.files):
         raise ZslError(f"There is nothing to teach. Give DATA, or {argument('--classes')}.")
-    encoder = OwnEncoder(models[0].encoder, weights, progress or no_progress)
-    described = read_new_classes(models[0], encoder, options)
-    models = [described.added_to(model) for model in models]
+    encoder = OwnEncoder(models[0].encoder, settings.weights, progress or no_progress)
+    described = read_new_classes(models[0].classes, encoder, settings)
+    models = [model.with_classes(described) for model in models]
     recorded = run.predictions if isinstance(run, Run) else {}
     learnt = recorded.get("training_digests", np.zeros(0, np.uint64))
     if sources:
         first = models[0]
-        parts = [_samples(first, encoder, source, options.column(first)) for source in sources]
+        parts = [_samples(first, encoder, source, settings) for source in sources]
         samples = _latest(parts)
         learnt = _with_digests(learnt, samples.features)
         labels, named = _classes(first, encoder, samples)
         ids, shown = samples.ids.tolist(), samples.sources.tolist()
         models = [
-            named.added_to(model).add_samples(samples.features, labels, ids=ids, sources=shown)
+            model.with_classes(named).add_samples(samples.features, labels, ids=ids, sources=shown)
             for model in models
         ]
     return save_taught(out, models, learnt, overwrite=overwrite)
@@ -104,42 +89,30 @@ def _check_out(out: Path, run: Run | Model, overwrite: bool) -> None:
     check_folder(out, overwrite=overwrite)
 
 
-def _samples(model: Model, encoder: OwnEncoder, source: Source, column: str | None) -> _Samples:
+def _samples(model: Model, encoder: OwnEncoder, source: Source, settings: DataSettings) -> _Samples:
     """The labelled training rows, as the model's features."""
     if isinstance(source, Dataset):
-        where, rows = source.name, source.train_rows
-        contents = Contents(
-            source.features,
-            source.labels,
-            source.class_names,
-            ids=source.ids,
-            encoder=source.encoder,
-            feature_names=source.feature_names,
-            sources=source.sources,
-        )
+        where, samples = source.name, source.samples.with_features(model.feature_names, source.name)
     else:
-        request = Request(class_column=column, width=model.feature_count, names=model.feature_names)
-        where, contents = str(source), read_labelled(locate(source), request, encoder.is_ours)
-        with blaming(where):
-            rows = split_rows(contents.labels, contents.split, None, contents.class_names)[0]
+        where, samples = str(source), open_samples(source, request_for(model, settings)).whole()
+    codes, names = distinct_names(samples.labels)
+    with blaming(where):
+        rows = np.flatnonzero(settled_split(codes, samples.split, None, names) == TRAIN)
     if not len(rows):
         remedy = (
             "Put each class's photographs in a subfolder that bears its name."
-            if contents.modality == "image"
+            if samples.kind == "image"
             else "Give some samples a class, and no split but 'train'."
         )
         raise ZslError(f"{where} has no labelled training sample. {remedy}")
-    contents = with_features(contents.of_rows(rows), encoder, where)
-    model.require_encoder(contents.encoder, where)
-    order = match_columns(contents.feature_names, model.feature_names, where)
-    features = contents.features if order is None else contents.features[:, order]
-    model.require_width(features.shape[1], where)
-    return _Samples(
-        as_float32(np.asarray(features)),
-        np.array(contents.class_names, object)[contents.labels],
-        np.array(contents.ids, object),
-        np.array(contents.sources or [None] * len(features), object),
-    )
+    batch = encoder.encode(samples.take(rows))
+    model.require_encoder((kept := batch.kept).encoder, where)
+    model.require_width(batch.features.shape[1], where)
+    shown = [None] * len(kept) if kept.kind == "features" else kept.contents
+    if isinstance(source, Dataset) and source.sources:
+        shown = [source.sources[row] for row in rows]
+    columns = (np.array(column, object) for column in (kept.labels, kept.ids, shown))
+    return _Samples(as_float32(batch.features), *columns)
 
 
 def _latest(parts: Sequence[_Samples]) -> _Samples:
@@ -165,23 +138,24 @@ def _with_digests(
     return np.union1d(learnt, digests)
 
 
-def _classes(model: Model, encoder: OwnEncoder, samples: _Samples) -> tuple[list[str], NewClasses]:
+def _classes(model: Model, encoder: OwnEncoder, samples: _Samples) -> tuple[list[str], ClassSet]:
     """The labels as the model spells them, and the new ones' names where the model reads those."""
     given, find = list(dict.fromkeys(samples.labels)), name_finder(model.class_names)
     spelt = respelt(given, model.class_names)
     new = distinct_spellings([name for name in spelt if not find(name)])
     spelling = dict(zip(given, respelt(spelt, [*model.class_names, *new]), strict=True))
     warn_of_misspellings("The labels", new, model.class_names)
-    reads_names = model.name_vectors is not None and (
-        model.method.needs_names or not model.has_traits
+    known = model.classes
+    reads_names = known.has_name_vector.any() and (
+        model.method.needs_names or not known.has_traits.any()
     )
     labels = [spelling[label] for label in samples.labels]
     if not (new and reads_names and encoder.is_ours):
-        return labels, NewClasses()
-    vectors = encoder.name_vectors(dict.fromkeys(new, ()), model.prompt)
+        return labels, known.after(known)
+    named = encoder.named(ClassSet.of(new, prompt=known.prompt), np.ones(len(new), bool))
     # A name such as `other` or `site 4` would count against its own samples. It is used only where
     # it fits them better than any known class's name does.
     means = np.stack([samples.features[np.array(labels) == name].mean(axis=0) for name in new])
-    rivals = means @ unit_rows(np.asarray(model.name_vectors)).T
-    fits = np.sum(means * vectors, axis=1) > rivals.max(axis=1)
-    return labels, NewClasses(list(itertools.compress(new, fits)), None, vectors[fits])
+    rivals = means @ unit_rows(known.name_vectors[known.has_name_vector]).T
+    fits = np.sum(means * named.name_vectors, axis=1) > rivals.max(axis=1)
+    return labels, named.take(np.flatnonzero(fits))

@@ -7,10 +7,10 @@ from jaxtyping import Num
 
 from zsl_jax.data.arrays import as_matrix
 from zsl_jax.data.description_fit import better_fit
-from zsl_jax.data.io.contents import Contents, Described
 from zsl_jax.data.io.matlab import read_variables
-from zsl_jax.data.labels import TRAIN, UNLABELLED, as_names, renumber
+from zsl_jax.data.labels import TRAIN, UNLABELLED, as_names, distinct_names, renumber
 from zsl_jax.data.names import name_finder
+from zsl_jax.data.samples import Samples
 from zsl_jax.errors import ZslError, warn
 
 # The files that we write have this variable, which settles how a square `att` lies.
@@ -18,8 +18,8 @@ BY_COLUMN = "att_has_a_column_per_class"
 
 
 def read_attributes(
-    path: Path, samples: Contents | None = None, width: int | None = None
-) -> Described:
+    path: Path, samples: Samples | None = None, width: int | None = None
+) -> tuple[tuple[str, ...], Num[np.ndarray, "classes attributes"]]:
     """Where the file has no names, a class is named by its label: "1", "2" and so on.
 
     The `samples` to be described, or the `width` that a model expects, show which way `att` lies.
@@ -47,19 +47,19 @@ def numbered(count: int) -> tuple[str, ...]:
 
 
 def _likelier(
-    readings: list[np.ndarray], names: tuple[str, ...], samples: Contents | None, size: str
+    readings: list[np.ndarray], names: tuple[str, ...], samples: Samples | None, size: str
 ) -> Num[np.ndarray, "classes attributes"]:
     by_column, by_row = readings
     better, last = None, 0
-    if samples is not None:
-        find = name_finder(names)
-        places = [(*find(name), UNLABELLED)[0] for name in samples.class_names]
-        labels = renumber(samples.labels, np.array(places, dtype=np.int64))
+    if samples is not None and samples.kind == "features":
+        find, (codes, given) = name_finder(names), distinct_names(samples.labels)
+        places = [(*find(name), UNLABELLED)[0] for name in given]
+        labels = renumber(codes, np.array(places, dtype=np.int64))
         last = labels.max() + 1
         if last > min(len(by_column), len(by_row)) or last == len(by_column) != len(by_row):
             return by_column if last <= len(by_column) else by_row
         trains = (labels != UNLABELLED) & (samples.split is None or samples.split == TRAIN)
-        better = better_fit(samples.features, labels, np.flatnonzero(trains), (by_column, by_row))
+        better = better_fit(samples.contents, labels, np.flatnonzero(trains), (by_column, by_row))
     if better == 0 or np.array_equal(by_column, by_row):
         return by_column
     has_rows = better == 1 or last == len(by_row) != len(by_column)

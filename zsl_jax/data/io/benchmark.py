@@ -3,19 +3,21 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Int, Num
 
-from zsl_jax.data.arrays import as_indices, as_matrix
+from zsl_jax.data.arrays import as_indices, as_matrix, given
+from zsl_jax.data.class_set import ClassSet
 from zsl_jax.data.dataset import Dataset
+from zsl_jax.data.faults import blaming
 from zsl_jax.data.io.attributes import BY_COLUMN, numbered, read_attributes
-from zsl_jax.data.io.contents import Contents, Request, given, packed_table
 from zsl_jax.data.io.matlab import read_variables, variable_shapes
-from zsl_jax.data.io.stream import FeatureStream, of_matrix
-from zsl_jax.data.labels import TEST, TRAIN, UNUSED, as_names
+from zsl_jax.data.io.reader import OwnClasses, Request, SampleFile
+from zsl_jax.data.labels import TEST, TRAIN, UNUSED, as_names, label_names
 from zsl_jax.data.names import some_of
+from zsl_jax.data.samples import Samples
+from zsl_jax.data.trait_coding import pack_table, unpack_table
 from zsl_jax.errors import ZslError, argument, warn
 
 SPLITS_FILE = "att_splits.mat"
@@ -23,20 +25,10 @@ FEATURES_FILE = "res101.mat"
 _MAX_MAT_BYTES = 2**31
 
 
-class MatSamples(NamedTuple):
-    """The features and labels are as the file has them."""
-
-    features: np.ndarray
-    labels: np.ndarray | None
-    ids: tuple[str, ...]
-    encoder: str | None
-    feature_names: tuple[str, ...] | None
-
-
-def read_benchmark(folder: Path, request: Request) -> Contents:
-    classes = request.classes
+def open_benchmark(folder: Path, request: Request) -> SampleFile:
+    classes = request.settings.classes
     splits = classes if classes and _holds_splits(classes) else folder / SPLITS_FILE
-    features = request.features or _find_features(folder)
+    features = request.settings.features or _find_features(folder)
     optional = ("test_seen_loc", "val_loc", "allclasses_names", "traits", "name_vectors")
     described = read_variables(splits, ("att", "trainval_loc", "test_unseen_loc"), optional)
     is_named = "allclasses_names" in described
@@ -45,7 +37,7 @@ def read_benchmark(folder: Path, request: Request) -> Contents:
         if is_named
         else numbered(max(described["att"].shape))
     )
-    matrix, numbers, ids, encoder, feature_names = read_samples(features, labelled=True)
+    samples, numbers = _read_features(features, request)
     labels = as_indices(np.asarray(numbers), f"{features}: labels", 1, len(names)) - 1
     rows = {"test_seen_loc": np.zeros(0, np.int64)} | {
         key: as_indices(value, f"{splits}: {key}", 1, len(labels)) - 1
@@ -56,38 +48,49 @@ def read_benchmark(folder: Path, request: Request) -> Contents:
     _warn_of_shared_classes(splits, rows, labels, split, names)
     if "test_seen_loc" not in described and (unused := (split == UNUSED).sum()):
         warn(f"{splits} has no test_seen_loc, and {unused:,} samples are in no split: left out.")
-    samples = Contents(
-        features=one_row_each(matrix, len(labels), f"{features}: features"),
-        labels=labels,
-        class_names=names,
-        split=split,
-        is_benchmark=True,
-        # The first release's val_loc holds seen test images too, so only its classes are used.
-        validation_classes=tuple(names[i] for i in np.unique(labels[rows.get("val_loc", [])])),
-        ids=ids if len(ids) == len(labels) else None,
-        encoder=encoder,
-        feature_names=feature_names,
-        packed_table=str(described["traits"][0]) if "traits" in described else None,
-        first_number=None if is_named else 1,
-        has_read_classes=splits is classes,
+    samples = dataclasses.replace(samples, labels=label_names(labels, names), split=split)
+    # The first release's val_loc holds seen test images too, so only its classes are used.
+    validation = tuple(names[i] for i in np.unique(labels[rows.get("val_loc", [])]))
+    names, traits = read_attributes(splits, samples)
+    vectors = described.get("name_vectors")
+    if vectors is not None:
+        vectors = one_row_each(vectors, len(names), f"{splits}: name_vectors")
+    packed = str(described["traits"][0]) if "traits" in described else None
+    with blaming(splits):
+        arrays = ClassSet.of(
+            names, traits, vectors, table=unpack_table(folder, packed, names, traits)
+        )
+    first = None if is_named else 1
+    own = OwnClasses(
+        arrays, order=names, validation=validation, first_number=first, benchmark=str(splits)
     )
-    names, descriptions = read_attributes(splits, samples)
-    samples = dataclasses.replace(samples, class_names=names, descriptions=descriptions)
-    if "name_vectors" not in described:
-        return samples
-    vectors = one_row_each(described["name_vectors"], len(names), f"{splits}: name_vectors")
-    # The layout needs an `att`, so where there are no traits it repeats the name vectors.
-    traits = None if np.array_equal(vectors, descriptions) else descriptions
-    return dataclasses.replace(samples, descriptions=traits, name_vectors=(names, vectors))
+    return SampleFile.of(samples, own)
 
 
-def read_samples(path: Path, *, labelled: bool) -> MatSamples:
-    required = ("features", "labels") if labelled else ("features",)
+def open_mat(path: Path, request: Request) -> SampleFile:
+    return SampleFile.of(
+        _read_features(_find_features(path) if path.is_dir() else path, request)[0]
+    )
+
+
+def _read_features(path: Path, request: Request) -> tuple[Samples, np.ndarray | None]:
+    """And the labels, as the file has them."""
+    required = ("features", "labels") if request.labelled else ("features",)
     found = read_variables(path, required, ("labels", "image_files", "encoder", "feature_names"))
+    matrix, labels = found["features"], found.get("labels")
+    if labels is not None:
+        matrix = one_row_each(matrix, labels.size, f"{path}: features")
+    elif matrix.shape[0] == request.width or matrix.shape[-1] != request.width:
+        matrix = matrix.T
     ids = tuple(str(file).strip() for file in np.ravel(found.get("image_files", [])))
-    encoder = "".join(map(str, found.get("encoder", []))) or None
-    names = as_names(found.get("feature_names", []), f"{path}: feature_names") or None
-    return MatSamples(found["features"], found.get("labels"), ids, encoder, names)
+    samples = Samples(
+        "features",
+        matrix,
+        ids if len(ids) == len(matrix) else None,
+        encoder="".join(map(str, found.get("encoder", []))) or None,
+        feature_names=as_names(found.get("feature_names", []), f"{path}: feature_names") or None,
+    )
+    return samples, labels
 
 
 def _holds_splits(path: Path) -> bool:
@@ -171,17 +174,6 @@ def _warn_of_shared_classes(
             warn(f"{path}: {message.format(some_of([names[i] for i in classes]))}.")
 
 
-def stream_mat(path: Path, request: Request) -> FeatureStream:
-    path, width = _find_features(path) if path.is_dir() else path, request.width
-    matrix, labels, ids, encoder, names = read_samples(path, labelled=False)
-    if labels is not None:
-        matrix = one_row_each(matrix, labels.size, f"{path}: features")
-    elif matrix.shape[0] == width or matrix.shape[-1] != width:
-        matrix = matrix.T
-    ids = ids if len(ids) == len(matrix) else ()
-    return of_matrix(str(path), matrix, lambda: ids, encoder, names)
-
-
 def write_benchmark(dataset: Dataset, path: Path) -> None:
     import scipy.io  # slow to import, and needed here alone
 
@@ -201,7 +193,7 @@ def write_benchmark(dataset: Dataset, path: Path) -> None:
         BY_COLUMN: 1,
         "name_vectors": None if dataset.name_vectors is None else dataset.name_vectors.T,
         "allclasses_names": _cell_array(dataset.class_names),
-        "traits": packed_table(dataset),
+        "traits": pack_table(dataset.classes.table, dataset.encoding, dataset.class_names),
     }
     samples = {
         "features": dataset.features.T,

@@ -6,8 +6,6 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TextIO
 
-import chardet
-
 from zsl_jax.data.faults import reading
 from zsl_jax.data.io.workbook import WORKBOOK_SUFFIXES
 from zsl_jax.errors import ZslError
@@ -22,6 +20,8 @@ _FORMULA = re.compile(r"'*\s*[=+\-@]")
 
 
 def open_text(path: Path) -> TextIO:
+    import chardet  # slow to import, and a single text needs no file
+
     with path.open("rb") as file:
         blocks = iter(lambda: file.read(_SAMPLE_BYTES) + file.readline(_SAMPLE_BYTES), b"")
         # ASCII reads alike in all these encodings, so only other bytes tell them apart.

@@ -1,17 +1,18 @@
-"""Classes by name: a bare list, JSON from class to phrases, or a table with a `text` column."""
+"""A list of classes: bare names, JSON from class to phrases, or a table of phrases and traits."""
 
 import collections
+import dataclasses
 import itertools
 import json
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+from zsl_jax.data.class_set import ClassSet
 from zsl_jax.data.faults import reading
 from zsl_jax.data.io.cells import cell_text, open_text
 from zsl_jax.data.io.class_table import (
-    ClassTable,
     class_table_of,
     ignored_columns,
     names_column,
@@ -19,8 +20,9 @@ from zsl_jax.data.io.class_table import (
 from zsl_jax.data.io.matrix import read_names
 from zsl_jax.data.io.numerals import readings
 from zsl_jax.data.io.sheet import Row, Sheet, open_table
-from zsl_jax.data.names import name_finder, name_key, some_of, split_list, tidy
-from zsl_jax.errors import ZslError, argument, warn
+from zsl_jax.data.names import name_finder, name_key, some_of, tidy
+from zsl_jax.data.settings import DataSettings
+from zsl_jax.errors import ZslError, warn
 
 _HEADINGS = {"name", "names", "classes", "class name", "class names", "species", "label", "labels"}
 _HEADINGS |= {"category", "categories", "intent", "intents"}
@@ -29,49 +31,28 @@ _BULLET = re.compile(r"^[-*•–] +")
 _ROWS_TO_JUDGE = 50
 
 
-class ClassList(NamedTuple):
-    """`phrases` has every class, in the file's order. One with no phrase goes by its name."""
-
-    phrases: dict[str, tuple[str, ...]]
-    traits: ClassTable | None = None
-
-
 def read_class_list_file(
-    path: Path,
-    class_column: str | None = None,
-    ignore_columns: str | Iterable[str] | None = None,
-    known_names: Iterable[str] = (),
-    *,
-    reads_phrases: bool = True,
-) -> ClassList | None:
-    """None for a table of traits alone. Without `reads_phrases`, a `text` column is a trait."""
+    path: Path, settings: DataSettings, labels: Iterable[str], reads_phrases: bool
+) -> ClassSet:
+    """A class with no phrase goes by its name. Any traits are in the `table`, still as text."""
     if path.suffix.lower() == ".json":
-        return ClassList(_read_json(path))
-    table = open_table(path, (class_column, "class"))
-    has_key = any(table.find(key) is not None for key in (class_column, "class") if key)
-    if not has_key and table.row_labels() is None:
-        return ClassList(dict.fromkeys(_bare_names(table), ())) if _is_list(table) else None
-    key = names_column(table, class_column, known := set(known_names))
-    named = split_list(ignore_columns, table.header)
-    unread = {key, table.find("id"), table.row_labels(), *map(table.find, named)}
+        return ClassSet.of(list(phrases := _read_json(path)), phrases=phrases)
+    column, known = settings.class_column, set(labels)
+    table = open_table(path, (column, "class"))
+    if table.first_of(column, "class") is None and table.row_labels() is None and _is_list(table):
+        return ClassSet.of(names := _bare_names(table), phrases=dict.fromkeys(names, ()))
+    key = names_column(table, column, known)
+    ignored = ignored_columns(table, settings.ignore_columns, [key])
+    unread = {key, table.find("id"), table.row_labels(), *ignored}
     text = table.find("text") if reads_phrases else None
     if text is not None and (text in unread or not table.holds_words(text)):
         text = None
-    others = (p for p, header in enumerate(table.header) if header and p not in {*unread, text})
-    traits = [place for place in others if not table.is_note(place)]
-    if text is None and traits:
-        return None
-    rows, phrases = _one_row_each(table, key, text, traits, known)
-    classes = class_table_of(table, rows, key, ignored_columns(table, named, [key]), known, text)
-    return ClassList(dict(zip(classes.names, phrases, strict=True)), classes if traits else None)
-
-
-def names_mean_nothing(where: object, subject: str) -> ZslError:
-    return ZslError(
-        f"{where} has only class names, which mean nothing to {subject}. Describe the classes by "
-        f"a table of traits, or with {argument('--word-vectors')}; or train on the photographs or "
-        f"texts themselves, with a {argument('--model')} that reads names, as the default does."
-    )
+    traits = [place for place in range(len(table.header)) if place not in {*unread, text}]
+    rows, own = _one_row_each(table, key, text, traits, known)
+    classes = class_table_of(table, rows, key, ignored, known, text)
+    classes = dataclasses.replace(classes, fill_blanks=settings.fill_blanks)
+    phrases = dict(zip(classes.names, own, strict=True))
+    return ClassSet.of(classes.names, phrases=phrases, table=classes if classes.columns else None)
 
 
 def _is_list(table: Sheet) -> bool:

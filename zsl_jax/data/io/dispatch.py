@@ -1,63 +1,42 @@
-"""What a DATA argument refers to, and the one place that decides a file's format."""
+"""The one door for files of samples: what a path refers to, and which reader or writer it gets."""
 
+import dataclasses
+import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
 
+import numpy as np
+
+from zsl_jax.data.arrays import check_finite, check_matrix, rows_per_batch
+from zsl_jax.data.columns import check_feature_names, match_columns
 from zsl_jax.data.dataset import Dataset
 from zsl_jax.data.downloads import BENCHMARKS, benchmark_folder
-from zsl_jax.data.io.benchmark import read_benchmark, stream_mat, write_benchmark
+from zsl_jax.data.io.benchmark import open_benchmark, open_mat, write_benchmark
 from zsl_jax.data.io.cells import TABLE_SUFFIXES
-from zsl_jax.data.io.contents import Contents, Request
-from zsl_jax.data.io.folder import (
-    find_table,
-    read_folder,
-    stream_folder,
-    stream_table,
-    write_folder,
-)
-from zsl_jax.data.io.glyphs import draw_glyphs
+from zsl_jax.data.io.corrections import features_by_id
+from zsl_jax.data.io.folder import find_table, open_folder, write_folder
+from zsl_jax.data.io.glyphs import GLYPHS, draw_glyphs
 from zsl_jax.data.io.image_files import holds_images
-from zsl_jax.data.io.npy import stream_npy
-from zsl_jax.data.io.npz import read_npz, stream_npz, write_npz
-from zsl_jax.data.io.photographs import read_photographs
-from zsl_jax.data.io.stream import FeatureStream, of_matrix
-from zsl_jax.data.io.texts import open_texts, read_texts
-from zsl_jax.errors import ZslError, did_you_mean
+from zsl_jax.data.io.npy import open_npy
+from zsl_jax.data.io.npz import open_npz, write_npz
+from zsl_jax.data.io.photographs import open_photographs
+from zsl_jax.data.io.reader import Request, SampleFile
+from zsl_jax.data.io.sample_table import open_sample_table
+from zsl_jax.data.samples import Samples
+from zsl_jax.data.settings import DataSettings
+from zsl_jax.errors import ZslError, argument, did_you_mean
 from zsl_jax.files import PathLike, replacing
 
-GLYPHS = "glyphs"
+Reader = Callable[[Path, Request], SampleFile]
 
-
-class Format(NamedTuple):
-    """One that has no `read` holds features alone, which serve to predict but not to train."""
-
-    stream: Callable[[Path, Request], FeatureStream]
-    read: Callable[[Path, Request], Contents] | None = None
-
-
-_FILES = {
-    ".npy": Format(stream_npy),
-    ".npz": Format(stream_npz, read_npz),
-    ".mat": Format(stream_mat),
-}
-_FILES |= dict.fromkeys(TABLE_SUFFIXES, Format(stream_table))
-
-
-def format_of(path: Path) -> Format | None:
-    if not path.is_dir():
-        return _FILES.get(path.suffix.lower())
-    if not os.access(path, os.R_OK | os.X_OK):
-        raise ZslError(f"{path} can't be opened: permission denied.")
-    if find_table(path, "samples"):
-        return Format(stream_folder, read_folder)
-    return Format(stream_mat, read_benchmark) if any(path.glob("[!.]*.mat")) else None
+SUFFIXES = (".npy", ".npz", ".mat", *TABLE_SUFFIXES)
+_MOST_ROWS, _MOST_RAW = 4096, 512
 
 
 def locate(source: PathLike | None) -> Path | None:
     """The file or folder, or None for the built-in data. A path that exists wins over a name."""
-    if source is None or (source == GLYPHS and not format_of(Path(GLYPHS))):
+    if source is None or (source == GLYPHS and not _feature_reader(Path(GLYPHS), labelled=True)):
         return None
     path = Path(source).expanduser()
     if path.exists():
@@ -73,17 +52,35 @@ def locate(source: PathLike | None) -> Path | None:
     )
 
 
-def read_contents(path: Path | None, request: Request) -> Contents:
-    if path is None:
-        return draw_glyphs()
-    found = format_of(path)
-    if found and not request.features and (texts := open_texts(path, request)):
-        return read_texts(path, texts, request)
-    if found and found.read:
-        return found.read(path, request)
-    if path.is_dir() and holds_images(path):
-        return read_photographs(path, request)
-    remedy = "" if path.is_dir() else " For a .mat, .csv or .npy file of features, give its folder."
+def open_samples(source: PathLike | None, request: Request) -> SampleFile:
+    """Features have the columns that the request names. Streamed samples all have ids."""
+    path = locate(source)
+    if request.settings.features and not (path and path.is_dir()):
+        raise ZslError(
+            f"{argument('--features')} is for folders: {path or GLYPHS} holds its own. Leave "
+            "it out."
+        )
+    file = _reader(path, request.labelled)(path, request) if path else draw_glyphs()
+    return file._replace(batches=functools.partial(_checked, file, path, request))
+
+
+def read_samples(source: PathLike | None, settings: DataSettings | None = None) -> Samples:
+    """All samples of any DATA, with their labels."""
+    return open_samples(source, Request(settings or DataSettings())).whole()
+
+
+def _reader(path: Path, labelled: bool) -> Reader:
+    # A data folder may keep its photographs beside its features, so features are asked for first.
+    if reader := _feature_reader(path, labelled):
+        return reader
+    if holds_images(path) and (path.is_dir() or not labelled):
+        return open_photographs
+    if not labelled:
+        raise ZslError(
+            f"{path} holds neither features nor images. Give an image, a folder of images, a "
+            "table with a column 'text', DATA, or a .npy, .npz, .mat, .csv or .xlsx file."
+        )
+    remedy = "" if path.is_dir() else " For a .mat or .npy file of features, give its folder."
     raise ZslError(
         f"{path} is not DATA, which is a folder of photographs, a table with a column 'text', an "
         ".npz file, a folder with samples.csv and classes.csv, or a folder with att_splits.mat "
@@ -91,18 +88,48 @@ def read_contents(path: Path | None, request: Request) -> Contents:
     )
 
 
-def holds_features(source: PathLike) -> bool:
-    """Whether `open_features` is the reader for it, as it isn't for images."""
-    return (path := locate(source)) is None or format_of(path) is not None
+def _feature_reader(path: Path, labelled: bool) -> Reader | None:
+    if not path.is_dir():
+        readers: dict[str, Reader] = dict.fromkeys(TABLE_SUFFIXES, _open_table)
+        readers |= {".npz": open_npz} | ({} if labelled else {".npy": open_npy, ".mat": open_mat})
+        return readers.get(path.suffix.lower())
+    if not os.access(path, os.R_OK | os.X_OK):
+        raise ZslError(f"{path} can't be opened: permission denied.")
+    if find_table(path, "samples"):
+        return open_folder
+    return (open_benchmark if labelled else open_mat) if any(path.glob("[!.]*.mat")) else None
 
 
-def open_features(source: PathLike, request: Request) -> FeatureStream:
-    """Any DATA, or a file of features alone, with the columns that the request names."""
-    if (path := locate(source)) is None:
-        return of_matrix(GLYPHS, draw_glyphs().features)
-    if not (found := format_of(path)):
-        raise ZslError(f"{path} holds no features. Give DATA, or one of {', '.join(_FILES)}.")
-    return found.stream(path, request).with_features(request.names)
+def _open_table(path: Path, request: Request) -> SampleFile:
+    table = open_sample_table(path, request)
+    if table.kind != "source":
+        return table.file(request.labelled)
+    rows, streaming = table.file(whole=True).whole(), request._replace(labelled=False)
+    files = {name: open_samples(name, streaming) for name in dict.fromkeys(rows.contents)}
+    return SampleFile.of(features_by_id(path, rows, files))
+
+
+def _checked(file: SampleFile, path: Path | None, request: Request) -> Iterator[Samples]:
+    where, start = str(path or GLYPHS), 0
+    ordered = functools.cache(match_columns)  # which warns of other columns once
+    for part in file.batches():
+        part, size = dataclasses.replace(part, source=path and path.absolute()), _MOST_RAW
+        if part.kind == "features":
+            check_matrix(part.contents.shape, part.contents.dtype, f"{where}: features")
+            width = part.contents.shape[1]
+            check_feature_names(part.feature_names, width, f"{where}: feature_names")
+            size = min(_MOST_ROWS, rows_per_batch(width))
+        for batch in [part] if request.labelled else part.batches(size):
+            if order := ordered(batch.feature_names, request.feature_names, where):
+                contents, names = np.asarray(batch.contents[:, order]), request.feature_names
+                batch = dataclasses.replace(batch, contents=contents, feature_names=names)
+            if batch.kind == "features" and not request.labelled:
+                check_finite(batch.contents, f"{where}: features", start)
+            if part.ids is None and not request.labelled:
+                ids = list(map(str, range(start, start + len(batch))))
+                batch = dataclasses.replace(batch, ids=ids)
+            start += len(batch)
+            yield batch
 
 
 def save(dataset: Dataset, out: PathLike, *, as_benchmark: bool = False) -> None:

@@ -5,30 +5,30 @@ import itertools
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from jaxtyping import Int, Num
+from jaxtyping import Num
 
-from zsl_jax.data.arrays import check_length, check_matrix
-from zsl_jax.data.columns import Names
+from zsl_jax.data.arrays import batches, check_length, check_matrix, given, rows_per_batch
 from zsl_jax.data.dataset import Dataset
-from zsl_jax.data.faults import blaming, reading
-from zsl_jax.data.io.cells import TABLE_SUFFIXES, cell_text, write_csv
+from zsl_jax.data.faults import reading
+from zsl_jax.data.io.cells import TABLE_SUFFIXES, write_csv
 from zsl_jax.data.io.class_table import marked
-from zsl_jax.data.io.contents import Contents, Request, given, split_words, validation_names
 from zsl_jax.data.io.npy import map_npy
-from zsl_jax.data.io.sample_table import SampleTable, open_samples
+from zsl_jax.data.io.reader import OwnClasses, Request, SampleFile
+from zsl_jax.data.io.sample_table import SampleTable, open_sample_table
 from zsl_jax.data.io.sheet import Row
-from zsl_jax.data.io.stream import FeatureStream, Parts, of_matrix
-from zsl_jax.data.labels import BLANK, UNLABELLED, distinct_names, split_code
 from zsl_jax.data.names import name_key, some_of, tidy
+from zsl_jax.data.samples import Samples
 from zsl_jax.data.trait_coding import plain_cells
-from zsl_jax.errors import ZslError, warn
+from zsl_jax.errors import ZslError
 
 FEATURES_FILE = "features.npy"
 SETTINGS_FILE = "zsl.json"
 NAME_VECTORS = "name_vectors"
 _CLASS_LISTS = ("classes.json", "classes.txt")
+_MOST_ROWS = 4096
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,179 +74,64 @@ def own_class_file(folder: Path) -> Path | None:
     return find_table(folder, "classes") or next(lists, None)
 
 
-def find_array(folder: Path) -> Path | None:
-    return folder / FEATURES_FILE if (folder / FEATURES_FILE).exists() else None
-
-
-def read_folder(folder: Path, request: Request) -> Contents:
-    samples = _samples_in(folder, request, labelled=True)
-    settings, own = read_settings(folder), find_array(folder)
-    features = request.features or own
-    columns = SampleColumns(samples)
-    if features:
-        matrix: np.ndarray = map_npy(features)
-        check_matrix(matrix.shape, matrix.dtype, f"{features}: features")
-        for row in rows_beside(samples, features, len(matrix)):
-            columns.add(row)
-        # The settings name the columns of the folder's own array, and of no other.
-        headers = settings.feature_names if own and own.samefile(features) else None
-    else:
-        matrix, headers = _table_features(samples, columns), samples.feature_names
-    return dataclasses.replace(
-        columns.contents(matrix),
-        validation_classes=settings.validation_classes,
-        encoder=settings.encoder,
-        feature_names=headers or None,
-        class_order=settings.class_order,
-        class_table=None if request.classes else find_table(folder, "classes"),
+def open_folder(folder: Path, request: Request) -> SampleFile:
+    settings, own = read_settings(folder), folder / FEATURES_FILE
+    array = request.settings.features or (own if own.exists() else None)
+    path = find_table(folder, "samples") or folder / "samples.csv"
+    table = open_sample_table(path, request, has_array=bool(array))
+    if table.kind != "features":
+        return table.file(request.labelled)._replace(
+            classes=OwnClasses(table=own_class_file(folder))
+        )
+    file = _with_array(table, array, request.labelled) if array else table.file(request.labelled)
+    # The settings name the columns of the folder's own array, and of no other.
+    names = settings.feature_names if array and own.exists() and own.samefile(array) else None
+    facts: dict[str, Any] = {
+        "encoder": settings.encoder,
+        "feature_names": names or table.feature_names,
+    }
+    classes = OwnClasses(
+        table=None if request.settings.classes else find_table(folder, "classes"),
         name_vector_table=find_table(folder, NAME_VECTORS),
+        order=settings.class_order,
+        validation=settings.validation_classes,
         prompt=settings.prompt,
+        class_column=settings.class_column,
+        scaled=settings.scaled,
+        fill_blanks=settings.fill_blanks,
+    )
+    return SampleFile(
+        lambda: (dataclasses.replace(part, **facts) for part in file.batches()), file.size, classes
     )
 
 
-def read_table(path: Path, request: Request) -> Contents:
-    """Labelled features in one file, which describes no class."""
-    samples = open_samples(path, request.class_column, labelled=True).with_features(request.names)
-    columns = SampleColumns(samples)
-    contents = columns.contents(_table_features(samples, columns))
-    return dataclasses.replace(contents, feature_names=samples.feature_names)
+def _with_array(table: SampleTable, array: Path, whole: bool) -> SampleFile:
+    def rows() -> Iterator[Row]:
+        # In a table of one column, an unlabelled sample is an empty line.
+        keep_empty = len(table.table.header) == 1 and sum(1 for _ in table.rows()) < len(matrix)
+        found = 0
+        for found, row in enumerate(table.rows(keep_empty=keep_empty), 1):
+            if found <= len(matrix):
+                yield row
+        check_length(range(found), str(table.table.path), len(matrix), str(array))
 
+    def parts() -> Iterator[Samples]:
+        remaining, size = rows(), min(_MOST_ROWS, rows_per_batch(matrix.shape[1]))
+        for _, part in [(0, matrix)] if whole else batches(matrix, size):
+            yield table.samples(table.keys_of(itertools.islice(remaining, len(part))), part)
+        next(remaining, None)  # which checks the table's length
 
-def _samples_in(folder: Path, request: Request, *, labelled: bool) -> SampleTable:
-    table = find_table(folder, "samples") or folder / "samples.csv"
-    return open_samples(table, request.class_column, labelled=labelled)
-
-
-def rows_beside(samples: SampleTable, features: Path, count: int) -> Iterator[Row]:
-    """The table's rows, of which there must be one for each row of the array."""
-    table = samples.table
-    if samples.features:
-        extra = some_of([table.header[place] for place in samples.features])
-        warn(f"{table.path}: the features are those of {features.name}, so {extra} is left out.")
-    # In a table of one column, an unlabelled sample is an empty line.
-    keep_empty = len(table.header) == 1 and sum(1 for _ in table.rows()) < count
-    found, unread = 0, set(range(len(table.header))) - {samples.label, samples.id, samples.split}
-    for found, row in enumerate(table.rows(keep_empty=keep_empty, unread=unread), 1):
-        if found <= count:
-            yield row
-    check_length(range(found), str(table.path), count, str(features))
-
-
-def require_features(samples: SampleTable) -> None:
-    if not samples.features:
-        raise ZslError(
-            f"{samples.table.path} has no feature columns, and there is no {FEATURES_FILE} "
-            "beside it. Add one or the other."
-        )
-
-
-def _table_features(
-    samples: SampleTable, columns: "SampleColumns"
-) -> Num[np.ndarray, "samples features"]:
-    require_features(samples)
-    parts = []
-    for rows, batch in samples.batches():
-        parts.append(batch)
-        for row in rows:
-            columns.add(row)
-    if not parts:
-        raise ZslError(f"{samples.table.path} has a header but no samples. Add a row for each.")
-    return np.concatenate(parts)
-
-
-class SampleColumns:
-    """The text columns of a table of samples, gathered row by row."""
-
-    def __init__(self, samples: SampleTable) -> None:
-        self.samples = samples
-        self.numbers: list[int] = []
-        self.labels: list[str] = []
-        self.ids: list[str] = []
-        self.splits: list[str] = []
-        kept = [(samples.label, self.labels), (samples.id, self.ids), (samples.split, self.splits)]
-        self._kept = [(place, cells) for place, cells in kept if place is not None]
-
-    def add(self, row: Row) -> None:
-        self.numbers.append(row.number)
-        for place, cells in self._kept:
-            cells.append(cell_text(row.cells[place]))
-
-    def contents(self, features: Num[np.ndarray, "samples features"]) -> Contents:
-        labels, names = distinct_names(np.array(self.labels or [""] * len(features), dtype=object))
-        return Contents(
-            features=features,
-            labels=labels,
-            class_names=names,
-            split=None if self.samples.split is None else self._split_codes(labels),
-            ids=None if self.samples.id is None else tuple(self.ids),
-            places=self._first_places(labels, names),
-        )
-
-    def _first_places(
-        self, labels: Int[np.ndarray, " samples"], names: tuple[str, ...]
-    ) -> dict[str, str]:
-        firsts = zip(*np.unique(labels, return_index=True), strict=True)
-        column = self.samples.label
-        return {names[label]: self._where(at, column) for label, at in firsts if label >= 0}
-
-    def _split_codes(
-        self, labels: Int[np.ndarray, " samples"]
-    ) -> Int[np.ndarray, " samples"] | None:
-        places, words = distinct_names(np.array(self.splits, dtype=object))
-        if not words:
-            return None
-        codes = []
-        for place, word in enumerate(words):
-            with blaming(self._where((places == place).argmax(), self.samples.split)):
-                codes.append(split_code(word))
-        split = np.array([*codes, BLANK])[places]
-        if (undecided := (split == BLANK) & (labels != UNLABELLED)).any():
-            where = self._where(undecided.argmax(), self.samples.split)
-            raise ZslError(f"{where}: the cell is empty. Write 'train' or 'test'.")
-        return split
-
-    def _where(self, sample: int | np.integer, column: int | None) -> str:
-        return self.samples.table.where(self.numbers[sample], column or 0)
-
-
-def stream_table(path: Path, request: Request) -> FeatureStream:
-    samples = open_samples(path, request.class_column, labelled=False, expected=request.names)
-    return _of_table(samples, request.names)
-
-
-def _of_table(samples: SampleTable, names: Names, encoder: str | None = None) -> FeatureStream:
-    def read(size: int) -> Parts:
-        for rows, batch in samples.batches(size):
-            yield None if place is None else [cell_text(row.cells[place]) for row in rows], batch
-
-    require_features(samples)
-    samples = samples.with_features(names)
-    place, name = samples.id, str(samples.table.path)
-    return FeatureStream(name, len(samples.features), None, encoder, read)
-
-
-def stream_folder(folder: Path, request: Request) -> FeatureStream:
-    samples = _samples_in(folder, request, labelled=False)
-    settings, array, place = read_settings(folder), find_array(folder), samples.id
-    if array is None:
-        return _of_table(samples, request.names, settings.encoder)
     matrix = map_npy(array)
-
-    def ids() -> Iterator[str]:
-        for number, row in enumerate(rows_beside(samples, array, len(matrix))):
-            yield str(number) if place is None else cell_text(row.cells[place])
-
-    return of_matrix(str(array), matrix, ids, settings.encoder, settings.feature_names or None)
+    check_matrix(matrix.shape, matrix.dtype, f"{array}: features")
+    return SampleFile(parts, len(matrix))
 
 
 def write_folder(dataset: Dataset, path: Path) -> None:
     path.mkdir()
     np.save(path / FEATURES_FILE, dataset.features)
-    names = [*dataset.class_names, ""]
-    labels = [names[label] for label in dataset.labels.tolist()]
-    samples = {"id": dataset.ids, "class": labels, "split": split_words(dataset)}
+    samples = {"id": dataset.ids, "class": dataset.samples.labels, "split": dataset.split_words}
     _write_columns(path / "samples.csv", given(samples))
-    table, encoding = dataset.table, dataset.encoding
+    table, encoding = dataset.classes.table, dataset.encoding
     if table and encoding:
         cells = plain_cells(table, encoding, dataset.class_names)
         columns = {marked(header, table.encoder): column for header, column in cells.items()}
@@ -261,13 +146,13 @@ def write_folder(dataset: Dataset, path: Path) -> None:
         _write_columns(path / f"{NAME_VECTORS}.csv", {"class": dataset.class_names, **vectors})
     settings = Settings(
         class_order=dataset.class_names,
-        validation_classes=validation_names(dataset),
+        validation_classes=dataset.validation_names,
         encoder=dataset.encoder,
         feature_names=dataset.feature_names or (),
         class_column=key,
         scaled=bool(table and table.scaled),
         fill_blanks=bool(table and table.fill_blanks),
-        prompt=dataset.prompt,
+        prompt=dataset.classes.prompt,
     )
     text = json.dumps(dataclasses.asdict(settings), indent=1, ensure_ascii=False)
     (path / SETTINGS_FILE).write_text(text + "\n", encoding="utf-8")

@@ -9,9 +9,12 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Bool, Float32
 
-from zsl_jax.data.io.contents import Contents
-from zsl_jax.data.labels import TEST, TRAIN
+from zsl_jax.data.class_set import ClassSet
+from zsl_jax.data.io.reader import OwnClasses, SampleFile
+from zsl_jax.data.labels import TEST, TRAIN, label_names
+from zsl_jax.data.samples import Samples
 
+GLYPHS = "glyphs"
 LETTERS = (
     "aàáâãāăȧäåǎạą cćĉċčç eèéêẽēĕėëěẹȩę gǵĝḡğġǧ hĥḣḧȟḥḩ iìíîĩīĭïǐịį kḱǩḳķ mḿṁṃ nǹńñṅňṇņ "
     "oòóôõōŏȯöǒọǫ rŕṙřṛŗ sśŝṡšṣş tṫẗṭţ uùúûũūŭüůǔụų vṽṿ wẁẃŵẇẅẘẉ yỳýŷỹȳẏÿẙỵ zźẑżžẓ"
@@ -28,7 +31,7 @@ _MAX_TURN_DEGREES = 6.0
 _MAX_SHIFT_PIXELS = 0.6
 
 
-def draw_glyphs() -> Contents:
+def draw_glyphs() -> SampleFile:
     random = np.random.RandomState(0)  # its stream is frozen across NumPy's versions
     descriptions = _decompositions()
     unseen = _choose_unseen(descriptions, random)
@@ -36,7 +39,10 @@ def draw_glyphs() -> Contents:
     labels = np.repeat(np.arange(len(LETTERS)), per_class)
     tested = np.concatenate([random.permutation(per_class) < per_class // 5 for _ in LETTERS])
     split = np.where(tested | unseen[labels], TEST, TRAIN)
-    return Contents(_images(random), labels, tuple(LETTERS), descriptions, split, is_benchmark=True)
+    names = tuple(LETTERS)
+    samples = Samples("features", _images(random), None, label_names(labels, names), split)
+    own = OwnClasses(ClassSet.of(names, descriptions), order=names, benchmark=GLYPHS)
+    return SampleFile.of(samples, own)
 
 
 def _decompositions() -> Float32[np.ndarray, "classes parts"]:

@@ -25,7 +25,7 @@ def read_names(path: Path, class_column: str | None = None) -> tuple[str, ...]:
     """A list with a name on each line, perhaps numbered; or the class column of a table."""
     is_workbook = path.suffix.lower() in WORKBOOK_SUFFIXES
     table = open_table(path, (class_column, "class"))
-    has_key = any(table.find(key) is not None for key in (class_column, "class") if key)
+    has_key = table.first_of(class_column, "class") is not None
     if is_workbook or has_key or table.row_labels() is not None:
         key = names_column(table, class_column, ())
         listed = [(row.number, tidy(cell_text(row.cells[key]))) for row in table.rows()]

@@ -13,9 +13,9 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from zsl_jax.data.faults import missing_key, reading
-from zsl_jax.data.io.contents import Request
-from zsl_jax.data.io.stream import FeatureStream, of_matrix
+from zsl_jax.data.io.reader import Request, SampleFile
 from zsl_jax.data.limits import check_declared
+from zsl_jax.data.samples import Samples
 from zsl_jax.errors import ZslError
 
 
@@ -111,6 +111,6 @@ def _read_header(file: IO[bytes], path: Path, what: str, size: int) -> Header:
     return header
 
 
-def stream_npy(path: Path, request: Request) -> FeatureStream:
+def open_npy(path: Path, request: Request) -> SampleFile:
     array = map_npy(path)
-    return of_matrix(str(path), array[None] if array.ndim == 1 else array)
+    return SampleFile.of(Samples("features", array[None] if array.ndim < 2 else array))

@@ -5,11 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from zsl_jax.data.io.contents import Contents, Request
+from zsl_jax.data.class_set import ClassSet
 from zsl_jax.data.io.folder import own_class_file
 from zsl_jax.data.io.image_files import empty_subfolders, list_images
-from zsl_jax.data.labels import TEST, TRAIN, distinct_names
+from zsl_jax.data.io.reader import OwnClasses, Request, SampleFile
+from zsl_jax.data.labels import TEST, TRAIN, distinct_names, label_names
 from zsl_jax.data.names import name_key, some_of
+from zsl_jax.data.samples import Samples
 from zsl_jax.errors import ZslError
 
 _NO_CLASS = ("unlabelled", "unlabeled", "unsorted")
@@ -17,10 +19,15 @@ _TRAINING, _TESTING = ("train", "training"), ("test", "testing")
 _VALIDATION = ("val", "valid", "validation")
 
 
-def read_photographs(folder: Path, request: Request) -> Contents:
-    """The photographs' paths, classes and split. Their features are still to be made."""
+def open_photographs(folder: Path, request: Request) -> SampleFile:
+    """Where no labels are wanted, `folder` may be one image."""
+    if not folder.is_dir():
+        return SampleFile.of(Samples("image", [str(folder.absolute())], [folder.name]))
     own = own_class_file(folder)
-    images = list_images(folder, root=folder, expected=[own, request.classes])
+    images = list_images(folder, root=folder, expected=[own, request.settings.classes])
+    paths, ids = [str(Path(image.path).absolute()) for image in images], [i.id for i in images]
+    if not request.labelled:
+        return SampleFile.of(Samples("image", paths, ids))
     parents = [image.id.split("/")[:-1] for image in images]
     levels = _split_levels(folder, parents)
     split = np.array([levels.get(above[0], TRAIN) if above else TRAIN for above in parents])
@@ -30,18 +37,10 @@ def read_photographs(folder: Path, request: Request) -> Contents:
     codes, names = distinct_names(np.array([*given, *filter(_names_a_class, empty)], dtype=object))
     labels = codes[: len(images)]
     firsts = {label: at for at, label in reversed(list(enumerate(labels.tolist()))) if label >= 0}
-    return Contents(
-        features=np.empty((len(images), 0), np.float32),
-        labels=labels,
-        class_names=names,
-        split=split if levels else None,
-        ids=tuple(image.id for image in images),
-        class_order=(),
-        class_table=None if request.classes else own,
-        places={names[label]: str(folder / subfolders[at]) for label, at in firsts.items()},
-        modality="image",
-        sources=tuple(str(Path(image.path).absolute()) for image in images),
-    )
+    places = {names[label]: str(folder / subfolders[at]) for label, at in firsts.items()}
+    labelled = label_names(labels, names)
+    samples = Samples("image", paths, ids, labelled, split if levels else None, places=places)
+    return SampleFile.of(samples, OwnClasses(ClassSet.of(names), own))
 
 
 def _names_a_class(subfolder: str) -> bool:

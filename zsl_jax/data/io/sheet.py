@@ -83,11 +83,13 @@ class Sheet:
             )
         return places[0] if places else None
 
+    def first_of(self, *names: str | None) -> int | None:
+        return next((at for at in map(self.find, filter(None, names)) if at is not None), None)
+
     def class_column(self, name: str | None) -> int:
         """The column that the user named, or else `class`."""
-        for candidate in filter(None, (name, "class")):
-            if (place := self.find(candidate)) is not None:
-                return place
+        if (place := self.first_of(name, "class")) is not None:
+            return place
         wanted = name or "class"
         raise ZslError(
             f"{self.path} has no column {wanted!r}: row {self.header_row} has "

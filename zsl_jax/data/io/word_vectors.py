@@ -8,9 +8,9 @@ import numpy as np
 from jaxtyping import Float32
 
 from zsl_jax.data.arrays import as_float32
+from zsl_jax.data.class_set import ClassSet
 from zsl_jax.data.faults import reading
 from zsl_jax.data.io.cells import open_text
-from zsl_jax.data.io.contents import Described
 from zsl_jax.data.io.numerals import readings
 from zsl_jax.data.names import name_key, some_of
 from zsl_jax.errors import ZslError, warn
@@ -24,10 +24,10 @@ _JOINT = re.compile(r"[-.]|['’]s?\b|(?<=[a-z])(?=[A-Z])")
 
 
 def describe_by_words(
-    path: Path, names: Sequence[str], known: Described | None = None
+    path: Path, names: Sequence[str], known: ClassSet | None = None
 ) -> Float32[np.ndarray, "classes width"]:
     """The mean of each name's words. The file must give a model's `known` classes as it did."""
-    words = [word for name in (*names, *(known[0] if known else ())) for word in _words(name)]
+    words = [word for name in (*names, *(known.names if known else ())) for word in _words(name)]
     vectors = _read(path, {key for word in words for key in (name_key(word), *_parts(word))})
     keys = [_keys(name, vectors) for name in names]
     if lost := [n for n, own in zip(names, keys, strict=True) if not vectors.keys() & own]:
@@ -104,12 +104,12 @@ def _numbers(
     return vector
 
 
-def _require_same_vectors(path: Path, vectors: Vectors, known: Described) -> None:
+def _require_same_vectors(path: Path, vectors: Vectors, known: ClassSet) -> None:
     """By content, so that a part of the same file serves as well as the whole."""
     pairs = [
         (_mean(keys, vectors), description)
-        for name, description in zip(*known, strict=True)
-        if vectors.keys() & (keys := _keys(name, vectors))
+        for name, description in zip(known.names, known.descriptions, strict=True)
+        if description.any() and vectors.keys() & (keys := _keys(name, vectors))
     ]
     if not pairs:
         warn(

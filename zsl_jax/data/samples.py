@@ -1,0 +1,70 @@
+"""Photographs, texts or features, with what their files say about each."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from jaxtyping import Int
+
+from zsl_jax.data.arrays import batches
+from zsl_jax.data.columns import Names, match_columns
+
+Kind = Literal["image", "text", "features"]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Samples:
+    """`contents` are the images' paths, the texts, or a matrix of features.
+
+    `labels` are class names, with "" for none, and `split` has the codes of `data.labels`.
+    `columns` are the user's other columns, by header. `source` is the file or folder that was read.
+    `encoder` names what made the features, and `reads_names` says that it has a text side.
+    `places` says where each label first stands in the files, for messages.
+    """
+
+    kind: Kind
+    contents: Any
+    ids: Sequence[str] | None = None
+    labels: np.ndarray | None = None
+    split: Int[np.ndarray, " samples"] | None = None
+    columns: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
+    source: Path | None = None
+    encoder: str | None = None
+    reads_names: bool = False
+    feature_names: Names = None
+    places: Mapping[str, str] = dataclasses.field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.contents)
+
+    def take(self, rows: Int[np.ndarray, " rows"]) -> "Samples":
+        """These samples alone. One that had no id keeps its former place as that."""
+        is_matrix = self.kind == "features"
+        contents = self.contents[rows] if is_matrix else [self.contents[r] for r in rows.tolist()]
+        return self._at(rows.tolist(), contents)
+
+    def batches(self, size: int) -> Iterator["Samples"]:
+        """Features come as float32."""
+        starts = range(0, len(self), size)
+        parts: Iterator[tuple[int, Any]] = ((n, self.contents[n : n + size]) for n in starts)
+        for start, part in batches(self.contents, size) if self.kind == "features" else parts:
+            yield self._at(range(start, start + len(part)), part)
+
+    def with_features(self, wanted: Names, where: str) -> "Samples":
+        """With the wanted columns, in that order, where both sides have names."""
+        if (order := match_columns(self.feature_names, wanted, where)) is None:
+            return self
+        return dataclasses.replace(self, contents=self.contents[:, order], feature_names=wanted)
+
+    def _at(self, rows: Sequence[int], contents: Any) -> "Samples":
+        ids = self.ids or range(len(self))
+        return dataclasses.replace(
+            self,
+            contents=contents,
+            ids=[str(ids[row]) for row in rows],
+            labels=None if self.labels is None else self.labels[rows],
+            split=None if self.split is None else self.split[rows],
+            columns={name: [cells[row] for row in rows] for name, cells in self.columns.items()},
+        )

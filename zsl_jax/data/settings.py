@@ -1,0 +1,68 @@
+"""How to read data: the keywords of `load`, `predict` and `teach`, which are flags too."""
+
+import dataclasses
+from collections.abc import Iterable
+from pathlib import Path
+
+from zsl_jax.data.names import tidy
+from zsl_jax.files import PathLike
+
+FILES = ("features", "classes", "class_names", "word_vectors", "name_vectors")
+
+
+@dataclasses.dataclass(frozen=True)
+class DataSettings:
+    """A file may be given as a string, and a list as `"A,B"` or `"@FILE"`.
+
+    Args:
+        features: Another `.mat` for a benchmark folder, or another `.npy` for a table folder.
+        classes: A list of names, a table, JSON, a `.mat` or a bare matrix. Matched by name.
+        class_names: A list of the names of that matrix's rows, or of classes for `word_vectors`.
+        word_vectors: A GloVe or word2vec text file, to describe each class by its name's words.
+        name_vectors: A class table of the names' vectors, in the features' own space.
+        model: The encoder of photographs or texts: its name on the hub, or a local copy.
+        prompt: The sentence that a class's name is put in, at `{name}`.
+        weights: A local copy of the encoder that made the features, or of a run's.
+        unseen: Classes to hold out of training.
+        class_column: The header of the class names in tables, where that isn't `class`.
+        ignore_columns: Columns of the class table to leave out.
+        fill_blanks: Fill empty cells of the class table with the seen classes' mean.
+    """
+
+    features: Path | None = None
+    classes: Path | None = None
+    class_names: Path | None = None
+    word_vectors: Path | None = None
+    name_vectors: Path | None = None
+    model: PathLike | None = None
+    prompt: str | None = None
+    weights: PathLike | None = None
+    unseen: str | Iterable[str] | None = None
+    class_column: str | None = None
+    ignore_columns: str | Iterable[str] | None = None
+    fill_blanks: bool = False
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if name in FILES:
+                object.__setattr__(self, name, Path(value) if value else None)
+            elif name in ("unseen", "ignore_columns") and not isinstance(value, str | None):
+                object.__setattr__(self, name, [tidy(item) for item in value])
+
+    @property
+    def files(self) -> list[Path]:
+        return [getattr(self, name) for name in FILES if getattr(self, name)]
+
+    @property
+    def describer(self) -> Path | None:
+        """The file that describes the classes, in place of the data's own."""
+        return self.word_vectors or self.classes
+
+    def inside(self, folder: Path | None) -> "DataSettings":
+        """A file that isn't in the working directory may be meant as one of the folder's."""
+        moved = {
+            name: folder / file
+            for name, file in vars(self).items()
+            if folder and name in FILES and file and not file.exists() and (folder / file).exists()
+        }
+        return dataclasses.replace(self, **moved)
