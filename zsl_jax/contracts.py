@@ -53,6 +53,8 @@ class Classes(NamedTuple):
     has_name: Bool[Array, " classes"] | Any = None
     traits: Float[Array, "classes traits"] | Any = None
     has_traits: Bool[Array, " classes"] | Any = None
+    is_other: Bool[Array, " classes"] | Any = None
+    """Marks a class that means "none of the rest"."""
 
     @classmethod
     def of(
@@ -69,7 +71,8 @@ class Classes(NamedTuple):
         given = [part for part in (names, traits) if part[0].shape[1]] or [traits]
         rows, masks = zip(*(given if joined else given[-1:]), strict=True)
         sides: Any = np.split(np.hstack(rows), [seen_count])
-        return cls._make([*sides, np.all(masks, axis=0), *names, *traits])
+        is_other = getattr(classes, "is_other", np.zeros(len(classes), bool))[order]
+        return cls._make([*sides, np.all(masks, axis=0), *names, *traits, is_other])
 
     def without_unseen(self) -> "Classes":
         return jax.tree.map(lambda part: part[: len(self.seen)], self)._replace(
@@ -104,6 +107,8 @@ class Task(struct.PyTreeNode):
     """The samples in one epoch: about `count`, and the same for all runs that are stacked."""
     earlier: Mapping[str, Any] = struct.field(default_factory=dict)
     """The outputs of the earlier stages, by their names."""
+    blocks: tuple[int, ...] = struct.field(pytree_node=False, default=())
+    """The widths of several encoders' features, which stand side by side. Empty for one."""
 
     @property
     def mask(self) -> Bool[Array, " padded"]:
@@ -117,10 +122,10 @@ class Task(struct.PyTreeNode):
         """The features and labels at some positions in `rows`, which is sorted by class."""
         return self.features[self.rows[batch]], self.labels[batch]
 
-    def restricted_to(self, setting: str) -> "Task":
+    def restricted_to(self, setting: str, *, keep_pool: bool = False) -> "Task":
         """With no more than a method of that setting may see."""
         task = self
-        if setting != "transductive":
+        if setting != "transductive" and not keep_pool:
             task = task.replace(pool=task.pool[:0], pool_count=0 * task.pool_count)
         return (
             task.replace(classes=task.classes.without_unseen()) if setting == "inductive" else task
@@ -215,6 +220,10 @@ class Method(Stage):
     """Whether validation may set a scale and a bias on the seen classes' scores."""
     teachable: ClassVar[bool] = False
     """It is quick to fit again, so a model can learn from more samples."""
+    calibrates_itself: ClassVar[bool] = False
+    """Its scores are calibrated logits, and it has `held_out`. Give it `default_folds = 0`."""
+    reads_unlabelled: ClassVar[bool] = False
+    """It is not transductive, yet has a pool: the rows with no class, and never a test row."""
 
     def scorer(self, weights: Weights, classes: Classes) -> Scorer:
         """Define this or `scores`. A model stores it, and then predicts without the method."""
@@ -242,6 +251,12 @@ class Method(Stage):
     def chosen_options(self, weights: Weights) -> Metrics:
         """The values that the fit gave to the options that are `chosen_in_fit`."""
         return {}
+
+    def held_out(
+        self, weights: Weights
+    ) -> tuple[Float[np.ndarray, "samples classes"], Int[np.ndarray, " samples"]]:
+        """For a method that `calibrates_itself`: the logits and labels of left-out samples."""
+        raise NotImplementedError
 
     def warnings(self, weights: Weights) -> list[str]:
         """What a user should know about a finished fit."""

@@ -44,7 +44,10 @@ def test_figures_match_a_loop_over_classes(seed):
         "seen": seen,
         "h": 2 * unseen * seen / (unseen + seen),
         "ausuc": area(scores, labels),
+        "accuracy": 100 * np.mean(scores.argmax(axis=1) == labels),
+        "base": accuracy(np.where(SEEN, scores, -np.inf).argmax(axis=1), labels, SEEN),
     }
+    expected["hm"] = 2 / (1 / expected["base"] + 1 / expected["zsl"])
     assert core.gzsl_metrics(scores, labels, SEEN) == pytest.approx(expected, abs=1e-3)
 
 
@@ -64,7 +67,13 @@ def test_masked_samples_do_not_count():
 def test_a_side_with_no_sample_gives_nan_and_two_zeros_give_zero():
     scores, labels = problem()
     figures = core.gzsl_metrics(scores, labels, SEEN, ~SEEN[labels])
-    assert {name for name in figures if np.isnan(figures[name])} == {"seen", "h", "ausuc"}
+    assert {name for name in figures if np.isnan(figures[name])} == {
+        "seen",
+        "h",
+        "ausuc",
+        "base",
+        "hm",
+    }
     assert core.harmonic_mean(0.0, 0.0) == 0
 
 

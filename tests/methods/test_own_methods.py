@@ -1,5 +1,7 @@
 """What our methods use, a user's can; and `check_method` finds what is wrong with one."""
 
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -72,6 +74,28 @@ def test_a_sound_method_passes_and_what_it_chose_reaches_the_results():
     check_method(Chooses)
     results = zsl_jax.train(DATA, Chooses, folds=1).results
     assert (results["chosen"]["options"], results["diagnostics"]) == ([{"ridge": 2}], {"rank": [3]})
+
+
+def test_a_method_that_calibrates_itself_gets_no_fold_and_a_pool_with_no_test_row():
+    class Sure(Ridge):
+        calibrates_itself = reads_unlabelled = True
+        default_folds = 0
+
+        def init(self, key, task):
+            return super().init(key, task) | {"pool": task.pool}
+
+        def held_out(self, weights):
+            return np.eye(23)[[0, 0, 0, 20, 2]], np.array([0, 0, 0, 1, 1])
+
+    labels = np.where(np.isin(np.arange(345), DATA.test_rows[:9]), -1, DATA.labels)
+    run = zsl_jax.train(
+        dataclasses.replace(DATA, labels=labels, test_rows=DATA.test_rows[9:]), Sure
+    )
+    np.testing.assert_array_equal(run.model().weights["pool"], DATA.test_rows[:9])
+    assert run.results["protocol"]["folds"] == 0
+    validation = run.results["validation"]
+    assert [validation[name][0] for name in ("accuracy", "seen", "zsl")] == [60, 50, None]
+    assert run.results["warnings"] == []
 
 
 def test_two_earlier_stages_of_one_name_are_refused():

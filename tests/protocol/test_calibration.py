@@ -8,6 +8,7 @@ from zsl_jax import core
 from zsl_jax.core.calibration import apply_side_factors, fit_side_factors
 from zsl_jax.decision.probabilities import Calibrator, from_scores
 from zsl_jax.protocol.calibration import HeldOut, choose_scale_and_bias
+from zsl_jax.protocol.scoring import score_batches
 from zsl_jax.protocol.selection import summarise_folds
 from zsl_jax.protocol.validation import held_out_figures
 
@@ -95,3 +96,15 @@ def test_a_model_that_is_as_sure_of_its_mistakes_gets_its_accuracy_as_its_confid
     narrowed = np.exp(apply_side_factors(np.where(seen, -np.inf, logits), seen, factors))
     assert not narrowed[:, seen].any()
     assert narrowed.sum(axis=1) == pytest.approx(1, abs=1e-5)
+
+
+def test_scoring_among_some_classes_equals_scoring_with_no_others():
+    allowed, scores = np.arange(7) % 3 > 0, fold_scores(0)
+    rows, calibrator = allowed[LABELS], Calibrator(SEEN)
+    batch = from_scores(scores[rows], calibrator, allowed)
+    figures = score_batches([batch], LABELS[rows], SEEN, allowed).figures
+    labels = np.cumsum(allowed)[LABELS[rows]] - 1
+    wanted = core.gzsl_metrics(scores[rows][:, allowed], labels, SEEN[allowed])
+    for name in ("accuracy", "zsl", "base", "h"):
+        assert figures[name] == pytest.approx(wanted[name])
+    assert figures["raw_h"] == pytest.approx(wanted["h"])

@@ -1,7 +1,8 @@
 """The figures of generalized zero-shot learning, in percent.
 
-Accuracies are means over the classes that have a sample. `seen` marks the seen classes, and
-`mask` the samples that count. A figure that the samples cannot give is NaN.
+`accuracy` is the share of samples that are right, and the other accuracies are means over the
+classes that have a sample. `seen` marks the seen classes, and `mask` the samples that count.
+A figure that the samples cannot give is NaN.
 """
 
 from typing import NamedTuple
@@ -13,6 +14,8 @@ from jaxtyping import Float
 
 from zsl_jax.core.numerics import nonzero
 from zsl_jax.core.shapes import Labels, SampleMask, Scalar, Scores, SeenMask
+
+FIGURES = ("zsl", "unseen", "seen", "h", "ausuc", "accuracy", "base", "hm")
 
 
 class Finalists(NamedTuple):
@@ -95,19 +98,24 @@ def finalist_metrics(
     unseen_accuracy = per_class_accuracy(best.winner, labels, len(seen), unseen_samples)
     seen_accuracy = per_class_accuracy(best.winner, labels, len(seen), seen_samples)
     area = seen_unseen_curve(best, labels, seen, mask).area
+    zsl = per_class_accuracy(best.unseen_class, labels, len(seen), unseen_samples)
+    base = per_class_accuracy(best.seen_class, labels, len(seen), seen_samples)
     return {
-        "zsl": per_class_accuracy(best.unseen_class, labels, len(seen), unseen_samples),
+        "zsl": zsl,
         "unseen": unseen_accuracy,
         "seen": seen_accuracy,
         "h": harmonic_mean(unseen_accuracy, seen_accuracy),
         "ausuc": jnp.where(jnp.isnan(seen_accuracy + unseen_accuracy), jnp.nan, area),
+        "accuracy": 100 * jnp.mean(best.winner == labels, where=mask),
+        "base": base,
+        "hm": harmonic_mean(zsl, base),
     }
 
 
 def gzsl_metrics(
     scores: Scores, labels: Labels, seen: SeenMask, mask: SampleMask | None = None
 ) -> dict[str, Scalar]:
-    """`zsl`, `unseen`, `seen`, `h` and `ausuc`. A tie between the two sides goes to the seen."""
+    """Each of `FIGURES`. A tie between the two sides goes to the seen."""
     return finalist_metrics(finalists(scores, seen), labels, seen, mask)
 
 

@@ -17,6 +17,7 @@ from zsl_jax.core.calibration import (
     UNSEEN_SHARE_GIVEN_UP,
     Calibration,
 )
+from zsl_jax.core.metrics import FIGURES
 
 _BIASES = 512
 
@@ -70,8 +71,10 @@ class HeldOut(NamedTuple):
     def figures(self, scale: float, bias: float) -> dict[str, float]:
         every = np.append(-np.inf, np.unique(self.gaps(scale)))
         curve, (unseen, seen) = self.curve(scale, every), self.curve(scale, np.array([bias]))[:, 0]
-        figures = curve[0, 0], unseen, seen, _harmonic(unseen, seen), _area(curve)
-        return dict(zip(("zsl", "unseen", "seen", "h", "ausuc"), map(float, figures), strict=True))
+        zsl, base = curve[0, 0], curve[1, -1]
+        accuracy = 100 * np.mean(self.is_right & ((self.gaps(scale) <= bias) == self.is_seen))
+        figures = zsl, unseen, seen, _harmonic(unseen, seen), _area(curve), accuracy, base
+        return dict(zip(FIGURES, map(float, (*figures, _harmonic(zsl, base))), strict=True))
 
 
 def choose_scale_and_bias(folds: Sequence[HeldOut]) -> tuple[float, float]:

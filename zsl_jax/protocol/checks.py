@@ -14,6 +14,8 @@ from zsl_jax.registry import BASELINE, WITHOUT_LABELS
 
 def validation_warnings(winner: Trial, plan: Plan) -> list[str]:
     method, data = winner.configuration, plan.splitter.data
+    if method.calibrates_itself:
+        return []
     if not method.needs_calibration and not (plan.folds and plan.chooses_for(method)):
         return _names_warnings(method, data) if method.allows_seen_bias else []
     if not plan.folds:

@@ -3,7 +3,10 @@
 import dataclasses
 from collections.abc import Sequence
 
+import numpy as np
+
 from zsl_jax.contracts import History, Method
+from zsl_jax.core.calibration import Calibration
 from zsl_jax.data import Dataset
 from zsl_jax.data.checks import input_warnings
 from zsl_jax.engine.engine import Engine
@@ -16,8 +19,8 @@ from zsl_jax.protocol.members import settle_members
 from zsl_jax.protocol.plan import Plan
 from zsl_jax.protocol.refit import Fit, final_model
 from zsl_jax.protocol.scaling import settle_scaling
-from zsl_jax.protocol.scoring import Scored, score_model
-from zsl_jax.protocol.selection import RungResult, Trial, run_trials, unvalidated
+from zsl_jax.protocol.scoring import Scored, logit_figures, score_model
+from zsl_jax.protocol.selection import Choice, RungResult, Trial, run_trials, unvalidated
 from zsl_jax.protocol.validation import failure, is_at_chance, training_figures
 from zsl_jax.registry import BASELINE, make_method
 
@@ -97,9 +100,12 @@ def _choose_and_score(
     trials = [Trial(m, t.choices, t.whole) for m, t in zip(configurations, trials, strict=True)]
     if new := [job for job in jobs if job.key not in cache.fits]:
         engine.run(new, "refitting")
-    refits, test, notes = [], [], []
+    refits, test, notes, choices = [], [], [], []
     for job, choice in zip(jobs, winner.choices, strict=True):
         fit = cache.fits.get(job.key) or Fit(engine.output(job), _stage_histories(job, engine))
+        if choice.method.calibrates_itself:
+            choice = _self_validated(choice, fit, len(data.seen))
+        choices.append(choice)
         model = final_model(choice, fit, job.split, splitter)
         refits.append(Refit(model, fit.histories, job.key))
         history = fit.histories[job.stage.name] if job.stage.is_trained else {}
@@ -107,6 +113,7 @@ def _choose_and_score(
         notes += [f"Seed {model.seed}: {note}" for note in found]
         if len(rows := splitter.test_rows(model.seed)):
             test.append(score_model(model, data.features, rows, data.labels[rows]))
+    trials[place] = dataclasses.replace(trials[place], choices=choices)
     return Outcome(trials, trials[place], refits, test, notes, splitter.scaling_name)
 
 
@@ -134,6 +141,18 @@ def _choose(
         return trials, winner, jobs
     cache.rungs = {k: v for k, v in cache.rungs.items() if id(v.validation) not in bare}
     return _choose(configurations, plan, engine, cache, halving)
+
+
+def _self_validated(choice: Choice, fit: Fit, seen_count: int) -> Choice:
+    """With no calibration of ours. Where no fold was run, the figures are the method's own."""
+    found = dataclasses.replace(
+        choice.validation, calibration=Calibration(), spread=None, side_factors=None
+    )
+    if not found.fold_figures:
+        logits, labels = choice.method.held_out(fit.weights)
+        seen = np.arange(logits.shape[1]) < seen_count
+        found = dataclasses.replace(found, figures=logit_figures(logits, labels, seen))
+    return dataclasses.replace(choice, validation=found)
 
 
 def _health_warnings(model: Model, job: Job, data: Dataset, history: History) -> list[str]:

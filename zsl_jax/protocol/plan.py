@@ -15,10 +15,10 @@ from zsl_jax.data.names import match_classes
 from zsl_jax.engine.jobs import Split
 from zsl_jax.errors import ZslError, argument, did_you_mean
 from zsl_jax.protocol.settings import Protocol
-from zsl_jax.protocol.splits import REFIT, Splitter
+from zsl_jax.protocol.splits import REFIT, UNLABELLED_POOL, Splitter
 
 SCALINGS = ("auto", "none", "standard")
-CRITERIA = ("h", "zsl", "ausuc")
+CRITERIA = ("h", "zsl", "ausuc", "accuracy", "base", "hm")
 MIN_CLASSES_TO_CHOOSE = 12
 MOST_SEEDS, MOST_FOLDS = 10_000, 100
 _VALIDATION_CLASSES_WANTED, _MOST_DEFAULT_FOLDS = 20, 5
@@ -54,7 +54,11 @@ class Plan:
 
     def allows_seen_bias(self, method: Method) -> bool:
         is_informed = self.chooses_for(method) and self.splitter.holds_out_seen_samples
-        return method.allows_seen_bias and (is_informed or method.needs_calibration)
+        return (
+            method.allows_seen_bias
+            and not method.calibrates_itself
+            and (is_informed or method.needs_calibration)
+        )
 
     def validation_splits(self, method: Method, seed: int) -> list[Split]:
         return [self._split(method, seed, fold) for fold in range(self.folds)]
@@ -63,7 +67,8 @@ class Plan:
         return self._split(method, seed, REFIT)
 
     def _split(self, method: Method, seed: int, fold: int) -> Split:
-        return self.splitter.split(seed, fold, method.setting, pool_of(method), method.needs_names)
+        pool = pool_of(method) or (UNLABELLED_POOL if method.reads_unlabelled else None)
+        return self.splitter.split(seed, fold, method.setting, pool, method.needs_names)
 
 
 def make_plan(data: Dataset, protocol: Protocol, default_folds: int = 1) -> Plan:
@@ -86,7 +91,8 @@ def make_plan(data: Dataset, protocol: Protocol, default_folds: int = 1) -> Plan
     scaling = _one_of("--scaling", protocol.scaling, SCALINGS)
     if protocol.folds is not None:
         require_within("--folds", protocol.folds, 1, len(lists) or MOST_FOLDS)
-    folds = protocol.folds or usual_folds(splitter, default_folds)
+    is_wanted = default_folds or lists
+    folds = protocol.folds or (usual_folds(splitter, default_folds) if is_wanted else 0)
     seeds = tuple(range(protocol.first_seed, protocol.first_seed + protocol.seeds))
     return Plan(splitter, seeds, folds if splitter.can_validate else 0, select, scaling)
 

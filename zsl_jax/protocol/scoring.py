@@ -12,6 +12,7 @@ from jaxtyping import Bool, Float, Int
 from zsl_jax.compilation import compiled
 from zsl_jax.contracts import as_host
 from zsl_jax.core.metrics import (
+    FIGURES,
     Finalists,
     expected_calibration_error,
     finalist_metrics,
@@ -19,6 +20,7 @@ from zsl_jax.core.metrics import (
 from zsl_jax.core.shapes import Labels, Scalar, SeenMask
 from zsl_jax.decision.probabilities import Inference
 from zsl_jax.model import Model
+from zsl_jax.protocol.calibration import HeldOut
 
 
 class Scored(NamedTuple):
@@ -31,35 +33,52 @@ def score_model(
     features: Float[np.ndarray, "all_rows features"],
     rows: Int[np.ndarray, " samples"],
     labels: Int[np.ndarray, " samples"],
+    allowed: Bool[np.ndarray, " classes"] | None = None,
 ) -> Scored:
-    """`labels` number the classes as the model does."""
+    """`labels` number the classes as the model does. Only `allowed` classes can be predicted."""
     # Half a batch goes through the model's small program, so a small test needs no large one.
     size = model.batch_size if len(rows) > 2 * model.batch_size else max(model.batch_size // 2, 1)
     parts = np.split(rows, range(size, len(rows), size))
-    batches = (batch for part in parts for batch in model.inferences(features[part]))
-    return score_batches(batches, labels, model.seen)
+    batches = (batch for part in parts for batch in model.inferences(features[part], allowed))
+    return score_batches(batches, labels, model.seen, allowed)
 
 
 def score_batches(
     batches: Iterable[Inference],
     labels: Int[np.ndarray, " samples"],
     seen: Bool[np.ndarray, " classes"],
+    allowed: Bool[np.ndarray, " classes"] | None = None,
 ) -> Scored:
+    closed = 0 if allowed is None else np.where(allowed, 0, -np.inf).astype(np.float32)
     reduced = [
         (
-            _finalists(b.raw, seen),
-            _finalists(b.logits, seen),
+            _finalists(np.asarray(b.raw) + closed, seen),
+            _finalists(np.asarray(b.logits) + closed, seen),
             np.asarray(b.probabilities).max(axis=1),
         )
         for b in batches
     ]
     raw, best, probability = jax.tree.map(lambda *parts: np.concatenate(parts), *reduced)
     figures, predicted = compiled(_figures, "once")(raw, best, probability, labels, seen)
-    order = ("zsl", "unseen", "seen", "h", "ausuc", "raw_unseen", "raw_seen", "raw_h", "ece")
+    order = (*FIGURES, "raw_unseen", "raw_seen", "raw_h", "ece")
     return Scored(
         {name: float(figures[name]) for name in order},
         {**as_host(predicted), "probability": probability, **best._asdict()},
     )
+
+
+def logit_figures(
+    logits: Float[np.ndarray, "samples classes"],
+    labels: Int[np.ndarray, " samples"],
+    seen: Bool[np.ndarray, " classes"],
+) -> dict[str, float]:
+    """On the host, so that another count of samples compiles nothing."""
+    if not len(labels):
+        return dict.fromkeys(FIGURES, np.nan)
+    best, unused = _finalists(logits, seen), np.zeros(len(labels))
+    is_right = np.where(seen[labels], best.seen_class, best.unseen_class) == labels
+    scores = best.seen_score, best.unseen_score, unused, unused, unused
+    return HeldOut(*scores, is_right, labels, seen[labels]).figures(1.0, 0.0)
 
 
 def _finalists(scores: Float[Any, "samples classes"], seen: Bool[np.ndarray, " classes"]) -> Any:

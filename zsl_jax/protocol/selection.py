@@ -10,6 +10,7 @@ from more_itertools import flatten
 
 from zsl_jax.contracts import History, Method
 from zsl_jax.core.calibration import Calibration
+from zsl_jax.core.metrics import FIGURES
 from zsl_jax.engine.engine import Engine
 from zsl_jax.engine.jobs import Job
 from zsl_jax.protocol.calibration import HeldOut, choose_scale_and_bias
@@ -18,7 +19,7 @@ from zsl_jax.protocol.halving import projected_score, rung_divisors, rung_epochs
 from zsl_jax.protocol.plan import Plan
 from zsl_jax.protocol.splits import Truth
 from zsl_jax.protocol.stopping import Stopping, best_epoch, criterion, mean_curve, smoothed
-from zsl_jax.protocol.validation import FIGURES, SIDE_FACTORS, failure, judge
+from zsl_jax.protocol.validation import SIDE_FACTORS, failure, judge
 
 # About what validation finds for SigLIP and for the sentence encoder.
 _NAMES_TEMPERATURE = 0.25

@@ -19,6 +19,8 @@ from zsl_jax.engine.jobs import Split
 from zsl_jax.errors import ZslError, argument
 
 REFIT = -1
+UNLABELLED_POOL = "unlabelled"
+"""The rows with no class. Beside the pools "unseen" and "mixed", it holds no test row."""
 # Two classes play unseen and two stay seen, or there is nothing to tell apart.
 MIN_CLASSES_TO_VALIDATE = 4
 _MOST_ROWS_SCORED, _FEWEST_ROWS_PER_CLASS = 5000, 10
@@ -157,20 +159,24 @@ class Splitter:
     ) -> Split:
         """A fold, or the `REFIT`, as a method of that setting may see it. See `Classes.of`."""
         place = "refit" if fold == REFIT else f"fold{fold}"
-        name = f"seed{seed}-{place}-{pool or setting}-{self.scaling_name}{'-names' * joined}"
+        name = f"seed{seed}-{place}-{setting}-{pool}-{self.scaling_name}{'-names' * joined}"
         if name not in self._splits:
             task, holdout = (
                 self._refit(seed, pool, joined)
                 if fold == REFIT
                 else self._fold(seed, fold, pool, joined)
             )
-            self._splits[name] = Split(name, seed, fold, task.restricted_to(setting), holdout)
+            task = task.restricted_to(setting, keep_pool=pool == UNLABELLED_POOL)
+            self._splits[name] = Split(name, seed, fold, task, holdout)
         return self._splits[name]
 
     def _refit(self, seed: int, pool: str | None, joined: bool) -> tuple[Task, None]:
         data, shots = self.data, self.shot_rows(seed)
         rows, few = np.append(self.labelled_rows(seed), shots), np.unique(data.labels[shots])
-        pool_rows = np.setdiff1d(data.pool_rows(pool), shots) if pool else rows[:0]
+        pool_rows = rows[:0]
+        if pool:
+            given = data.unlabelled_rows if pool == UNLABELLED_POOL else data.pool_rows(pool)
+            pool_rows = np.setdiff1d(given, shots)
         classes = np.concatenate([data.seen, few, np.setdiff1d(data.unseen, few)])
         task = self._task(classes, joined, rows, len(rows), pool_rows, len(pool_rows))
         return task.replace(epoch_size=len(rows)), None
@@ -185,6 +191,7 @@ class Splitter:
         pool_rows, pool_room = {
             None: (fold.held_out[:0], 0),
             "unseen": (fold.held_out[np.isin(labels[fold.held_out], fold.unseen)], most_unseen),
+            UNLABELLED_POOL: (self.data.unlabelled_rows, len(self.data.unlabelled_rows)),
             "mixed": (fold.held_out, most_held_out),
         }[pool]
         classes, room = np.append(fold.seen, fold.unseen), self._class_sizes.sum()

@@ -22,11 +22,11 @@ from zsl_jax.core.calibration import (
     score_spread,
     standard_scores,
 )
+from zsl_jax.core.metrics import FIGURES as FIGURES
 from zsl_jax.core.metrics import finalists, gzsl_metrics, per_class_accuracy
 from zsl_jax.core.shapes import Labels, SampleMask, Scalar, Scores, SeenMask
 from zsl_jax.protocol.splits import Holdout
 
-FIGURES = ("zsl", "unseen", "seen", "h", "ausuc")
 SIDE_FACTORS = (
     "unseen_temperature_factor",
     "seen_temperature_factor",
