@@ -18,6 +18,8 @@ from zsl_jax.cli import main  # noqa: E402
 
 # Tests never touch the user's cache. Their own is shared with the commands that they start.
 CACHE = os.environ.setdefault("ZSL_TEST_CACHE", str(Path(tempfile.gettempdir(), "zsl-test-cache")))
+# Each worker has its own: JAX writes an entry in place, so another could read half of it.
+CACHE = str(Path(CACHE, os.environ.get("PYTEST_XDIST_WORKER", "gw0")))
 os.environ["ZSL_FEATURE_CACHE"] = str(Path(CACHE, "features"))
 os.environ["XDG_STATE_HOME"] = str(Path(CACHE, "state"))
 os.environ["JAX_COMPILATION_CACHE_DIR"] = CACHE

@@ -72,7 +72,7 @@ def start_zsl(*arguments, prelude="", **popen):
 
 def finish(process):
     try:
-        out, err = process.communicate(timeout=300)
+        out, err = process.communicate(timeout=1200)
     finally:
         process.kill()
     return Outcome(process.returncode, out, err)

@@ -19,4 +19,10 @@ def test_near_the_limit_old_programs_are_dropped_and_no_figure_changes(
     (tmp_path / "limit").write_text(f"{crowded}\n")
     monkeypatch.setattr(mappings, "_LIMIT", tmp_path / "limit")
     assert train() == expected
+    # Threads come and go with their own mappings, so the two counts are taken close together.
+    monkeypatch.undo()
+    train()
+    monkeypatch.setattr(mappings, "_LIMIT", tmp_path / "limit")
+    crowded = mappings.mapping_count()
+    mappings.make_room_for_programs()
     assert mappings.mapping_count() < crowded - 50

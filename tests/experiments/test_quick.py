@@ -3,11 +3,14 @@
 import csv
 import dataclasses
 import importlib
+import re
 import shutil
+import statistics
 
 import numpy as np
 import pytest
 
+import zsl_jax
 from zsl_jax import Dataset
 from zsl_jax.data import save
 from zsl_jax.engine.engine import Engine
@@ -45,7 +48,7 @@ def named(out):
 
 
 def run(name, out, *flags):
-    module = importlib.import_module(f"experiments.{name}")
+    module = importlib.import_module(f"{'zsl_jax.' * (name not in NEED_NAMES)}experiments.{name}")
     own_flags = getattr(module, "add_flags", lambda parser: None)
     study.main(name, module.experiment, own_flags, ["--quick", "--out", str(out), *flags])
 
@@ -69,6 +72,66 @@ def test_it_writes_its_tables_and_figures_and_then_trains_no_more(
     monkeypatch.setattr(Engine, "run", lambda *_: pytest.fail("it trained again"))
     run(name, out, *data)
     assert capsys.readouterr().out == printed
+
+
+def table(out, name, part="table"):
+    text = (out / f"{name}-glyphs-{part}.csv").read_text(encoding="utf-8")
+    return list(csv.DictReader(text.splitlines()))
+
+
+def recounted(out, folder):
+    """A stored run's figures, from its predictions and by their definitions."""
+    arrays = np.load(out / "runs/glyphs/quick-1" / folder / "predictions.npz")
+    labels, seen = arrays["labels"], arrays["seen"]
+
+    def accuracy(decision, side):
+        right = arrays[decision][0] == labels
+        return 100 * np.mean([right[labels == label].mean() for label in np.flatnonzero(side)])
+
+    return {"zsl": accuracy("unseen_class", ~seen)} | {
+        name: statistics.harmonic_mean([accuracy(decision, seen), accuracy(decision, ~seen)])
+        for name, decision in (("h", "predicted"), ("raw_h", "raw_predicted"))
+    }
+
+
+ENTROPY = "prototypical,constraint_weight=0,{}marginal_weight=0,semantic_weight=0"
+PLAIN = "prototypical,constraint_weight=0,mi_weight=0,semantic_weight=0"
+
+
+@pytest.mark.filterwarnings("ignore::zsl_jax.ZslWarning")
+@pytest.mark.parametrize(
+    ("name", "row", "folder", "prefix"),
+    [
+        ("ablation", "DCN", "dcn", ""),
+        ("ablation", "L_CE", PLAIN, ""),
+        ("ablation", "+ L_Ent, cosine", ENTROPY.format("distance=cosine,"), ""),
+        ("ablation", "+ L_MI + L_EC + L_SPCE", "prototypical", ""),
+        ("benchmark", "eszsl", "eszsl", ""),
+        ("benchmark", "gaussian", "gaussian", ""),
+        ("few_labels", "1%", "relation-net,label_fraction=0.01", "relation-net "),
+        ("few_labels", "100%", "class-encoder", "class-encoder "),
+        ("latent", "plain auto-encoder", "class-encoder,reconstruct=self", ""),
+    ],
+)
+def test_a_row_has_the_figures_of_the_run_that_it_names(name, row, folder, prefix, out):
+    if not (out / f"{name}-glyphs-table.csv").exists():
+        run(name, out)
+    (cells,) = (r for r in table(out, name) if next(iter(r.values())).lstrip("'") == row)
+    expected = {prefix + n: v for n, v in recounted(out, folder).items() if prefix + n in cells}
+    assert {n: float(cells[n]) for n in expected} == pytest.approx(expected, abs=0.051)
+    assert len(expected) >= 2
+    if folder in ("eszsl", "gaussian"):  # --quick leaves a closed form whole
+        assert expected["zsl"] > 3 * 100 / len(zsl_jax.load("glyphs").unseen)
+
+
+@pytest.mark.filterwarnings("ignore::zsl_jax.ZslWarning")
+def test_a_claim_is_its_winner_less_its_loser(out):
+    run("ablation", out)
+    winner, loser = recounted(out, ENTROPY.format("")), recounted(out, PLAIN)
+    for claim in table(out, "ablation", "claims")[:2]:
+        mean, low, high = map(float, re.findall(r"[-+][\d.]+", claim["difference"]))
+        assert mean == pytest.approx(winner[claim["measure"]] - loser[claim["measure"]], abs=0.051)
+        assert low <= mean <= high
 
 
 @pytest.mark.parametrize(

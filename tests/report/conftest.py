@@ -9,8 +9,9 @@ from zsl_jax.core.calibration import Calibration
 from zsl_jax.decision.probabilities import Calibrator, from_scores
 from zsl_jax.protocol.scoring import score_batches
 from zsl_jax.runs.results import by_seed
-from zsl_jax.runs.run import Run, save_run
+from zsl_jax.runs.run import Run, as_records
 from zsl_jax.store.files import strict_json
+from zsl_jax.store.folder import write_run
 
 NAMES = ("<b>", "a_b", "$5 or $6", "50%", "=1+1", "a|b", "_x_", "[1] & {2}", "ǹ", "猫", "plain")
 FIGURES = ("zsl", "unseen", "seen", "h", "ausuc")
@@ -108,7 +109,7 @@ def sweep_of():
 def saved(tmp_path_factory):
     def save(run):
         folder = tmp_path_factory.mktemp("run")
-        save_run(folder, run)
+        write_run(folder, as_records(run))
         return folder
 
     return save

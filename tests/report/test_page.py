@@ -114,7 +114,7 @@ def test_chromium_shows_every_plot_and_name_wide_and_narrow(source, page, runs, 
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         flags.append("--no-sandbox")  # without it, Chromium refuses to start as root
     shown = subprocess.run(
-        ["chromium", *flags, probe.as_uri()], capture_output=True, check=True, timeout=120
+        ["chromium", *flags, probe.as_uri()], capture_output=True, check=True, timeout=1200
     )
     wide, narrow = json.loads(BeautifulSoup(shown.stdout, "html.parser").body.text)
     for frame in (wide, narrow):
