@@ -1,7 +1,7 @@
 """The types that methods, the engine and the run folder share."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -320,28 +320,6 @@ def scorer_of(method: Method, weights: Weights, classes: Classes) -> Scorer:
 
 Tree = Any
 """Nested dicts and lists of NumPy arrays and JSON values."""
-
-
-class Store(Protocol):
-    """Where finished and half-finished work waits. Each write happens whole or not at all."""
-
-    def histories(self) -> dict[str, History]:
-        """The history of every finished job, by its key."""
-
-    def add_histories(self, histories: Mapping[str, History]) -> None:
-        """Marks jobs as finished."""
-
-    def load(self, key: str) -> Tree | None:
-        """What was last saved under the key, if anything."""
-
-    def save(self, key: str, tree: Tree) -> None:
-        """Replaces what is under the key."""
-
-    def save_in_background(self, key: str, tree: Tree) -> None:
-        """As `save`, but it may return first. The tree must not change meanwhile."""
-
-    def wait(self) -> None:
-        """Returns when all is saved, or raises what went wrong."""
 
 
 def as_host(tree: Any) -> Any:

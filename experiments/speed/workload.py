@@ -10,9 +10,9 @@ from zsl_jax.contracts import Method, Task
 from zsl_jax.data import Dataset
 from zsl_jax.engine.engine import Engine
 from zsl_jax.engine.jobs import Job
-from zsl_jax.engine.memory_store import MemoryStore
 from zsl_jax.engine.programs import epoch_shape
 from zsl_jax.protocol.splits import REFIT, Splitter
+from zsl_jax.store.work import WorkStore
 
 # Seen classes, unseen classes, attributes and features.
 SIZES = {"awa2": (40, 10, 85, 2048), "cub": (150, 50, 312, 2048), "sun": (645, 72, 102, 2048)}
@@ -54,7 +54,7 @@ class Workload:
 
     def ours(self, runs: int) -> Contender:
         """The waves that the engine forms for so many seeds, advanced by an epoch."""
-        engine = Engine(MemoryStore(), lambda *progress: None)
+        engine = Engine(WorkStore(), lambda *progress: None)
         jobs = [self.job(seed) for seed in range(runs)]
         waves = [engine.start(wave) for wave in engine.waves(jobs)]
 

@@ -7,7 +7,8 @@ from pathlib import Path
 from tests.encoders.paints import mistaken, paint, table
 from zsl_jax.data.io.cells import write_csv
 
-PAGE = (Path(__file__).parents[2] / "docs/tutorial.md").read_text(encoding="utf-8")
+ROOT = Path(__file__).parents[2]
+PAGE = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
 
 
 def test_the_tutorial(paints, command):
@@ -38,3 +39,13 @@ def test_the_tutorial(paints, command):
     assert mistaken(table("better.csv")) == {"okapi"}
     assert mistaken(table("with-okapi.csv")) == set()
     assert {row["class"] for row in table("kept.csv") if "okapi" in row["id"]} == {""}
+
+
+def test_the_first_commands_of_the_readme(paints, command):
+    block = re.search(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.S)[1]
+    paint("photos/{name}-{n}.png", count=8)
+    paint("new_photos/{name}-{n}.png")
+    for program, *words in (shlex.split(line, comments=True) for line in block.splitlines()):
+        assert program != "zsl" or command(*words).status == 0
+    assert len(table("predictions.csv")) == 32
+    assert mistaken(table("predictions.csv")) <= {"fox"}

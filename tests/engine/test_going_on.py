@@ -6,7 +6,7 @@ import pytest
 import zsl_jax
 from tests.helpers import QUICK, figures, small_data
 from zsl_jax.engine import devices
-from zsl_jax.engine.state_cache import KeptStates
+from zsl_jax.engine.state_cache import StateCache
 from zsl_jax.engine.wave import Wave
 from zsl_jax.protocol.stopping import Stopping
 from zsl_jax.registry import make_method
@@ -51,9 +51,9 @@ def test_the_most_promising_states_stay_within_the_budget():
     class Job(str):
         run_key = property(str)
 
-    kept, jobs = KeptStates(budget=250), [Job(name) for name in "abcd"]
-    for job, promise in zip(jobs, [3, 1, 2, 4], strict=True):
-        kept.offer(promise, 1, {job: {"state": [np.zeros(100, np.uint8)]}})
+    kept, jobs = StateCache(budget=250), [Job(name) for name in "abcd"]
+    for job, projected_score in zip(jobs, [3, 1, 2, 4], strict=True):
+        kept.offer(projected_score, 1, {job: {"state": [np.zeros(100, np.uint8)]}})
     kept.drop_all_but(jobs[:3])
     assert [kept.take([job]) is not None for job in jobs] == [True, False, False, False]
     assert kept.take(jobs[:1]) is None

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from zsl_jax.report.entries import cautions, gather
+from zsl_jax.report.entries import gather, notes_on
 from zsl_jax.report.pooling import as_run, pool
 
 
@@ -69,14 +69,14 @@ def test_runs_of_one_method_are_told_apart(run_of, change, names):
 def test_another_split_of_the_same_data_is_another_test_set(run_of):
     groups = gather([run_of(), run_of(sizes=7), run_of("other")])
     assert [[entry.data for entry in group] for group in groups] == [["toy #1"] * 2, ["toy #2"]]
-    [caution] = cautions(groups)
+    [caution] = notes_on(groups)
     assert "differ in data or test set: toy #1; toy #2" in caution
 
 
 def test_settings_that_differ_and_recorded_warnings_are_cautions(run_of):
-    assert cautions(gather([run_of(), run_of("other")])) == []
+    assert notes_on(gather([run_of(), run_of("other")])) == []
     other = run_of("b", setting="transductive", pool="mixed", label_fraction=0.05, warnings=["Hm."])
     setting = "transductive, pool=mixed, 5% of labels"
-    differing, recorded = cautions(gather([run_of(), other]))
+    differing, recorded = notes_on(gather([run_of(), other]))
     assert f"differ in setting: inductive; {setting}." in differing
     assert recorded == f"b on toy ({setting}): Hm."

@@ -118,7 +118,7 @@ def test_stopped_growth_is_kept_beside_the_finished_run(tmp_path):
     assert set(fits) == {"prototypical/seed1/refit"}
 
 
-def test_an_unfinished_run_grows_and_so_does_one_without_findings(tmp_path):
+def test_an_unfinished_run_grows_and_so_does_one_without_its_cache(tmp_path):
     def train(**arguments):
         return zsl_jax.train(DATA, options=OPTIONS, **ALONE, **arguments)
 

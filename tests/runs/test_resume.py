@@ -28,7 +28,8 @@ from zsl_jax.engine.wave import Wave
 from zsl_jax.store import work
 from zsl_jax.store.checkpoints import load_checkpoint, save_checkpoint
 from zsl_jax.store.records import WORK
-from zsl_jax.store.work import FolderStore
+from zsl_jax.store.trees import load_tree, save_tree
+from zsl_jax.store.work import WorkStore
 
 DATA = small_data()
 
@@ -49,15 +50,17 @@ def killed_again_and_again(call, monkeypatch, writes_between_kills):
     """Kills the run right after a write, and resumes it, until it ends."""
     writes = []
 
-    def dying(*arguments):
+    def dying(directory, tree):
         if len(writes) < writes_between_kills:  # the dead write nothing more
-            writes.append(save_checkpoint(*arguments))
+            writes.append(save_tree(directory / "1", tree))
         if len(writes) == writes_between_kills:
             raise Killed
 
+    # Hundreds of orbax checkpoints would take minutes. The signals' test resumes from real ones.
     monkeypatch.setattr(work, "save_checkpoint", dying)
+    monkeypatch.setattr(work, "load_checkpoint", lambda directory: load_tree(directory / "1"))
     monkeypatch.setattr(
-        FolderStore, "save_in_background", lambda s, *what: (s.flush(), s.save(*what), s.flush())
+        WorkStore, "save_in_background", lambda s, *what: (s.flush(), s.save(*what), s.flush())
     )
     kills = itertools.count()
     while True:

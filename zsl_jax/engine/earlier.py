@@ -6,14 +6,15 @@ from typing import Any
 import jax
 
 from zsl_jax.compilation import compiled
-from zsl_jax.contracts import Store, Task, Weights, as_host
+from zsl_jax.contracts import Task, Weights, as_host
 from zsl_jax.engine.jobs import Job, random_key
+from zsl_jax.store.work import WorkStore
 
 
 class EarlierOutputs:
     """Each earlier stage is solved once for a split, and held only while a job still needs it."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: WorkStore) -> None:
         self._store = store
         self._held: dict[Job, Weights] = {}
         self._stored: dict[Job, Any] = {}
@@ -56,7 +57,7 @@ def solve(job: Job, task: Task) -> Weights:
     return job.stage.output(job.stage.init(key, task), task)
 
 
-def stored_output(store: Store, job: Job) -> Weights:
+def stored_output(store: WorkStore, job: Job) -> Weights:
     stored = store.load(job.key)
     assert stored is not None, f"{job.stage.name} has not run"
     return stored

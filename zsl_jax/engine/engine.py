@@ -14,19 +14,20 @@ from jaxtyping import Float
 from more_itertools import flatten, map_reduce
 
 from zsl_jax.compilation import in_background, wait_for
-from zsl_jax.contracts import History, Store, Tree, Weights, as_host
+from zsl_jax.contracts import History, Tree, Weights, as_host
 from zsl_jax.engine import devices, packing
 from zsl_jax.engine.earlier import EarlierOutputs, solve, stored_output, trained_before
 from zsl_jax.engine.hosts import highest
 from zsl_jax.engine.interrupts import Interrupted, StopRequest
 from zsl_jax.engine.jobs import Job, Judge, Watcher, as_history
 from zsl_jax.engine.mappings import make_room_for_programs
-from zsl_jax.engine.packing import Team
+from zsl_jax.engine.packing import JobGroup
 from zsl_jax.engine.programs import RunInputs
-from zsl_jax.engine.state_cache import KeptStates
+from zsl_jax.engine.state_cache import StateCache
 from zsl_jax.engine.wave import Wave, compile_ahead, footprint
 from zsl_jax.errors import ZslError, argument
 from zsl_jax.progress import Progress
+from zsl_jax.store.work import WorkStore
 
 _CHECKPOINT = "wave"
 
@@ -38,7 +39,7 @@ class Engine:
     `on_epoch` gets a job and its curves so far, after each of its epochs.
     """
 
-    store: Store
+    store: WorkStore
     progress: Progress
     stop: StopRequest = dataclasses.field(default_factory=StopRequest)
     wave_size: int | None = None
@@ -51,8 +52,8 @@ class Engine:
         self._mesh = devices.run_mesh()
         self._placed: tuple[Any, Any] = None, None
         self._earlier = EarlierOutputs(self.store)
-        self._kept = KeptStates(devices.spare_bytes())
-        self._teams_at_once: dict[Hashable, int] = {}
+        self._states = StateCache(devices.spare_bytes())
+        self._groups_at_once: dict[Hashable, int] = {}
         self._halved_to: dict[Hashable, int] = {}
         self._to_compile: Callable[[], None] | None = None
         self._compiling: Future[None] | None = None
@@ -69,7 +70,7 @@ class Engine:
         A watcher may end a seed's folds early. Those that it lets run to the end of their jobs go
         on from there, if the next call asks for more epochs of them.
         """
-        self._kept.drop_all_but(jobs)
+        self._states.drop_all_but(jobs)
         if self._compiling and judge is None:
             wait_for(self._compiling)
         self._run(list(dict.fromkeys(jobs)), label, judge, watcher)
@@ -99,7 +100,7 @@ class Engine:
 
     def start(self, jobs: Sequence[Job], judge: Judge | None = None) -> Wave:
         """One of `waves` on the devices: at its checkpoint, its kept states, or the start."""
-        keys, saved = [job.key for job in jobs], self._kept.take(jobs)
+        keys, saved = [job.key for job in jobs], self._states.take(jobs)
         if set(keys) <= self._checkpoint.keys():
             saved = [self._checkpoint[key] for key in keys]
         return Wave(keys, self._runs(jobs), self._features(jobs[0]), self._mesh, judge, saved)
@@ -113,8 +114,8 @@ class Engine:
         self._report()
         self._solve_all([job for job in jobs if not job.stage.is_trained], judge)
         trained = [job for job in jobs if job.stage.is_trained]
-        teams = map_reduce(trained, lambda job: job.team if watcher else job.key).values()
-        for alike in map_reduce(teams, _programs_of).values():
+        groups = map_reduce(trained, lambda job: job.group if watcher else job.key).values()
+        for alike in map_reduce(groups, _programs_of).values():
             while not self._train_all(alike, judge, watcher):
                 pass
 
@@ -147,20 +148,22 @@ class Engine:
         tasks = {job: task.replace(features=None) for job, task in self._earlier.tasks(jobs)}
         return [RunInputs(job.stage, job.entropy, tasks[job], job.split.holdout) for job in jobs]
 
-    def _cohorts(self, teams: Sequence[Team], judge: Judge | None) -> Iterator[list[list[Job]]]:
+    def _cohorts(
+        self, groups: Sequence[JobGroup], judge: Judge | None
+    ) -> Iterator[list[list[Job]]]:
         """Waves are cut from all the jobs, finished or not, so that a resumed run rounds as a whole
         one does. An unfinished job stands in for the finished ones, and fills the last wave.
         """
-        first, programs, count = teams[0][0], _programs_of(teams[0]), self._mesh.size
-        if judge is None and not self._unfinished(flatten(teams)):
+        first, programs, count = groups[0][0], _programs_of(groups[0]), self._mesh.size
+        if judge is None and not self._unfinished(flatten(groups)):
             return
         features = self._features(first)
         needs = footprint(self._runs([first])[0], features, judge)
         most = self.wave_size or count * devices.runs_per_device(needs.total, features.nbytes)
         most = max(min(most, self._halved_to.get(programs, most)) // count, 1) * count
-        at_once = packing.teams_at_once(teams, most, self._teams_at_once.get(programs))
-        self._teams_at_once[programs] = at_once
-        for cohort in packing.cohorts(teams, at_once, most, count):
+        at_once = packing.groups_at_once(groups, most, self._groups_at_once.get(programs))
+        self._groups_at_once[programs] = at_once
+        for cohort in packing.cohorts(groups, at_once, most, count):
             waves = [self._filled(jobs, size) for jobs, size in cohort if self._unfinished(jobs)]
             waiting = sum(map(len, waves[1:])) // count * needs.state
             if waiting > devices.spare_bytes() or programs in self._halved_to:
@@ -174,12 +177,12 @@ class Engine:
         return places + [stand_in] * (size - len(places))
 
     def _train_all(
-        self, teams: Sequence[Team], judge: Judge | None, watcher: Watcher | None
+        self, groups: Sequence[JobGroup], judge: Judge | None, watcher: Watcher | None
     ) -> bool:
         """False where memory ran out, after which the waves are half as large."""
-        for cohort in self._cohorts(teams, judge):
+        for cohort in self._cohorts(groups, judge):
             members = set(flatten(cohort))
-            whole = [team for team in teams if watcher and members.issuperset(team)]
+            whole = [group for group in groups if watcher and members.issuperset(group)]
             try:
                 self._train(cohort, whole, judge, watcher)
             except (jax.errors.JaxRuntimeError, ValueError) as error:
@@ -188,14 +191,14 @@ class Engine:
                 # Hosts could not agree to halve: the others may be waiting inside an epoch.
                 if sum(map(len, cohort)) == self._mesh.size or jax.process_count() > 1:
                     raise _out_of_memory(cohort[0], self._mesh.size) from error
-                self._halved_to[_programs_of(teams[0])] = sum(map(len, cohort)) // 2
+                self._halved_to[_programs_of(groups[0])] = sum(map(len, cohort)) // 2
                 return False
         return True
 
     def _train(
         self,
         cohort: Sequence[Sequence[Job]],
-        teams: Sequence[Team],
+        groups: Sequence[JobGroup],
         judge: Judge | None,
         watcher: Watcher | None,
     ) -> None:
@@ -215,7 +218,7 @@ class Engine:
                             self.on_epoch(job, wave.curves(job.key))
             ended = [j for j, w in running.items() if j.epochs <= epoch or w.has_diverged(j.key)]
             if watcher:
-                ended += self._watch([t for t in teams if t[0] in running], running, watcher)
+                ended += self._watch([t for t in groups if t[0] in running], running, watcher)
             self._end({job: running.pop(job) for job in dict.fromkeys(ended)}, judge)
             every = self.checkpoint_seconds
             is_due = every is not None and time.monotonic() - saved_at >= every
@@ -230,20 +233,22 @@ class Engine:
                 raise Interrupted(signal_number)
 
     def _watch(
-        self, teams: Iterable[Team], waves: Mapping[Job, Wave], watcher: Watcher
+        self, groups: Iterable[JobGroup], waves: Mapping[Job, Wave], watcher: Watcher
     ) -> list[Job]:
         """The jobs that the watcher ends. Keeps the states of those that end only for now."""
         ended, paused = [], []
-        for team in teams:
-            first, curves = team[0], [waves[job].curves(job.key) for job in team]
-            if any(waves[j].has_diverged(j.key) for j in team) or watcher.ends(first.stage, curves):
-                ended += team
+        for group in groups:
+            first, curves = group[0], [waves[job].curves(job.key) for job in group]
+            if any(waves[j].has_diverged(j.key) for j in group) or watcher.ends(
+                first.stage, curves
+            ):
+                ended += group
             elif waves[first].epoch == first.epochs < first.stage.epochs:
-                paused.append((watcher.projected_score(curves), team))
-        saved = _saved({j: waves[j] for _, team in paused for j in team}, lambda job: job.run_key)
-        for projected_score, team in paused:
-            runs = {job.run_key: saved[job.run_key] for job in team}
-            self._kept.offer(projected_score, len(waves[team[0]].keys), runs)
+                paused.append((watcher.projected_score(curves), group))
+        saved = _saved({j: waves[j] for _, group in paused for j in group}, lambda job: job.run_key)
+        for projected_score, group in paused:
+            runs = {job.run_key: saved[job.run_key] for job in group}
+            self._states.offer(projected_score, len(waves[group[0]].keys), runs)
         return ended
 
     def _end(self, ended: Mapping[Job, Wave], judge: Judge | None) -> None:
@@ -268,8 +273,8 @@ class Engine:
         self.progress(self._label, total - left + epochs_in_wave, total)
 
 
-def _programs_of(team: Team) -> Hashable:
-    return tuple(map(packing.program_of, team))
+def _programs_of(group: JobGroup) -> Hashable:
+    return tuple(map(packing.program_of, group))
 
 
 def _saved(waves: Mapping[Job, Wave], name: Callable[[Job], str]) -> dict[str, Tree]:

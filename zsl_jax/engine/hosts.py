@@ -1,6 +1,6 @@
 """Several hosts run one program in step. The first of them alone touches the run folder."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -8,7 +8,7 @@ import numpy as np
 from flax import serialization
 from jax.experimental import multihost_utils
 
-from zsl_jax.contracts import History, Store, Tree
+from zsl_jax.contracts import Tree
 from zsl_jax.errors import ZslError
 
 
@@ -45,26 +45,12 @@ def on_leader(work: Callable[[], Tree]) -> Tree:
     return outcome["result"]
 
 
-class LeaderStore:
-    """A store that lives with the first host, and answers alike on all."""
+class OnLeader:
+    """Stands for an object that lives with the first host. Its methods answer alike on all."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, target: Any) -> None:
+        self._target = target
 
-    def histories(self) -> dict[str, History]:
-        return on_leader(self._store.histories)
-
-    def add_histories(self, histories: Mapping[str, History]) -> None:
-        on_leader(lambda: self._store.add_histories(histories))
-
-    def load(self, key: str) -> Tree | None:
-        return on_leader(lambda: self._store.load(key))
-
-    def save(self, key: str, tree: Tree) -> None:
-        on_leader(lambda: self._store.save(key, tree))
-
-    def save_in_background(self, key: str, tree: Tree) -> None:
-        on_leader(lambda: self._store.save_in_background(key, tree))
-
-    def wait(self) -> None:
-        on_leader(self._store.wait)
+    def __getattr__(self, name: str) -> Callable[..., Tree]:
+        method = getattr(self._target, name)
+        return lambda *arguments, **keywords: on_leader(lambda: method(*arguments, **keywords))

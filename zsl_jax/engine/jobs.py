@@ -69,7 +69,7 @@ class Job:
         return f"{self._digest}-{self.split.name}"
 
     @property
-    def team(self) -> Hashable:
+    def group(self) -> Hashable:
         """The same for the folds of one seed and configuration."""
         return self._digest, self.split.seed
 

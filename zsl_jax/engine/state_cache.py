@@ -19,7 +19,7 @@ class _Entry(NamedTuple):
         return sum(leaf.nbytes for leaf in jax.tree.leaves(self.runs))
 
 
-class KeptStates:
+class StateCache:
     """The most promising that fit in `budget` bytes. A seed's folds stay or go together."""
 
     def __init__(self, budget: int) -> None:

@@ -15,6 +15,7 @@ from more_itertools import flatten
 import zsl_jax
 from zsl_jax import Dataset, Method, Run, ZslError
 from zsl_jax.errors import did_you_mean
+from zsl_jax.files import replacing
 from zsl_jax.methods import method_class, method_options, registered
 from zsl_jax.registry import make_method
 from zsl_jax.report import Table, mean_sd, plot_style
@@ -119,14 +120,15 @@ class Study:
         table = Table(header, rows, f"{caption} ({'; '.join(notes)})")
         forms = {"md": table.markdown(), "tex": table.latex(), "csv": table.csv()}
         for suffix, text in forms.items():
-            self._path(part, suffix).write_text(text, encoding="utf-8")
+            with replacing(self._path(part, suffix)) as path:
+                path.write_text(text, encoding="utf-8")
         print(forms["md"])
 
     def figure(self, part: str, panels: int, draw: Callable[[Sequence[Any]], None]) -> None:
-        with plot_style():
+        with plot_style(), replacing(self._path(part, "png")) as path:
             figure = Figure(figsize=(1 + 3.8 * panels, 3.3))
             draw(figure.subplots(1, panels, squeeze=False)[0])
-            figure.savefig(self._path(part, "png"), dpi=110)
+            figure.savefig(path, dpi=110)
 
     def claims(
         self, claims: Iterable[tuple[str, Run, Run, str]], judged: Iterable[Claim] = ()

@@ -75,7 +75,7 @@ def baselines(entries: Sequence[Entry]) -> list[Entry]:
     return found
 
 
-def cautions(groups: Sequence[Sequence[Entry]]) -> list[str]:
+def notes_on(groups: Sequence[Sequence[Entry]]) -> list[str]:
     """How the runs differ in more than their method, and the warnings that they recorded."""
     notes = []
     if len(groups) > 1:
@@ -96,19 +96,19 @@ def cautions(groups: Sequence[Sequence[Entry]]) -> list[str]:
 def run_names(groups: Sequence[Sequence[Run]]) -> list[list[str]]:
     """The label or else the method, and whatever tells its runs apart within any one group."""
     telling = {
-        (_called(run), trait)
+        (_called(run), setting)
         for runs in groups
         for run, other in itertools.permutations(runs, 2)
         if _called(run) == _called(other) and run.results["method"] == other.results["method"]
-        for trait, value in _traits(run).items()
-        if _traits(other).get(trait) != value
+        for setting, value in _settings(run).items()
+        if _settings(other).get(setting) != value
     }
 
     def name(run: Run) -> str:
         differing = [
-            f"{trait}={'auto' if value is None else value}"
-            for trait, value in _traits(run).items()
-            if (_called(run), trait) in telling
+            f"{setting}={'auto' if value is None else value}"
+            for setting, value in _settings(run).items()
+            if (_called(run), setting) in telling
         ]
         return f"{_called(run)} ({', '.join(differing)})" if differing else _called(run)
 
@@ -119,7 +119,7 @@ def _called(run: Run) -> str:
     return run.results.get("label") or run.results["method"]
 
 
-def _traits(run: Run) -> dict[str, Any]:
+def _settings(run: Run) -> dict[str, Any]:
     results = run.results
     sweep = {"sweep": results["sweep"]["configurations"]} if "sweep" in results else {}
     return {**results["options"], **results["protocol"], "setting": results["setting"], **sweep}

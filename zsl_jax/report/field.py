@@ -38,7 +38,7 @@ class Field:
             setting: self._block(setting) for setting in sorted(set(settings), key=_order)
         }
 
-    def cautions(self) -> list[str]:
+    def notes(self) -> list[str]:
         notes = []
         if strange := self._data[len(self._ours) :]:
             notes.append(

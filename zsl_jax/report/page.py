@@ -10,12 +10,12 @@ import numpy as np
 import zsl_jax
 from zsl_jax.report.accuracy import class_accuracy, confusions
 from zsl_jax.report.comparison import has_figure
-from zsl_jax.report.entries import Entry, cautions
+from zsl_jax.report.entries import Entry, notes_on
 from zsl_jax.report.field import Field
 from zsl_jax.report.panels import Panel
 from zsl_jax.report.prediction_plots import curves_panel, differences_panel, prediction_panels
 from zsl_jax.report.style import COLOURS
-from zsl_jax.report.summary import Standings, interval, signed
+from zsl_jax.report.summary import Ranking, interval, signed
 from zsl_jax.report.sweeps import effect_panels, effects_table
 from zsl_jax.report.tables import Table
 from zsl_jax.report.training_plots import training_panels
@@ -32,7 +32,7 @@ class Key(NamedTuple):
     colour: str
 
 
-def page(groups: Sequence[Standings], field: Field) -> str:
+def page(groups: Sequence[Ranking], field: Field) -> str:
     entries = [entry for group in groups for entry in group.entries]
     keys = dict(zip(entries, map(Key, itertools.count(1), itertools.cycle(COLOURS)), strict=False))
     templates = jinja2.Environment(
@@ -47,7 +47,7 @@ def page(groups: Sequence[Standings], field: Field) -> str:
         groups=groups,
         keys=keys,
         field=field.table(),
-        cautions=cautions([group.entries for group in groups]) + field.cautions(),
+        notes=notes_on([group.entries for group in groups]) + field.notes(),
         overviews={group: _overview(group, keys) for group in groups},
         classes={group: _class_rows(group.entries) for group in groups if group.tested},
         details={entry: _details(entry, keys[entry].colour) for entry in entries},
@@ -55,7 +55,7 @@ def page(groups: Sequence[Standings], field: Field) -> str:
     )
 
 
-def _overview(group: Standings, keys: Mapping[Entry, Key]) -> list[Panel]:
+def _overview(group: Ranking, keys: Mapping[Entry, Key]) -> list[Panel]:
     if not group.metric:
         return []
     differences = {

@@ -19,7 +19,7 @@ _SHOWN = (*VALIDATION, "raw_h", "ece")
 _ENOUGH_CLASSES = 10
 
 
-class Standings:
+class Ranking:
     """The runs on one test set, compared by h, or by what that test set can give."""
 
     def __init__(self, entries: Sequence[Entry]) -> None:
@@ -89,7 +89,7 @@ class Standings:
         return [table for table in (self.figures(), self.comparisons()) if table]
 
 
-def numbers(groups: Sequence[Standings], field: Field) -> Table:
+def numbers(groups: Sequence[Ranking], field: Field) -> Table:
     """Every run's figures as bare numbers, and then the published ones, for a spreadsheet.
 
     Scripts read it, so its columns stay as they are, and new ones go last.
@@ -135,7 +135,7 @@ def _quoted(line: Line, row: Published) -> dict[str, Cell]:
     }
 
 
-def _record(entry: Entry, group: Standings) -> dict[str, Cell]:
+def _record(entry: Entry, group: Ranking) -> dict[str, Cell]:
     results, part = entry.run.results, "test" if group.tested else "validation"
     record = {
         "run": entry.name,

@@ -25,11 +25,11 @@ _MARKS: dict[str, dict[str, Any]] = {
 }
 
 
-class Tried(NamedTuple):
-    """One configuration. `merit` is the mean over seeds, and None if one of them diverged."""
+class Configuration(NamedTuple):
+    """One configuration. `score` is the mean over seeds, and None if one of them diverged."""
 
     options: dict[str, Any]
-    merit: float | None
+    score: float | None
     status: str
 
 
@@ -57,20 +57,20 @@ def effects_table(entry: Entry) -> Table | None:
     return Table(header, rows, caption) if rows else None
 
 
-def _configurations(run: Run) -> list[Tried]:
+def _configurations(run: Run) -> list[Configuration]:
     tried = []
     for number, rows in map_reduce(run.trials, lambda row: row["configuration"]).items():
-        merits = [row["validation_merit"] for row in rows]
-        if None in merits:
-            tried.append(Tried(rows[0], None, "diverged"))
+        scores = [row["validation_merit"] for row in rows]
+        if None in scores:
+            tried.append(Configuration(rows[0], None, "diverged"))
         else:
             status = "stopped" if any(row["status"] == "stopped" for row in rows) else "finished"
             status = "chosen" if number == run.results["sweep"]["winner"] else status
-            tried.append(Tried(rows[0], statistics.fmean(merits), status))
+            tried.append(Configuration(rows[0], statistics.fmean(scores), status))
     return tried
 
 
-def _levels(tried: Sequence[Tried], option: str) -> dict[str, list[Tried]]:
+def _levels(tried: Sequence[Configuration], option: str) -> dict[str, list[Configuration]]:
     """The configurations by the option's value, or by ranges of it where a search drew many."""
     values = list(dict.fromkeys(t.options[option] for t in tried))
     values = sorted(values) if _are_numbers(values) else values
@@ -83,18 +83,18 @@ def _levels(tried: Sequence[Tried], option: str) -> dict[str, list[Tried]]:
     }
 
 
-def _level_figures(members: Sequence[Tried]) -> list[Cell]:
-    merits = [t.merit for t in members if t.merit is not None]
+def _level_figures(members: Sequence[Configuration]) -> list[Cell]:
+    scores = [t.score for t in members if t.score is not None]
     counts = collections.Counter(t.status for t in members)
-    figures = [f"{f(merits):.1f}" if merits else "-" for f in (statistics.fmean, max)]
+    figures = [f"{f(scores):.1f}" if scores else "-" for f in (statistics.fmean, max)]
     return [len(members), counts["stopped"], counts["diverged"], *figures]
 
 
-def _draw(tried: Sequence[Tried], option: str, label: str, axes: Axes) -> None:
+def _draw(tried: Sequence[Configuration], option: str, label: str, axes: Axes) -> None:
     values = [t.options[option] for t in tried]
     places = values if _are_numbers(values) else list(map(_label, values))
     for status, mark in _MARKS.items():
-        points = [(x, t.merit) for x, t in zip(places, tried, strict=True) if t.status == status]
+        points = [(x, t.score) for x, t in zip(places, tried, strict=True) if t.status == status]
         if points:
             axes.plot(*zip(*points, strict=True), linestyle="", label=status, **mark)
     if _are_numbers(values) and 0 < 20 * min(values) < max(values):

@@ -7,17 +7,17 @@ from pathlib import Path
 
 from zsl_jax.errors import ZslError, ZslWarning
 from zsl_jax.files import PathLike, check_output, replacing
-from zsl_jax.report.entries import cautions, gather
+from zsl_jax.report.entries import gather, notes_on
 from zsl_jax.report.field import Field
 from zsl_jax.report.page import page
 from zsl_jax.report.pooling import RunLike, as_run
 from zsl_jax.report.published import read_published
-from zsl_jax.report.summary import Standings, numbers
+from zsl_jax.report.summary import Ranking, numbers
 from zsl_jax.report.tables import Table
 from zsl_jax.runs.run import Run
 from zsl_jax.store.records import SWEEP
 
-_FORMATS: dict[str, Callable[[Sequence[Standings], Field], str]] = {
+_FORMATS: dict[str, Callable[[Sequence[Ranking], Field], str]] = {
     ".html": page,
     ".md": lambda groups, field: "\n".join(map(Table.markdown, _tables(groups, field))),
     ".tex": lambda groups, field: "\n".join(map(Table.latex, _tables(groups, field))),
@@ -51,13 +51,13 @@ def write_report(
 
 def report_text(runs: Iterable[RunLike], suffix: str, published: PathLike | None = None) -> str:
     groups = gather(runs)
-    standings = [Standings(entries) for entries in groups]
+    rankings = [Ranking(entries) for entries in groups]
     quoted = [] if published is None else read_published(Path(published))
-    field = Field([group.rows for group in standings], quoted)
-    for caution in cautions(groups) + field.cautions():
-        warnings.warn(caution, ZslWarning, stacklevel=3)
-    return _FORMATS[suffix](standings, field)
+    field = Field([group.rows for group in rankings], quoted)
+    for note in notes_on(groups) + field.notes():
+        warnings.warn(note, ZslWarning, stacklevel=3)
+    return _FORMATS[suffix](rankings, field)
 
 
-def _tables(groups: Sequence[Standings], field: Field) -> list[Table]:
+def _tables(groups: Sequence[Ranking], field: Field) -> list[Table]:
     return list(filter(None, [field.table(), *(t for group in groups for t in group.tables())]))

@@ -1,4 +1,4 @@
-"""The engine's store for a run that has a folder."""
+"""Where the engine keeps finished and half-finished work."""
 
 import contextlib
 import time
@@ -12,13 +12,14 @@ from zsl_jax.store.checkpoints import has_checkpoint, load_checkpoint, save_chec
 from zsl_jax.store.trees import Tree
 
 
-class FolderStore:
+class WorkStore:
     """Finished work waits in memory, and is written every `seconds` and when the run is stopped.
 
-    So a run that ends within that time writes no checkpoint. Use it as a context manager.
+    So a run that ends within that time writes no checkpoint, and nor does one with no directory.
+    With a directory, use it as a context manager.
     """
 
-    def __init__(self, directory: Path, seconds: float) -> None:
+    def __init__(self, directory: Path | None = None, seconds: float = 0) -> None:
         self._directory, self._seconds, self._written_at = directory, seconds, time.monotonic()
         self._trees: dict[str, Tree] = {}
         self._histories: dict[str, Any] = {}
@@ -35,7 +36,9 @@ class FolderStore:
                 self.flush()
 
     def histories(self) -> dict[str, Any]:
-        parts = map(load_checkpoint, filter(has_checkpoint, self._directory.glob("finished/*")))
+        """The history of every finished job, by its key."""
+        folders = self._directory.glob("finished/*") if self._directory else ()
+        parts = map(load_checkpoint, filter(has_checkpoint, folders))
         return {key: history for part in parts for key, history in part.items()} | self._histories
 
     def add_histories(self, histories: Mapping[str, Any]) -> None:
@@ -44,7 +47,7 @@ class FolderStore:
             self.flush()
 
     def load(self, key: str) -> Tree | None:
-        if key not in self._trees and has_checkpoint(self._directory / key):
+        if self._directory and key not in self._trees and has_checkpoint(self._directory / key):
             return load_checkpoint(self._directory / key)
         return self._trees.get(key)
 
@@ -52,6 +55,8 @@ class FolderStore:
         self._trees[key] = tree
 
     def save_in_background(self, key: str, tree: Tree) -> None:
+        """At once, after all that waits. The tree must not change until `wait` has returned."""
+        assert self._directory
         self.flush()
         self._pending.append(self._writer.submit(save_checkpoint, self._directory / key, tree))
 
@@ -61,6 +66,8 @@ class FolderStore:
 
     def flush(self) -> None:
         """Outputs go first, since a history marks its job as finished."""
+        if self._directory is None:
+            return
         self.wait()
         for key in list(self._trees):
             save_checkpoint(self._directory / key, self._trees[key])

@@ -7,16 +7,15 @@ import json
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from zsl_jax.compilation import measuring_compilation
 from zsl_jax.contracts import Method
 from zsl_jax.data import Dataset
 from zsl_jax.engine.devices import describe_devices
 from zsl_jax.engine.engine import Engine
-from zsl_jax.engine.hosts import LeaderStore, on_leader
+from zsl_jax.engine.hosts import OnLeader, on_leader
 from zsl_jax.engine.interrupts import StopRequest
-from zsl_jax.engine.memory_store import MemoryStore
 from zsl_jax.errors import ZslError, argument
 from zsl_jax.files import PathLike
 from zsl_jax.options import option_values
@@ -34,7 +33,7 @@ from zsl_jax.runs.validation_cache import as_cache, as_record, read_record
 from zsl_jax.store.folder import RunFolder
 from zsl_jax.store.origin import origin_of
 from zsl_jax.store.records import WORK
-from zsl_jax.store.work import FolderStore
+from zsl_jax.store.work import WorkStore
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,13 +92,13 @@ def execute(
                 "halving": halving,
                 "code": code,
             }
-            how = {"resume": output.resume, "overwrite": output.overwrite}
-            if on_leader(lambda: folder.claim(request, **how)):
-                on_leader(lambda: folder.relabel(output.label))
+            leader = cast(RunFolder, OnLeader(folder))
+            if leader.claim(request, resume=output.resume, overwrite=output.overwrite):
+                leader.relabel(output.label)
                 return load_run(folder.path)
             if on_leader(lambda: folder.is_growing):
                 cache = as_cache(on_leader(lambda: read_record(folder.path)))
-                label = label or on_leader(folder.label)
+                label = label or leader.label()
         started = time.perf_counter()
         with _engine(methods, output) as engine, measuring_compilation() as compiler:
             outcome = run_experiment(methods, plan, engine, cache, halving=halving)
@@ -120,11 +119,12 @@ def _engine(methods: Sequence[Method], output: Output) -> Iterator[Engine]:
     on_epoch = output.on_epoch and EpochReporter(output.on_epoch, methods)
     progress, seconds = output.progress or no_progress, output.checkpoint_seconds
     if output.out is None:
-        yield Engine(MemoryStore(), progress, wave_size=output.wave_size, on_epoch=on_epoch)
+        yield Engine(WorkStore(), progress, wave_size=output.wave_size, on_epoch=on_epoch)
         return
     stop = StopRequest()
-    with stop.listening(), FolderStore(Path(output.out, WORK), seconds) as store:
-        yield Engine(LeaderStore(store), progress, stop, output.wave_size, seconds, on_epoch)
+    with stop.listening(), WorkStore(Path(output.out, WORK), seconds) as store:
+        shared = cast(WorkStore, OnLeader(store))
+        yield Engine(shared, progress, stop, output.wave_size, seconds, on_epoch)
 
 
 def plan_request(plan: Plan) -> dict[str, Any]:
