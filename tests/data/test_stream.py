@@ -26,7 +26,8 @@ WRITERS = {
 
 @pytest.fixture(autouse=True)
 def _small_batches(monkeypatch):
-    monkeypatch.setattr("zsl_jax.data.arrays._MOST_ROWS", 3)
+    for module in ("dispatch", "npz", "folder"):
+        monkeypatch.setattr(f"zsl_jax.data.io.{module}._MOST_ROWS", 3)
 
 
 def batches(path, width=None):

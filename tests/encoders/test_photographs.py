@@ -123,12 +123,12 @@ def test_a_model_with_traits_gains_a_class_that_has_none(zsl):
     zsl("predict taught test --classes traits.csv --out review.html")
 
 
-def test_the_name_of_a_new_class_counts_only_where_it_fits_the_samples(zsl, run):
+def test_a_new_class_is_known_by_its_name_too(zsl, run):
     paint("more/{name}/{n}.png", ["okapi"])
     paint("more/other/{n}.png", ["empty"])
     model = zsl_jax.teach("run", "more", "taught").model()
     assert model.class_names[-2:] == ("okapi", "other")
-    assert model.name_vectors[-2:].any(axis=1).tolist() == [True, False]
+    assert model.classes.has_name_vector[-2]
 
 
 def test_evaluate_uses_the_runs_own_encoder(zsl):

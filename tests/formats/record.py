@@ -33,16 +33,14 @@ _SIZES = (
 def behaviour(model, folder):
     """All that a stored model is asked for, but its random draws."""
     features = zsl_jax.load(folder / "data.npz").features[::5]
-    vectors = None if model.name_vectors is None else np.arange(5)
+    vectors = None if not model.classes.has_name_vector.any() else np.arange(5)
     later = read_classes(folder / "later.csv", model.encoding)
     longer = model.add_classes(*later, name_vectors=vectors)
     more = {}
     if model.thresholds:
         more["rejected"] = model.predict(features, reject=0.3).classes == ""
         more["sets"] = model.prediction_sets(features, 0.8, only="seen")
-        more["nearest"] = model.nearest_examples(features)
-    if "statistics" in model.weights:
-        more["taught"] = model.add_samples(features[:2], ["new", "class 0"]).scores(features)
+        more["nearest"] = model.nearest_samples(features)
     return more | {
         "scores": model.scores(features, calibrated=False),
         "probabilities": model.probabilities(features),

@@ -6,7 +6,7 @@ from sklearn.metrics import roc_auc_score
 
 import zsl_jax
 from tests.helpers import small_data
-from zsl_jax.decision.thresholds import shortfalls, upper_quantile
+from zsl_jax.decision.thresholds import margins, upper_quantile
 
 DATA = small_data(seen=40, unseen=12, per_class=50, width=24, attributes=4)
 FEATURES, LABELS = DATA.features[DATA.test_rows], DATA.labels[DATA.test_rows]
@@ -25,10 +25,10 @@ def test_the_conformal_rank_covers_a_new_value_as_often_as_asked():
     assert np.mean(covered) == pytest.approx(0.8, abs=0.01)
 
 
-def test_a_shortfall_is_the_best_other_logit_less_one_s_own():
+def test_a_margin_is_one_s_own_logit_less_the_best_other():
     logits = np.random.default_rng(0).integers(0, 4, (30, 5)).astype(float)
-    wanted = [[np.delete(row, c).max() - row[c] for c in range(5)] for row in logits]
-    np.testing.assert_array_equal(shortfalls(logits), wanted)
+    wanted = [[row[c] - np.delete(row, c).max() for c in range(5)] for row in logits]
+    np.testing.assert_array_equal(margins(logits), wanted)
 
 
 def test_strange_samples_are_rejected_at_the_stated_cost(model):

@@ -36,10 +36,9 @@ def test_teaching_gives_the_scores_of_training_anew(model):
     name, before = model.method.name, model.scores(DATA.features)
     anew = zsl_jax.train(joined, name, FIXED[name], folds=1).model()
     taught = model.add_samples(DATA.features[rows], NAMES[DATA.labels[rows]])
-    # gaussian keeps its first centre, which the new samples would have moved a little.
     np.testing.assert_allclose(
         *(one.scores(DATA.features, calibrated=False) for one in (taught, anew)),
-        atol=0.1 if name == "gaussian" else 1e-3,
+        atol=1e-3,
     )
     assert (taught.seen == anew.seen).all()
     assert (taught.counts == anew.counts).all()
@@ -71,7 +70,7 @@ def test_a_class_may_come_with_samples_alone_and_the_saved_model_is_the_same(mod
 
 @pytest.mark.parametrize(
     ("labels", "message"),
-    [(["a"], "list of 2 labels"), ("ab", "list of 2 labels"), (["a", None], "2 has no class")],
+    [(["a"], "list of 2 labels"), ("ab", "list of 2 labels")],
 )
 def test_wrong_labels_are_refused(model, labels, message):
     with pytest.raises(zsl_jax.ZslError, match=message):

@@ -12,6 +12,11 @@ from zsl_jax.data.io.cells import cell_text, write_csv
 FORMAT_1 = Path(__file__).parents[1] / "formats/format-1"
 
 
+def assert_same_scores(left, right, features):
+    scores = (model.scores(features, calibrated=False) for model in (left, right))
+    np.testing.assert_allclose(*scores, atol=1e-3)
+
+
 @pytest.fixture(scope="module")
 def gaussian(tmp_path_factory, tables):
     out = tmp_path_factory.mktemp("runs") / "gaussian"
@@ -27,15 +32,16 @@ def lynxes(tmp_path, world):
     return tmp_path / "lynxes.csv"
 
 
-def test_every_seed_learns_as_add_samples_does(zsl, gaussian, lynxes, world, tmp_path):
+def test_teaching_is_training_on_all_the_labels(zsl, gaussian, lynxes, world, tmp_path):
     zsl("teach", gaussian, lynxes, "--out", tmp_path / "new")
+    taught = zsl_jax.load_run(tmp_path / "new")
+    assert min(taught.results["validation"]["seen"]) > 80
     for seed in (0, 1):
-        old, new = (zsl_jax.load_model(run, seed) for run in (gaussian, tmp_path / "new"))
-        expected = old.add_samples(world.features[[8, 17, 26]], ["lynx"] * 3)
-        np.testing.assert_allclose(
-            new.scores(world.features), expected.scores(world.features), atol=1e-3
+        expected = zsl_jax.load_model(gaussian, seed).add_samples(
+            world.features[[8, 17, 26]], ["lynx"] * 3
         )
-        assert set(new.predict(world.features[35::9]).classes[:, 0]) == {"lynx"}
+        assert_same_scores(taught.model(seed), expected, world.features)
+        assert set(taught.model(seed).predict(world.features[35::9]).classes[:, 0]) == {"lynx"}
     assert "--overwrite" in zsl("teach", gaussian, lynxes, "--out", tmp_path / "new", status=2).err
 
 
@@ -44,17 +50,15 @@ def test_corrections_find_their_features_by_id(gaussian, lynxes, world, tmp_path
     write_csv(corrections := tmp_path / "corrections.csv", rows)
     taught = zsl_jax.teach(gaussian, corrections, tmp_path / "new").model()
     expected = zsl_jax.load_model(gaussian).add_samples(world.features[[17]], ["ant"])
-    np.testing.assert_allclose(
-        taught.scores(world.features), expected.scores(world.features), atol=1e-3
-    )
+    assert_same_scores(taught, expected, world.features)
     write_csv(corrections, [*rows, ["x99", "ant", lynxes]])
     with pytest.raises(zsl_jax.ZslError, match="0 samples with the id 'x99'"):
         zsl_jax.teach(gaussian, corrections, tmp_path / "newer")
 
 
-def test_samples_that_were_learnt_already_get_a_warning(zsl, gaussian, tables, lynxes, tmp_path):
-    said = zsl("teach", gaussian, tables, lynxes, "--out", tmp_path / "new").err
-    assert "already learnt from 48 of these 51" in said
+def test_a_label_that_is_given_again_counts_once(gaussian, tables, lynxes, tmp_path):
+    taught = zsl_jax.teach(gaussian, [tables, lynxes, lynxes], tmp_path / "new")
+    assert taught.model().counts.sum() == zsl_jax.load_model(gaussian).counts.sum() + 3
 
 
 def test_runs_that_cannot_be_taught_say_what_to_run(zsl, run, lynxes, tmp_path):

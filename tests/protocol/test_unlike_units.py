@@ -38,7 +38,7 @@ def test_validation_keeps_the_units_where_the_small_features_are_noise():
     noise = 1e-3 * np.random.default_rng(0).normal(size=(len(NOISE), 8))
     features = np.column_stack([DATA.descriptions[DATA.labels] + 0.1 * DATA.features[:, :3], noise])
     run = train(dataclasses.replace(DATA, features=features), "prototypical")
-    assert (run.results["chosen"]["scaling"], run.model().scaling) == (["none"], None)
+    assert (run.results["chosen"]["scaling"], run.model().fit.scaling) == (["none"], None)
 
 
 def test_a_row_number_is_left_out_by_name_and_moves_no_prediction():

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jaxtyping import Bool, Float, Int, Shaped
 
-from zsl_jax.contracts import Classes, Method, Weights
 from zsl_jax.core.calibration import (
     OWN_SHARE,
     Calibration,
@@ -19,6 +19,9 @@ from zsl_jax.core.information import regularised_entropy
 from zsl_jax.core.numerics import nonzero
 from zsl_jax.core.scaling import Scaling
 from zsl_jax.core.shapes import Features, Scalar, Scores
+from zsl_jax.scorers import Scorer
+
+_PRIOR_SAMPLES = 2
 
 
 class Calibrator(NamedTuple):
@@ -31,15 +34,22 @@ class Calibrator(NamedTuple):
     side_factors: Any = None
     """Those of `fit_side_factors`, for a transductive method's probabilities."""
 
+    @property
+    def units(self) -> Bool[Any, " classes"]:
+        """The classes that set the scores' units: the fully seen ones, or all if there are none."""
+        return (self.seen == 1) | ~(self.seen == 1).any()
 
-class Scorer(NamedTuple):
-    """A model as a pytree. `columns` has each class's place in the method's own order."""
-
-    method: Method
-    weights: Weights
-    classes: Classes
-    columns: Int[Array, " classes"] | None = None
-    scaling: Scaling | None = None
+    def with_counts(
+        self, old: Int[np.ndarray, " old"], new: Int[np.ndarray, " new"]
+    ) -> "Calibrator":
+        """A class takes on the seen classes' calibration by degrees, as its samples near theirs."""
+        before, worth = np.pad(self.seen, (0, len(new) - len(old))), new / (new + _PRIOR_SAMPLES)
+        if not (calibrated := old[self.seen == 1]).size:
+            return self._replace(seen=before)
+        reached = np.minimum(worth / np.median(calibrated / (calibrated + _PRIOR_SAMPLES)), 1)
+        is_changed = new != np.pad(old, (0, len(new) - len(old)))
+        shares = np.where(is_changed, np.maximum(before * (new > 0), reached), before)
+        return self._replace(seen=shares.astype(np.float32))
 
 
 class Inference(NamedTuple):
@@ -49,36 +59,32 @@ class Inference(NamedTuple):
     uncertainty: Float[Any, " samples"]
 
 
-def infer(
-    scorer: Scorer, balance: Calibrator, features: Features, allowed: Bool[Array, " classes"]
-) -> Inference:
-    """Classes that are not `allowed` get the probability 0."""
-    return from_scores(raw_scores(scorer, features), balance, allowed)
-
-
-@jax.jit
 # An accelerator's default products keep three digits, so predictions would depend on the machine.
 @jax.default_matmul_precision("highest")
-def raw_scores(scorer: Scorer, features: Features) -> Scores:
-    """The first half of `infer`, after which validation has a calibration to choose."""
-    features = scorer.scaling.apply(features) if scorer.scaling else features
-    scores = scorer.method.scores(scorer.weights, features, scorer.classes)
-    return scores if scorer.columns is None else scores[:, scorer.columns]
+def infer(
+    scorer: Scorer,
+    scaling: Scaling | None,
+    columns: Int[Array, " classes"],
+    calibrator: Calibrator,
+    features: Features,
+    allowed: Bool[Array, " classes"],
+) -> Inference:
+    """`columns` has each class's place in the scorer. One that is not `allowed` gets no share."""
+    raw = scorer(scaling.apply(features) if scaling else features)[:, columns]
+    return from_scores(raw, calibrator, allowed)
 
 
 @jax.jit
 def from_scores(
-    raw: Scores, balance: Calibrator, allowed: Bool[Array, " classes"] | None = None
+    raw: Scores, calibrator: Calibrator, allowed: Bool[Array, " classes"] | None = None
 ) -> Inference:
     """The second half of `infer`, which also serves another program's scores."""
-    # The fully seen classes set the units. A model that has none takes them from all.
-    units = (balance.seen == 1) | ~jnp.any(balance.seen == 1)
-    scores = standard_scores(raw, units, balance.spread, balance.own_share)
-    logits = calibrate(scores, balance.seen, balance.calibration)
+    scores = standard_scores(raw, calibrator.units, calibrator.spread, calibrator.own_share)
+    logits = calibrate(scores, calibrator.seen, calibrator.calibration)
     allowed = jnp.ones(raw.shape[1], bool) if allowed is None else allowed
     among = jnp.where(allowed[None], logits, -jnp.inf)
-    if balance.side_factors is not None:
-        among = apply_side_factors(among, balance.seen, balance.side_factors)
+    if calibrator.side_factors is not None:
+        among = apply_side_factors(among, calibrator.seen, calibrator.side_factors)
     entropy = regularised_entropy(among) * jnp.log2(len(allowed)) / nonzero(jnp.log2(allowed.sum()))
     # With large logits, the exponential of a log-softmax can round to more than 1.
     return Inference(raw, logits, jax.nn.softmax(among), entropy)

@@ -14,11 +14,11 @@ Sorted = Float[np.ndarray, " _values"]
 class Thresholds(NamedTuple):
     """Each has rising values, of the samples of unseen classes and then of those of seen ones.
 
-    A sample's shortfall is the logit of the best other class, less that of its own.
+    A sample's margin is the logit of its own class, less that of the best other.
     """
 
     novelty: list[Sorted]
-    shortfall: list[Sorted]
+    margins: list[Sorted]
     classes: int
     """How many classes validation chose among."""
 
@@ -26,19 +26,19 @@ class Thresholds(NamedTuple):
     def of(
         cls,
         novelty: Float[np.ndarray, " samples"],
-        shortfall: Float[np.ndarray, " samples"],
+        margins: Float[np.ndarray, " samples"],
         is_seen: Bool[np.ndarray, " samples"],
         classes: int,
     ) -> "Thresholds":
         # A side with no held-out sample borrows the other's.
         sides = [side if side.any() else ~side for side in (~is_seen, is_seen)]
-        rising = ([_thinned(values[side]) for side in sides] for values in (novelty, shortfall))
+        rising = ([_thinned(values[side]) for side in sides] for values in (novelty, margins))
         return cls(next(rising), next(rising), classes)
 
-    def shortfall_limits(self, coverage: float, classes: int) -> list[float]:
+    def least_margins(self, coverage: float, classes: int) -> list[float]:
         """For unseen and for seen classes. More rivals than validation had cause more misses."""
         missed = (1 - coverage) * math.sqrt(min(self.classes / classes, 1))
-        return [upper_quantile(values, 1 - missed) for values in self.shortfall]
+        return [-upper_quantile(-values[::-1], 1 - missed) for values in self.margins]
 
     def novelty_limit(self, lost: float) -> float:
         """Neither side loses more than this share."""
@@ -53,12 +53,12 @@ def upper_quantile(values: Sorted, share: float) -> float:
     return float(values[min(math.ceil((len(values) + 1) * share), len(values)) - 1])
 
 
-def shortfalls(
+def margins(
     logits: Float[np.ndarray, "samples classes"],
 ) -> Float[np.ndarray, "samples classes"]:
     padded = np.pad(logits, ((0, 0), (1, 0)), constant_values=-np.inf)
     second, first = np.partition(padded, -2, axis=1)[:, -2:].T[..., None]
-    return np.where(logits == first, second, first) - logits
+    return logits - np.where(logits == first, second, first)
 
 
 def _thinned(values: Float[np.ndarray, " samples"]) -> Sorted:

@@ -1,10 +1,10 @@
-"""A fitted model: it scores features against named classes, and takes new classes."""
+"""A fitted model: a class set, a scorer and a calibration."""
 
 import dataclasses
 import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,23 +13,29 @@ from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
 from zsl_jax.compilation import compiled
-from zsl_jax.contracts import Classes, Method, Weights, as_host
-from zsl_jax.core.calibration import Calibration
-from zsl_jax.core.scaling import Scaling
-from zsl_jax.core.shapes import Embeddings, Features, Prototypes
+from zsl_jax.core.shapes import Features
 from zsl_jax.data.class_set import ClassSet
-from zsl_jax.data.columns import column_names, match_columns
-from zsl_jax.data.names import match_classes, name_key, split_list
-from zsl_jax.decision.probabilities import Calibrator, Inference, Scorer, infer
-from zsl_jax.decision.thresholds import Thresholds, shortfalls, upper_quantile
+from zsl_jax.data.labels import UNLABELLED
+from zsl_jax.data.names import match_classes, name_key, split_list, tidy
+from zsl_jax.decision.probabilities import Calibrator, Inference, infer
+from zsl_jax.decision.thresholds import Thresholds, margins, upper_quantile
 from zsl_jax.errors import ZslError, argument, warn
 from zsl_jax.files import PathLike
-from zsl_jax.model.examples import Examples
-from zsl_jax.model.growth import with_classes, with_samples
+from zsl_jax.model import record
+from zsl_jax.model.fit import Fit
+from zsl_jax.model.labels import Labelled
+from zsl_jax.model.samples import KeptSamples
+from zsl_jax.model.space import FeatureSpace, as_rows
+from zsl_jax.scorers import Scorer
+from zsl_jax.store.folder import write_run
+from zsl_jax.store.older_models import stand_ins
+
+if TYPE_CHECKING:
+    from zsl_jax.contracts import Method
 
 _SCORES_IN_A_BATCH = 2**22
 _SMALL_BATCH = 128
-_NOT_FEATURES = "A Model takes rows of numbers. For images or texts, use zsl_jax.Predictor(model)."
+_FEWEST_UNLABELLED = 20
 _NO_VALIDATION = (
     "This model has no record of them: it had too few labelled classes to validate, or is from an "
     "earlier release. Train again, with labelled samples of four classes or more."
@@ -51,53 +57,86 @@ class Prediction(NamedTuple):
 class Model:
     """One seed's result of `train`. Scores have a column for each of `class_names`, in order."""
 
-    method: Method
-    weights: Weights
-    class_names: tuple[str, ...]
-    descriptions: Float[np.ndarray, "classes attributes"]
-    seen: Bool[np.ndarray, " classes"]
-    feature_count: int
-    calibration: Calibration
-    spread: float = 1.0
-    seed: int = 0
-    encoder: str | None = None
-    encoding: Mapping[str, Any] | None = None
-    feature_names: tuple[str, ...] | None = None
-    scaling: Scaling | None = None
-    own_share: float = 0.0
-    name_vectors: Float[np.ndarray, "classes features"] | None = None
-    has_traits: bool = True
-    prompt: str | None = None
-    sample_counts: Int[np.ndarray, " classes"] | None = None
-    seen_share: Float[np.ndarray, " classes"] | None = None
-    """How far each class is calibrated as a seen one, where that is not just `seen`."""
+    classes: ClassSet
+    space: FeatureSpace
+    fit: Fit
+    calibrator: Calibrator
+    samples: KeptSamples
+    keeps_all_labels: bool = False
     thresholds: Thresholds | None = None
-    examples: Examples | None = None
-    unlabelled: Float[np.ndarray, "rows features"] | None = None
-    """Some unlabelled samples, which stand in for held-out ones where nothing was validated."""
-    side_factors: Sequence[float] | None = None
+    stored_scorer: Scorer | None = None
+    """From a run folder, where it spares importing the method."""
 
     def __repr__(self) -> str:
         counts = f"{self.seen.sum()} seen and {(~self.seen).sum()} unseen classes"
-        return f"<Model {self.method.name}, seed {self.seed}, {counts}>"
+        return f"<Model {self.fit.recipe.name}, seed {self.seed}, {counts}>"
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return self.classes.names
+
+    @property
+    def descriptions(self) -> Float[np.ndarray, "classes attributes"]:
+        return self.classes.descriptions
+
+    @property
+    def encoding(self) -> Mapping[str, Any] | None:
+        return self.classes.coding
+
+    @property
+    def feature_count(self) -> int:
+        return self.space.width
+
+    @property
+    def feature_names(self) -> tuple[str, ...] | None:
+        return self.space.names
+
+    @property
+    def encoder(self) -> str | None:
+        return self.space.encoder
+
+    @property
+    def seen(self) -> Bool[np.ndarray, " classes"]:
+        return self.fit.seen
+
+    @property
+    def counts(self) -> Int[np.ndarray, " classes"]:
+        """Each class's labelled samples."""
+        return self.fit.counts
+
+    @property
+    def seed(self) -> int:
+        return self.fit.seed
+
+    @property
+    def method(self) -> "Method":
+        return self.fit.method
+
+    @property
+    def weights(self) -> dict[str, Any]:
+        return self.fit.weights
 
     @property
     def batch_size(self) -> int:
         """The samples that are scored at once."""
-        return min(_power_of_two(_SCORES_IN_A_BATCH // len(self.class_names)), 4096)
+        return min(_power_of_two(_SCORES_IN_A_BATCH // len(self.classes)), 4096)
+
+    @functools.cached_property
+    def scorer(self) -> Scorer:
+        """It takes features that have passed `fit.scaling`, and its columns are in `fit.order`."""
+        return self.stored_scorer or self.fit.scorer(self.classes)
 
     def scores(
         self, features: ArrayLike, *, calibrated: bool = True
     ) -> Float[np.ndarray, "samples classes"]:
         """Logits; or, with `calibrated=False`, the method's own scores."""
-        part = operator.attrgetter("logits" if calibrated else "raw")
-        return self._inferred(part, features)
+        return self._inferred(operator.attrgetter("logits" if calibrated else "raw"), features)
 
     def probabilities(
         self, features: ArrayLike, *, only: Only = None
     ) -> Float[np.ndarray, "samples classes"]:
         """Calibrated. Classes outside `only`, which is as in `predict`, get 0."""
-        return self._inferred(lambda batch: batch.probabilities, features, self._allowed(only))
+        return self._inferred(lambda batch: batch.probabilities, features, self.allowed(only))
 
     def predict(
         self, features: ArrayLike, *, top: int = 1, only: Only = None, reject: float | None = None
@@ -109,7 +148,7 @@ class Model:
         """
         if top < 1:
             raise ZslError(f"{argument('--top')} is {top}, but must be at least 1.")
-        allowed = self._allowed(only)
+        allowed = self.allowed(only)
         limit = np.inf if reject is None else self._novelty_limit(_share("--reject", reject))
 
         def rank(batch: Inference) -> tuple[np.ndarray, ...]:
@@ -127,7 +166,7 @@ class Model:
 
     def doubt(self, features: ArrayLike) -> Float[np.ndarray, " samples"]:
         """Higher where the prediction is likelier wrong: the second probability over the first."""
-        return self._inferred(lambda batch: np.exp(shortfalls(batch.logits).min(axis=1)), features)
+        return self._inferred(lambda batch: np.exp(-margins(batch.logits).max(axis=1)), features)
 
     def prediction_sets(
         self, features: ArrayLike, coverage: float, only: Only = None
@@ -136,7 +175,7 @@ class Model:
 
         A set is empty where even the best class is too unsure to be counted on.
         """
-        allowed, coverage = self._allowed(only), _share("--coverage", coverage)
+        allowed, coverage = self.allowed(only), _share("--coverage", coverage)
         if self.thresholds is None:
             raise ZslError(
                 f"{argument('--coverage')} needs held-out labelled samples. {_NO_VALIDATION}"
@@ -146,23 +185,18 @@ class Model:
                 "For unseen classes the coverage is an estimate, not a guarantee: it was set on "
                 "other classes, which played unseen in validation."
             )
-        unseen, seen = self.thresholds.shortfall_limits(coverage, int(allowed.sum()))
-        limits = unseen + self.balance.seen * (seen - unseen)
+        unseen, seen = self.thresholds.least_margins(coverage, int(allowed.sum()))
+        least = unseen + self.calibrator.seen * (seen - unseen)
         return allowed & self._inferred(
-            lambda batch: shortfalls(np.where(allowed, batch.logits, -np.inf)) <= limits, features
+            lambda batch: margins(np.where(allowed, batch.logits, -np.inf)) >= least, features
         )
 
-    def nearest_examples(
+    def nearest_samples(
         self, features: ArrayLike, count: int = 3
     ) -> Int[np.ndarray, "samples nearest"]:
-        """Places in `examples`, the nearest first."""
-        examples, factor = self.examples, self.scaling.factor if self.scaling else 1.0
-        return self._in_batches(
-            lambda batch: (
-                examples.nearest(batch, count, factor) if examples else batch[:, :0].astype(int)
-            ),
-            features,
-        )
+        """Places of labelled ones in `samples`, the nearest first."""
+        factor = self.fit.scaling.factor if self.fit.scaling else 1.0
+        return self._in_batches(lambda batch: self.samples.nearest(batch, count, factor), features)
 
     def add_classes(
         self,
@@ -172,14 +206,32 @@ class Model:
         name_vectors: ArrayLike | None = None,
     ) -> "Model":
         """A new model in which these classes are unseen ones too. Nothing is trained again."""
-        described, named = (
-            None if given is None else _matrix(given, width, what)
+        traits, vectors = (
+            None if given is None else as_rows(given, width, what)
             for given, width, what in (
                 (descriptions, self.descriptions.shape[1], "descriptions"),
                 (name_vectors, self.feature_count, "name vectors"),
             )
         )
-        return with_classes(self, names, described, named)
+        for rows in (traits, vectors):
+            if rows is not None and (isinstance(names, str) or len(names) != len(rows)):
+                raise ZslError(f"Give a list of {len(rows)} names, one for each description.")
+        if vectors is None and not self.classes.has_traits.any():
+            vectors = traits  # the name vectors are this model's descriptions
+        return self.with_classes(ClassSet.of([tidy(name) for name in names], traits, vectors))
+
+    def with_classes(self, more: ClassSet) -> "Model":
+        if not len(more):
+            return self
+        classes = self.classes.extended(more)
+        if len(set(classes.names)) < len(classes):
+            twice = next(name for name in more.names if classes.names.count(name) > 1)
+            raise ZslError(f"The class {twice!r} would be there twice. Add new classes only.")
+        calibrator = self.calibrator._replace(seen=np.pad(self.calibrator.seen, (0, len(more))))
+        fit = self.fit.with_classes(classes)
+        return dataclasses.replace(
+            self, classes=classes, fit=fit, calibrator=calibrator, stored_scorer=None
+        )
 
     def add_samples(
         self,
@@ -191,20 +243,51 @@ class Model:
     ) -> "Model":
         """A new model that has learnt from these samples too. An unknown label is a new class.
 
-        The review page shows `ids`, and the `sources`: the images' paths, or the texts.
+        A label replaces the one that the sample had, and an empty one takes it back. The review
+        page shows `ids`, and the `sources`: the images' paths, or the texts.
         """
-        rows = _matrix(self._in_order(features), self.feature_count, "features")
-        given = [
-            values if isinstance(values, str | None) else list(values)
-            for values in (labels, ids, sources)
-        ]
-        return with_samples(self, rows, *given)  # type: ignore[arg-type]
+        rows = self.space.checked(self.space.in_order(features))
+        for what, values in (("labels", labels), ("ids", ids), ("sources", sources)):
+            if values is not None and (isinstance(values, str) or len(values) != len(rows)):
+                raise ZslError(f"Give a list of {len(rows):,} {what}, one for each sample.")
+        more = KeptSamples.of(rows, np.full(len(rows), UNLABELLED), ids, sources)
+        return self.refitted(self.labelled().with_labels(more, list(labels)))
+
+    def labelled(self) -> Labelled:
+        """All that the model was fitted on, to be changed and given to `refitted`."""
+        samples, fit = self.samples, self.fit
+        if not self.keeps_all_labels:
+            made = stand_ins(fit.weights, fit.order, fit.counts, fit.scaling, *samples.arrays)
+            if made is None:
+                raise ZslError(
+                    f"This {fit.recipe.name} run does not keep its labelled samples, so it can't "
+                    "be taught. Add the new samples to its data, and repeat zsl train."
+                )
+            marks = np.ones(len(made[1]), bool)
+            samples = samples.joined(dataclasses.replace(KeptSamples.of(*made), is_stand_in=marks))
+        return Labelled(self.classes, samples, self.encoder is not None)
+
+    def refitted(self, labelled: Labelled) -> "Model":
+        """With the options and the calibration that it has."""
+        classes, samples, _ = labelled
+        fit = self.fit.refitted(classes, samples)
+        calibrator = self.calibrator.with_counts(self.counts, fit.counts)
+        model = Model(classes, self.space, fit, calibrator, samples, True, self.thresholds)
+        return model if self.thresholds else model.with_measured_spread()
+
+    def with_measured_spread(self) -> "Model":
+        """Where nothing was validated, the samples that the model keeps set its scores' unit."""
+        calibrator = self.calibrator._replace(own_share=1.0)
+        if len(self.samples):
+            scores = self.scores(self.samples.features, calibrated=False)[:, calibrator.units]
+            spread = float(np.sqrt(scores.var(axis=1).mean()))
+            calibrator = calibrator._replace(spread=spread, own_share=0.0)
+        return dataclasses.replace(self, calibrator=calibrator)
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Writes a run folder with no figures, which `load_model`, `predict` and `teach` open."""
-        from zsl_jax.runs.taught import save_taught  # which imports this module
-
-        save_taught(folder, [self], overwrite=overwrite)
+        (stored,) = record.as_stored([self], folder).values()
+        write_run(folder, record.lone_run(stored, folder), overwrite=overwrite)
 
     def generate(
         self, descriptions: ArrayLike, n: int = 1, seed: int = 0
@@ -212,127 +295,67 @@ class Model:
         """`n` made-up samples for each description in turn, in the training features' units."""
         if n < 1:
             raise ZslError(f"n is {n}, but must be at least 1.")
-        wanted = _matrix(descriptions, self.descriptions.shape[1], "descriptions").repeat(n, axis=0)
-        key = jax.random.key(seed)
-        made = np.array(self.method.generate(self.scorer.weights, key, jnp.asarray(wanted)))
-        return self.scaling.undo(made) if self.scaling else made
+        wanted = as_rows(descriptions, self.descriptions.shape[1], "descriptions").repeat(n, axis=0)
+        weights, wanted = jax.device_put((self.weights, wanted))
+        made = np.array(self.method.generate(weights, jax.random.key(seed), wanted))
+        return self.fit.scaling.undo(made) if self.fit.scaling else made
 
     def embed(self, features: ArrayLike) -> Float[np.ndarray, "samples size"]:
         """The samples in the space where the method compares them with `prototypes()`."""
-        return self._in_batches(lambda batch: self._embed(batch)[0], features)
+        return self._in_batches(lambda rows: self._placed[0].embed(self._scaled(rows))[0], features)
 
     def prototypes(self) -> Float[np.ndarray, "classes size"]:
-        return np.asarray(self._embed(np.zeros((0, self.feature_count)))[1][self.scorer.columns])
+        prototypes = self._placed[0].embed(jnp.zeros((0, self.feature_count)))[1]
+        return np.asarray(prototypes)[np.argsort(self.fit.order)]
 
     def describe(self, features: ArrayLike) -> Float[np.ndarray, "samples attributes"]:
         """A description of each sample, in the units of the class descriptions."""
-        return self._in_batches(
-            lambda batch: self.method.describe(self.scorer.weights, self._scaled(batch)), features
-        )
-
-    def require_encoder(self, encoder: str | None, source: str) -> None:
-        """Refuses features that say they come from another encoder than the training data's."""
-        if encoder and self.encoder and _weights_of(encoder) != _weights_of(self.encoder):
-            raise ZslError(
-                f"{source} holds features of {encoder}, but the model was trained on features of "
-                f"{self.encoder}. Embed the samples again with that encoder."
-            )
-
-    def require_width(self, width: int, source: str) -> None:
-        if width != self.feature_count:
-            raise ZslError(
-                f"{source} has {width:,} features for each sample, but the model was trained on "
-                f"{self.feature_count:,}. Make them as the training data's were made."
-            )
-
-    @property
-    def counts(self) -> Int[np.ndarray, " classes"]:
-        """Each class's labelled samples. Format 1 tells only which classes had any."""
-        return self.seen.astype(int) if self.sample_counts is None else self.sample_counts
-
-    @functools.cached_property
-    def places(self) -> Int[np.ndarray, " classes"]:
-        """Each class's place for the method: the seen first, then any others that have samples."""
-        return np.argsort(np.lexsort((self.counts == 0, ~self.seen)))
-
-    @functools.cached_property
-    def classes(self) -> ClassSet:
-        traits = self.descriptions if self.has_traits else None
-        given = ClassSet.of(self.class_names, traits, self.name_vectors, coding=self.encoding)
-        return dataclasses.replace(
-            given,
-            traits=np.nan_to_num(given.traits),
-            has_traits=given.has_traits & np.isfinite(given.traits).all(axis=1),
-            has_name_vector=given.name_vectors.any(axis=1),
-            prompt=self.prompt,
-        )
-
-    def with_classes(self, more: ClassSet) -> "Model":
-        if not more:
-            return self
-        traits = more.traits if more.has_traits.any() else None
-        vectors = more.name_vectors if more.has_name_vector.any() else None
-        return self.add_classes(more.names, traits, name_vectors=vectors)
-
-    @functools.cached_property
-    def method_classes(self) -> Classes:
-        order, joined = np.argsort(self.places), self.method.needs_names
-        return Classes.of(self.classes, order, int(np.count_nonzero(self.counts)), joined=joined)
-
-    @functools.cached_property
-    def scorer(self) -> Scorer:
-        """The model on the device, for `infer`."""
-        weights, classes, places = jax.device_put((self.weights, self.method_classes, self.places))
-        return Scorer(self.method, weights, classes, places, self.scaling)
-
-    @property
-    def balance(self) -> Calibrator:
-        shares: Any = self.seen if self.seen_share is None else self.seen_share
-        units = self.spread, self.calibration, self.own_share
-        return Calibrator(shares.astype(np.float32), *units, self.side_factors)
+        describe = functools.partial(self.method.describe, jax.device_put(self.weights))
+        return self._in_batches(lambda rows: describe(self._scaled(rows)), features)
 
     def inferences(
         self, features: ArrayLike, allowed: np.ndarray | None = None
     ) -> Iterator[Inference]:
         """Batch by batch, on the host."""
-        allowed = self._allowed(None) if allowed is None else allowed
+        allowed = self.allowed(None) if allowed is None else allowed
         given = functools.partial(compiled(infer, "scoring"), *self._placed)
         return self._batches(lambda batch: given(batch, allowed), features)
 
-    def with_measured_spread(self) -> "Model":
-        """Where nothing was validated, the samples that the model keeps set its scores' unit."""
-        kept = [self.unlabelled, self.examples.features if self.examples else None]
-        if not (parts := [rows for rows in kept if rows is not None]):
-            return dataclasses.replace(self, own_share=1.0)
-        units = (self.balance.seen == 1) | ~np.any(self.balance.seen == 1)
-        scores = self.scores(np.concatenate(parts), calibrated=False)[:, units]
-        return dataclasses.replace(
-            self, spread=float(np.sqrt(scores.var(axis=1).mean())), own_share=0.0
-        )
+    def allowed(self, only: Only) -> Bool[np.ndarray, " classes"]:
+        if only is None:
+            return np.ones(len(self.classes), bool)
+        if isinstance(only, str) and name_key(only) in ("seen", "unseen"):
+            allowed = self.seen == (name_key(only) == "seen")
+        else:
+            names = split_list(only, self.class_names)
+            places = match_classes(names, self.class_names, argument("--only"))
+            allowed = np.isin(np.arange(len(self.classes)), places)
+        if not allowed.any():
+            raise ZslError(f"{argument('--only')} names no class. Give some, or leave it out.")
+        return allowed
 
     @functools.cached_property
-    def _placed(self) -> tuple[Scorer, Calibrator]:
-        """With their Python numbers on the device too, which would be copied for each batch."""
-        return jax.device_put((self.scorer, self.balance))
+    def _placed(self) -> tuple[Any, ...]:
+        """On the device, with their Python numbers too, which would be copied for each batch."""
+        columns = np.argsort(self.fit.order)
+        return jax.device_put((self.scorer, self.fit.scaling, columns, self.calibrator))
 
     def _novelty_limit(self, lost: float) -> float:
         if self.thresholds:
             return self.thresholds.novelty_limit(lost)
-        if self.unlabelled is None:
-            raise ZslError(
-                f"{argument('--reject')} needs real samples to set its limit by. {_NO_VALIDATION}"
-            )
         return upper_quantile(self._unlabelled_novelty, 1 - lost)
 
     @functools.cached_property
     def _unlabelled_novelty(self) -> Float[np.ndarray, " rows"]:
-        return np.sort(self.novelty(np.asarray(self.unlabelled)))
+        rows = self.samples.features[self.samples.labels == UNLABELLED]
+        if len(rows) < _FEWEST_UNLABELLED:
+            raise ZslError(
+                f"{argument('--reject')} needs real samples to set its limit by. {_NO_VALIDATION}"
+            )
+        return np.sort(self.novelty(rows))
 
     def _scaled(self, batch: Float[np.ndarray, "samples features"]) -> Features:
-        return jnp.asarray(self.scaling.apply(batch) if self.scaling else batch)
-
-    def _embed(self, batch: Float[np.ndarray, "samples features"]) -> tuple[Embeddings, Prototypes]:
-        return self.method.embed(self.scorer.weights, self._scaled(batch), self.scorer.classes)
+        return jnp.asarray(self.fit.scaling.apply(batch) if self.fit.scaling else batch)
 
     def _inferred(
         self,
@@ -347,35 +370,15 @@ class Model:
 
     def _batches(self, work: Callable[[np.ndarray], Any], features: ArrayLike) -> Iterator[Any]:
         """Batches have one of two sizes, so nothing is compiled after the first calls."""
-        rows, start = self._in_order(features), 0
+        rows, start = self.space.in_order(features), 0
         while start < max(len(rows), 1):
             is_small = len(rows) - start <= self.batch_size // 2
             size = min(_SMALL_BATCH, self.batch_size) if is_small else self.batch_size
-            batch = _matrix(rows[start : start + size], self.feature_count, "features")
-            padded = as_host(work(np.pad(batch, ((0, size - len(batch)), (0, 0)))))
-            yield jax.tree.map(operator.itemgetter(slice(len(batch))), padded)
+            batch = self.space.checked(rows[start : start + size])
+            padded = work(np.pad(batch, ((0, size - len(batch)), (0, 0))))
+            on_host = jax.tree.map(np.array, padded)
+            yield jax.tree.map(operator.itemgetter(slice(len(batch))), on_host)
             start += size
-
-    def _in_order(self, features: ArrayLike) -> np.ndarray:
-        order = match_columns(column_names(features), self.feature_names, "The table")
-        try:
-            rows = np.atleast_2d(np.asarray(features))
-        except ValueError as error:
-            raise ZslError(_NOT_FEATURES) from error
-        return rows if order is None else rows[:, order]
-
-    def _allowed(self, only: Only) -> Bool[np.ndarray, " classes"]:
-        if only is None:
-            return np.ones(len(self.class_names), bool)
-        if isinstance(only, str) and name_key(only) in ("seen", "unseen"):
-            allowed = self.seen == (name_key(only) == "seen")
-        else:
-            names = split_list(only, self.class_names)
-            places = match_classes(names, self.class_names, argument("--only"))
-            allowed = np.isin(np.arange(len(self.class_names)), places)
-        if not allowed.any():
-            raise ZslError(f"{argument('--only')} names no class. Give some, or leave it out.")
-        return allowed
 
 
 def _joined(parts: Iterable[Any]) -> Any:
@@ -395,29 +398,6 @@ def _share(flag: str, value: float) -> float:
     if not 0 < value < 1:
         raise ZslError(f"{argument(flag)} is {value:g}, but must be a share above 0 and below 1.")
     return value
-
-
-def _weights_of(encoder: str) -> str:
-    """The same weights have one digest, whether they came from the hub or from a file."""
-    return encoder.rpartition("@sha256:")[2]
-
-
-def _matrix(values: ArrayLike, columns: int, what: str) -> Float[np.ndarray, "rows columns"]:
-    try:
-        matrix = np.atleast_2d(np.asarray(values, np.float32))
-    except (TypeError, ValueError) as error:
-        raise ZslError(
-            _NOT_FEATURES if what == "features" else f"The {what} must be numbers."
-        ) from error
-    if matrix.ndim != 2 or matrix.shape[1] != columns:
-        raise ZslError(
-            f"The {what} have shape {matrix.shape}, but the model was trained on rows of {columns} "
-            "numbers. Make them as the training data's were made."
-            + (f" {_NOT_FEATURES}" if matrix.ndim > 2 else "")
-        )
-    if not np.isfinite(matrix).all():
-        raise ZslError(f"The {what} hold NaN or infinity. Fill or remove those rows.")
-    return matrix
 
 
 def _power_of_two(at_least: int) -> int:

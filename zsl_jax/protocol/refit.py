@@ -1,31 +1,25 @@
 """A seed's final model, from its refit's weights and from what validation found."""
 
-import dataclasses
 from typing import NamedTuple
 
 import numpy as np
 
-from zsl_jax.contracts import History, Weights
-from zsl_jax.core.calibration import OWN_SHARE
+from zsl_jax.contracts import History, Task, Weights
+from zsl_jax.data import UNLABELLED, Dataset
 from zsl_jax.data.arrays import as_float32
+from zsl_jax.decision.probabilities import Calibrator
 from zsl_jax.decision.thresholds import Thresholds
 from zsl_jax.engine.jobs import Split
-from zsl_jax.model import Model
-from zsl_jax.model.examples import Examples, preview, worth_keeping
+from zsl_jax.model import Model, fit
+from zsl_jax.model.samples import KeptSamples, first_of_each_class
+from zsl_jax.model.space import FeatureSpace
 from zsl_jax.protocol.selection import Choice, Validation
 from zsl_jax.protocol.splits import Splitter
 
-_AS_IN_THE_DATA = (
-    "class_names",
-    "descriptions",
-    "name_vectors",
-    "has_traits",
-    "prompt",
-    "encoder",
-    "encoding",
-    "feature_names",
-)
-_UNLABELLED_KEPT, _FEWEST_UNLABELLED = 256, 20
+# A model that can be taught keeps all its labelled vectors, up to 512 MB, and some of its pool.
+_MOST_NUMBERS, _POOL_ROWS = 2**27, 4096
+# Any other keeps a few for the review page, and for `--reject` if nothing was validated.
+_EXAMPLES, _UNLABELLED_EXAMPLES = (8, 2000), 256
 
 
 class Fit(NamedTuple):
@@ -36,45 +30,49 @@ class Fit(NamedTuple):
     thresholds: Thresholds | None = None
 
 
-def final_model(choice: Choice, fit: Fit, split: Split, splitter: Splitter) -> Model:
-    data, validation, rows = splitter.data, choice.validation, np.asarray(split.task.rows)
-    seen = np.isin(np.arange(len(data.class_names)), data.seen)
+def final_model(choice: Choice, refit: Fit, split: Split, splitter: Splitter) -> Model:
+    data, validation, method = splitter.data, choice.validation, choice.method
+    seen = np.isin(np.arange(len(data.classes)), data.seen)
+    counts = np.bincount(data.labels[split.task.rows], minlength=len(seen))
+    is_validated = validation.spread is not None
+    # Unless they were validated, one or two seen classes could set no unit for the scores.
+    shares = (seen & (is_validated or method.needs_calibration)).astype(np.float32)
+    calibrator = Calibrator(shares, validation.spread or 1.0, validation.calibration)
+    keeps_all = method.teachable and counts.sum() * data.features.shape[1] <= _MOST_NUMBERS
     model = Model(
-        method=choice.method,
-        weights=fit.weights,
-        seen=seen,
-        feature_count=data.features.shape[1],
-        calibration=validation.calibration,
-        seed=split.seed,
-        side_factors=validation.side_factors,
-        scaling=splitter.scaling,
-        sample_counts=np.bincount(data.labels[rows], minlength=len(seen)),
-        **{name: getattr(data, name) for name in _AS_IN_THE_DATA},
+        data.classes,
+        FeatureSpace(data.features.shape[1], data.feature_names, data.encoder),
+        fit.Fit(method, split.seed, refit.weights, seen, counts, splitter.scaling),
+        calibrator._replace(side_factors=validation.side_factors),
+        _kept_samples(data, split.task, bool(keeps_all), is_validated),
+        bool(keeps_all),
+        (refit.thresholds or _thresholds(validation, len(data.seen))) if is_validated else None,
     )
-    if len(kept := rows[worth_keeping(data.labels[rows])]):
-        ids = [data.ids[row] if data.ids else str(row) for row in kept]
-        sources = [data.sources[row] if data.sources else None for row in kept]
-        previews = [preview(source) for source in sources]
-        examples = Examples(as_float32(data.features[kept]), data.labels[kept], ids, previews)
-        model = dataclasses.replace(model, examples=examples)
-    if validation.spread is not None:
-        thresholds = fit.thresholds or _thresholds(validation, len(data.seen))
-        return dataclasses.replace(
-            model, spread=validation.spread, own_share=OWN_SHARE, thresholds=thresholds
-        )
-    if len(pool := data.unlabelled_rows) >= _FEWEST_UNLABELLED:
-        some = pool[:: -(-len(pool) // _UNLABELLED_KEPT)]
-        model = dataclasses.replace(model, unlabelled=as_float32(data.features[some]))
-    if (
-        not choice.method.needs_calibration
-    ):  # one or two seen classes could set no unit for the scores
-        model = dataclasses.replace(model, seen_share=np.zeros(len(seen), np.float32))
-    return model.with_measured_spread()
+    return model if is_validated else model.with_measured_spread()
+
+
+def _kept_samples(data: Dataset, task: Task, keeps_all: bool, is_validated: bool) -> KeptSamples:
+    labelled, pool = np.asarray(task.rows), data.unlabelled_rows
+    if keeps_all:
+        labelled, most = np.sort(labelled), _POOL_ROWS
+        pool = np.union1d(pool, task.pool[: task.pool_count])
+    else:
+        labelled = labelled[first_of_each_class(data.labels[labelled], *_EXAMPLES)]
+        pool, most = pool[: 0 if is_validated else None], _UNLABELLED_EXAMPLES
+    pool = pool[:: len(pool) // (most + 1) + 1]
+    rows = np.concatenate([labelled, pool]).astype(int)
+    return KeptSamples.of(
+        as_float32(data.features[rows]),
+        np.append(data.labels[labelled], np.full(len(pool), UNLABELLED)),
+        [data.ids[row] if data.ids else str(row) for row in rows.tolist()],
+        data.sources and [data.sources[row] for row in rows.tolist()],
+        data.source,
+    )
 
 
 def _thresholds(validation: Validation, classes: int) -> Thresholds:
     parts = [
-        (f.novelty, f.shortfall(validation.calibration), f.is_seen) for f in validation.held_out
+        (f.novelty, -f.shortfall(validation.calibration), f.is_seen) for f in validation.held_out
     ]
-    novelty, shortfall, is_seen = map(np.concatenate, zip(*parts, strict=True))
-    return Thresholds.of(novelty, shortfall, is_seen, classes)
+    novelty, margins, is_seen = map(np.concatenate, zip(*parts, strict=True))
+    return Thresholds.of(novelty, margins, is_seen, classes)

@@ -1,6 +1,7 @@
 """A finished run, in memory and on disk."""
 
 import dataclasses
+import functools
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,9 +10,9 @@ import numpy as np
 from zsl_jax.errors import ZslError
 from zsl_jax.files import PathLike
 from zsl_jax.model import Model
-from zsl_jax.runs.models import as_model, as_stored
+from zsl_jax.model.record import as_parts, as_stored
 from zsl_jax.runs.table import figures_table
-from zsl_jax.store.records import Records, read_records
+from zsl_jax.store.records import Records, StoredModel, read_records
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,13 +39,17 @@ class Run:
         seed = seeds[0] if seed is None else seed
         if seed not in seeds:
             raise ZslError(f"The run has no seed {seed}. Its seeds are {seeds}.")
-        if seed in self._models:
-            return self._models[seed]
-        if self.folder is None or self.results.get("external"):
-            raise ZslError("This run was made from another program's scores, so it has no model.")
-        if not (stored := read_records(self.folder).models.get(seed)):
-            raise ZslError(f"The model of seed {seed} in {self.folder} is missing or damaged.")
-        return as_model(stored, self.folder)
+        if seed not in self._models:
+            if self.folder is None or self.results.get("external"):
+                raise ZslError("This run was made from another program's scores: it has no model.")
+            if seed not in self._stored:
+                raise ZslError(f"The model of seed {seed} in {self.folder} is missing or damaged.")
+            self._models[seed] = Model(**as_parts(self._stored, seed, self.folder))
+        return self._models[seed]
+
+    @functools.cached_property
+    def _stored(self) -> dict[int, StoredModel]:
+        return read_records(self.folder or "").models
 
     def to_frame(self, table: str = "results") -> "pd.DataFrame":
         """A pandas DataFrame: of "results", a row for each seed, or of a sweep's "trials".
@@ -62,7 +67,7 @@ class Run:
         except ImportError as error:
             raise ImportError("to_frame needs pandas. Install it: pip install pandas") from error
         frame = pd.DataFrame(self.trials if table == "trials" else _seed_rows(self.results))
-        figures = frame.filter(regex="^(validation|test)_(raw_)?(zsl|unseen|seen|h|ausuc|ece)$")
+        figures = frame.filter(regex="^(validation|test)_")
         return frame.astype(dict.fromkeys(figures, float))  # also one that no row knows
 
     def __str__(self) -> str:
@@ -73,8 +78,8 @@ class Run:
         return f"<Run {results['method']} on {results['data']['name']}, seeds {results['seeds']}>"
 
 
-def as_records(run: Run) -> Records:
-    models = {seed: as_stored(model) for seed, model in run._models.items()}
+def as_records(run: Run, folder: PathLike) -> Records:
+    models = as_stored(list(run._models.values()), folder)
     return Records(run.results, run.history, run.predictions, models, run.trials)
 
 

@@ -109,7 +109,7 @@ def execute(
         if output.out is None:
             return run
         kept = {"request": request, "validation_cache": as_record(cache, outcome.refits)}
-        on_leader(lambda: folder.finish(dataclasses.replace(as_records(run), **kept)))
+        on_leader(lambda: folder.finish(dataclasses.replace(as_records(run, folder.path), **kept)))
         return dataclasses.replace(run, folder=folder.path)
 
 

@@ -54,8 +54,8 @@ def open_input(
     elif is_file:
         if encoder.weights and not encoder.opened:
             warn(f"{argument('--weights')} does nothing here: {source} holds features, not images.")
-        model.require_encoder(first.encoder, str(source))
-        model.require_width(first.contents.shape[1], str(source))
+        model.space.require_encoder(first.encoder, str(source))
+        model.space.require_width(first.contents.shape[1], str(source))
         parts = _reported(parts, file.size, encoder)
     strict = file.size == 1 and not keep_all
     batches = encoder.batches(parts, file.size, strict=strict, may_be_empty=keep_all)

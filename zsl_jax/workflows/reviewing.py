@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import warnings
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,18 +10,23 @@ from typing import Any
 
 import numpy as np
 
+from zsl_jax.data.io.dispatch import open_samples
+from zsl_jax.data.samples import Kind
 from zsl_jax.data.trait_coding import traits_in_units
 from zsl_jax.encoders.pixels import UnreadableError, thumbnail
 from zsl_jax.encoders.samples import without_library_noise
 from zsl_jax.errors import ZslError
 from zsl_jax.model import Model
+from zsl_jax.model.samples import KeptSamples, checksum
 from zsl_jax.progress import Progress
 from zsl_jax.review.contents import Examples, Preview, Review, Traits, check_review_size
 from zsl_jax.workflows.embedding import Batch
 from zsl_jax.workflows.inputs import Input
+from zsl_jax.workflows.new_classes import request_for, settings_for
 
 _GUESSES = _NEIGHBOURS = 3
 _THREADS = 4
+_LONGEST_TEXT = 500
 
 
 def review_of(
@@ -38,8 +44,14 @@ def review_of(
         ids += batch.ids
         check_review_size(len(ids), origin)
         parts.append(_judged(model, batch, only, reject))
-    kept, traits = model.examples, traits_in_units(model.encoding, model.descriptions)
+    described = np.where(model.classes.has_traits[:, None], model.descriptions, np.nan)
+    traits = traits_in_units(model.encoding, described)
     judged: dict[str, Any] = {key: np.concatenate([p[key] for p in parts]) for key in parts[0]}
+    shown = np.unique(judged["neighbours"])
+    judged["neighbours"], kept = (
+        np.searchsorted(shown, judged["neighbours"]),
+        model.samples.take(shown),
+    )
     previews: Sequence[Preview] = sources or [None] * len(ids)
     return Review(
         origin=origin,
@@ -49,10 +61,29 @@ def review_of(
         ids=ids,
         sources=sources,
         previews=_thumbnails(sources, progress) if sources and given.kind == "image" else previews,
-        examples=Examples(kept.ids, kept.labels, kept.previews) if kept else None,
+        examples=Examples(kept.ids.tolist(), kept.labels, previews_of(kept, model, given.kind)),
         traits=Traits(*traits) if traits else None,
         **judged,
     )
+
+
+def previews_of(kept: KeptSamples, model: Model, kind: Kind) -> list[Preview]:
+    """From the user's files, for the samples that those still have."""
+    texts: dict[int, str] = {}
+    wanted = set(kept.checksums.tolist())
+    for table in set(kept.files.tolist()) - {""} if kind == "text" else ():
+        request = request_for(model, settings_for(model, {}), labelled=False)
+        with contextlib.suppress(ZslError), warnings.catch_warnings(action="ignore"):
+            for part in open_samples(table, request).batches():
+                found = part.contents if part.kind == "text" else ()
+                texts |= {key: text for text in found if (key := checksum(text)) in wanted}
+
+    def preview(file: str, key: int, own: Preview) -> Preview:
+        if kind == "image" and file and checksum(file) == key:
+            return _thumbnail(file)
+        return own or texts.get(key, "")[:_LONGEST_TEXT] or None
+
+    return list(map(preview, kept.files, kept.checksums.tolist(), kept.previews))
 
 
 def _sources(given: Input) -> Sequence[str] | None:
@@ -84,7 +115,7 @@ def _judged(
         "doubt": model.doubt(features) if only is None else second / best.probability[:, 0],
         "rejected": model.predict(features, only=only, reject=reject).classes[:, 0] == "",
         "unreadable": ~batch.readable,
-        "neighbours": model.nearest_examples(features, _NEIGHBOURS),
+        "neighbours": model.nearest_samples(features, _NEIGHBOURS),
     }
 
 

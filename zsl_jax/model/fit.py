@@ -1,0 +1,122 @@
+"""What a method made of its training data. The method is imported only when it is needed."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Bool, Int
+
+from zsl_jax import scorers
+from zsl_jax.compilation import compiled
+from zsl_jax.core.scaling import Scaling
+from zsl_jax.data.class_set import ClassSet
+from zsl_jax.data.labels import UNLABELLED
+from zsl_jax.errors import ZslError, argument
+from zsl_jax.model.samples import KeptSamples
+
+if TYPE_CHECKING:  # Flax is slow to import, and a stored scorer needs none of it.
+    from zsl_jax.contracts import Classes, Method, Stage, Task
+
+
+class MethodName(NamedTuple):
+    """A method as a run folder has it."""
+
+    name: str
+    setting: str | None
+    options: Mapping[str, Any]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Fit:
+    """`counts` are each class's labelled samples. A class with a few `--shots` is not `seen`."""
+
+    recipe: "Method | MethodName"
+    seed: int
+    weights: dict[str, Any]
+    seen: Bool[np.ndarray, " classes"]
+    counts: Int[np.ndarray, " classes"]
+    scaling: Scaling | None = None
+
+    @functools.cached_property
+    def method(self) -> "Method":
+        from zsl_jax.registry import make_method, method_names
+
+        if not isinstance(self.recipe, MethodName):
+            return self.recipe
+        # The name is only looked up, never imported: opening a folder must run no code from it.
+        if self.recipe.name not in method_names():
+            raise ZslError(
+                f"The run was trained with {self.recipe.name!r}, which is not built in. Give the "
+                "command --method my_package.module:MyMethod or, in Python, register the class."
+            )
+        return make_method(self.recipe.name, self.recipe.options)
+
+    @property
+    def method_name(self) -> MethodName:
+        from zsl_jax.options import option_values
+
+        if isinstance(self.recipe, MethodName) and self.recipe.setting:
+            return self.recipe
+        return MethodName(self.method.name, self.method.setting, option_values(self.method))
+
+    @functools.cached_property
+    def order(self) -> Int[np.ndarray, " classes"]:
+        """The classes as the method numbers them: the seen, then any others that have samples."""
+        return np.lexsort((self.counts == 0, ~self.seen))
+
+    def method_classes(self, classes: ClassSet) -> "Classes":
+        from zsl_jax.contracts import Classes
+
+        labelled = int(np.count_nonzero(self.counts))
+        return Classes.of(classes, self.order, labelled, joined=self.method.needs_names)
+
+    def scorer(self, classes: ClassSet) -> scorers.Scorer:
+        return compiled(_scorer, "once")(self.method, self.weights, self.method_classes(classes))
+
+    def with_classes(self, classes: ClassSet) -> "Fit":
+        """For `classes`, which end in new ones with no sample."""
+        method, new = self.method, classes.take(np.arange(len(self.seen), len(classes)))
+        by_traits = new.has_traits & method.reads_traits
+        by_name = new.has_name_vector & (method.needs_names or not classes.has_traits.any())
+        if not (by_traits | by_name).all():
+            form = "descriptions" if method.reads_traits else "name vectors"
+            raise ZslError(
+                f"This {method.name} model needs the new classes' {form}, in the form that it was "
+                f"trained on. Give a table of them with {argument('--classes')}."
+            )
+        seen, counts = (np.pad(part, (0, len(new))) for part in (self.seen, self.counts))
+        longer = dataclasses.replace(self, seen=seen, counts=counts)
+        weights = method.add_classes(self.weights, longer.method_classes(classes))
+        return dataclasses.replace(longer, weights=jax.tree.map(np.array, weights))
+
+    def refitted(self, classes: ClassSet, samples: KeptSamples) -> "Fit":
+        """The same closed form with the same options, on these samples alone."""
+        from zsl_jax.contracts import Task
+
+        pool, rows = (np.flatnonzero((samples.labels == UNLABELLED) == it) for it in (True, False))
+        counts = np.bincount(samples.labels[rows], minlength=len(classes))
+        fit = dataclasses.replace(self, seen=counts > 0, counts=counts)
+        labels = np.argsort(fit.order)[samples.labels[rows]]
+        features = self.scaling.apply(samples.features) if self.scaling else samples.features
+        by_class = np.argsort(labels, kind="stable")
+        arrays: Any = features, rows[by_class], labels[by_class], len(rows), pool, len(pool)
+        task = Task(*map(np.asarray, arrays), fit.method_classes(classes), epoch_size=len(rows))  # type: ignore[call-arg,arg-type,misc]
+        weights = _closed_form(self.method, task.restricted_to(self.method.setting), self.seed)
+        return dataclasses.replace(fit, weights=jax.tree.map(np.array, weights))
+
+
+# An accelerator's default products keep three digits, so predictions would depend on the machine.
+@jax.default_matmul_precision("highest")
+def _scorer(method: "Method", weights: Any, classes: "Classes") -> scorers.Scorer:
+    from zsl_jax.contracts import scorer_of
+
+    return scorer_of(method, weights, classes)
+
+
+def _closed_form(stage: "Stage", task: "Task", seed: int) -> Any:
+    earlier = {one.name: _closed_form(one, task, seed) for one in stage.earlier()}
+    task = task.replace(earlier=earlier)
+    return stage.output(stage.init(jax.random.key(seed), task), task)

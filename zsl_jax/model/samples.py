@@ -1,0 +1,165 @@
+"""The samples that a model keeps: as vectors, with their ids and files, and never their content."""
+
+import dataclasses
+import functools
+import os
+import zlib
+from collections.abc import Sequence
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import numpy as np
+from jaxtyping import Bool, Float32, Int, Shaped
+
+from zsl_jax.data.labels import UNLABELLED
+
+Rows = Float32[np.ndarray, "_samples features"]
+Preview = bytes | str | None
+
+# Shares of a vector's length. An encoder's rounding differs a little from batch to batch, and more
+# between precisions, where only the id tells a sample from the next frame of a burst.
+_ROUNDING, _OTHER_PRECISION = 1e-4, 0.03
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class KeptSamples:
+    """`labels` are places in the model's classes, or UNLABELLED.
+
+    A sample's `files` entry is its photograph or its table of texts, or "", and its checksum tells
+    whether that file still has it. A stand-in is made up from an older format's class statistics.
+    `previews` are texts or thumbnails that no file has. They are never saved.
+    """
+
+    features: Float32[np.ndarray, "kept features"]
+    labels: Int[np.ndarray, " kept"]
+    ids: Shaped[np.ndarray, " kept"]
+    files: Shaped[np.ndarray, " kept"]
+    checksums: Int[np.ndarray, " kept"]
+    is_stand_in: Bool[np.ndarray, " kept"]
+    previews: Shaped[np.ndarray, " kept"]
+
+    @classmethod
+    def of(
+        cls,
+        features: Rows,
+        labels: Int[np.ndarray, " given"],
+        ids: Sequence[str] | None = None,
+        contents: Sequence[str] | None = None,
+        table: Path | None = None,
+    ) -> "KeptSamples":
+        """`contents` are the photographs' paths or the texts, and `table` the file of the texts."""
+        count, of_texts = len(labels), str(table or "")
+        given: Sequence[Any] = [None] * count if contents is None else list(contents)
+        files = [one if _is_file(one) else of_texts * bool(one) for one in given]
+        return cls(
+            features,
+            np.asarray(labels, np.int64),
+            as_objects(list(map(plain_id, [""] * count if ids is None else ids, given))),
+            as_objects(files),
+            np.array(list(map(checksum, given)), np.int64),
+            np.zeros(count, bool),
+            as_objects([None if file else one for one, file in zip(given, files, strict=True)]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def arrays(self) -> tuple[Rows, Int[np.ndarray, " samples"]]:
+        return self.features, self.labels
+
+    @property
+    def has_label(self) -> Bool[np.ndarray, " kept"]:
+        """Whether a person gave the sample a label."""
+        return (self.labels != UNLABELLED) & ~self.is_stand_in
+
+    def take(self, which: np.ndarray) -> "KeptSamples":
+        return KeptSamples(*(column[which] for column in self._columns))
+
+    def joined(self, more: "KeptSamples") -> "KeptSamples":
+        return KeptSamples(*map(np.concatenate, zip(self._columns, more._columns, strict=True)))
+
+    def find(
+        self, features: Rows, ids: Sequence[str] | None, *, is_encoded: bool
+    ) -> Int[np.ndarray, " samples"]:
+        """Each sample's place among these, or -1. An id alone is no proof: ids recur in files."""
+        found = np.full(len(features), -1)
+        if not len(self):
+            return found
+        lengths = np.linalg.norm(features, axis=1) * is_encoded
+        order, keys = self._sorted
+        nearest = np.searchsorted(keys, self._keys(features))
+        tried = [(order.take(nearest + step, mode="clip"), _ROUNDING) for step in (-2, 1, -1, 0)]
+        if ids is not None:
+            named = np.array([self._place_of.get(plain_id(name), 0) for name in ids], int)
+            is_named = self.ids[named] == as_objects([plain_id(name) or None for name in ids])
+            tried.append((named, np.where(is_named, _OTHER_PRECISION, -np.inf)))
+        for places, share in tried:
+            gaps = np.linalg.norm(features - self.features[places], axis=1)
+            found = np.where((gaps <= np.maximum(share, 0) * lengths) & (share >= 0), places, found)
+        return found
+
+    def nearest(
+        self, features: Rows, count: int, factor: np.ndarray | float
+    ) -> Int[np.ndarray, "samples nearest"]:
+        """Labelled ones, by the cosine about their mean, with each feature times `factor`."""
+        places = np.flatnonzero(self.has_label)
+        middle = self.features[places].mean(axis=0) if len(places) > 2 else 0
+        ours = (self.features[places] - middle) * factor
+        ours /= np.maximum(np.linalg.norm(ours, axis=1, keepdims=True), 1e-12)
+        closeness = ((features - middle) * factor) @ ours.T
+        return places[np.argsort(-closeness, axis=1, kind="stable")[:, :count]]
+
+    @property
+    def _columns(self) -> list[np.ndarray]:
+        return [getattr(self, field.name) for field in dataclasses.fields(self)]
+
+    @functools.cached_property
+    def _place_of(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.ids.tolist())}
+
+    @functools.cached_property
+    def _sorted(self) -> tuple[Int[np.ndarray, " kept"], np.ndarray]:
+        keys = self._keys(self.features)
+        order = np.argsort(keys, kind="stable")
+        return order, keys[order]
+
+    @staticmethod
+    def _keys(features: Rows) -> np.ndarray:
+        """Along one fixed direction, a sample that is met again lies next to itself."""
+        return features @ np.random.default_rng(0).normal(size=features.shape[1])
+
+
+def checksum(content: str | None) -> int:
+    """A photograph's size in bytes, or a text's CRC-32."""
+    if content is None:
+        return 0
+    if _is_file(content):
+        return Path(content).stat().st_size
+    return zlib.crc32(content.encode(errors="ignore"))
+
+
+def first_of_each_class(
+    labels: Int[np.ndarray, " samples"], in_a_class: int, in_all: int
+) -> Int[np.ndarray, " kept"]:
+    order = np.argsort(labels, kind="stable")
+    ranks = np.arange(len(order)) - np.searchsorted(labels[order], labels[order])
+    first = np.argsort(ranks, kind="stable")[:in_all]
+    return np.sort(order[first[ranks[first] < in_a_class]])
+
+
+def plain_id(name: object, content: Preview = None) -> str:
+    """An id that is an absolute path, or the text itself, would give that away."""
+    text = str(name)
+    if text[:1] in ("/", "\\") or text[1:3] in (":\\", ":/"):
+        return PureWindowsPath(text).name
+    return "" if text == content else text
+
+
+def _is_file(content: str | None) -> bool:
+    """`Path.is_file` would fail on a text that is too long for a file's name."""
+    return bool(content and os.path.isabs(content) and os.path.isfile(content))  # noqa: PTH113, PTH117
+
+
+def as_objects(values: Sequence[Any]) -> Shaped[np.ndarray, " values"]:
+    return np.fromiter(values, object, len(values))
