@@ -10,7 +10,7 @@ from zsl_jax.decision.probabilities import Calibrator, from_scores
 from zsl_jax.protocol.scoring import score_batches
 from zsl_jax.runs.results import by_seed
 from zsl_jax.runs.run import Run, as_records
-from zsl_jax.store.files import strict_json
+from zsl_jax.store.files import FORMAT, strict_json
 from zsl_jax.store.folder import write_run
 
 NAMES = ("<b>", "a_b", "$5 or $6", "50%", "=1+1", "a|b", "_x_", "[1] & {2}", "ǹ", "猫", "plain")
@@ -51,7 +51,7 @@ def make_run(
     fold = {name: ((60 - 3 * i) * progress).tolist() for i, name in enumerate(FIGURES)}
     refit = {"network": {"loss": (1 - progress).tolist()}} if epochs else {}
     results = {
-        "format": 1,
+        "format": FORMAT,
         "method": method,
         "setting": "inductive",
         "pool": None,
