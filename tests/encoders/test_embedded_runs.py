@@ -5,7 +5,6 @@ import shlex
 import shutil
 from pathlib import Path
 
-import huggingface_hub
 import pytest
 
 from tests.encoders.paints import SPECIES, mistaken, paint, table
@@ -31,15 +30,15 @@ TEXTS = (
 
 
 @pytest.fixture
-def hub(monkeypatch, weights, word_counter):
-    shutil.copy(weights, word_counter / "model.safetensors")
+def hub(hub_cache, weights, word_counter, tmp_path):
+    (resnet := tmp_path / "resnet").mkdir()
+    shutil.copy(weights, resnet / "model.safetensors")
     config = {"architecture": "resnet10", "pretrained_cfg": PREPROCESSING}
-    (word_counter / "config.json").write_text(json.dumps(config))
-    monkeypatch.setattr(
-        huggingface_hub, "hf_hub_download", lambda _, name, **__: word_counter / name
-    )
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: None)
-    return word_counter
+    (resnet / "config.json").write_text(json.dumps(config))
+    hub_cache(word_counter, "Xenova/all-MiniLM-L6-v2")
+    for name in ("resnet18", "resnet50"):
+        hub_cache(resnet, f"timm/{name}.a1_in1k")
+    return resnet
 
 
 def test_embedded_photographs_and_texts_make_a_run(hub, command, tmp_path, monkeypatch):
