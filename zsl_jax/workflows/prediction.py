@@ -73,7 +73,7 @@ def predict(
     choice.check()
     given = open_input(model, encoder, source, settings, keep_all=reject is not None)
     if page:
-        from zsl_jax.review.page import review_page  # Jinja is slow to import
+        from zsl_jax.app.page import review_page  # Jinja is slow to import
 
         text = review_page(review_of(model, given, only, reject, report))
         with replacing(page) as scratch:

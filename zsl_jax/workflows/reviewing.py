@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from zsl_jax.app.review import Examples, Preview, Review, Traits, check_review_size
 from zsl_jax.data.io.dispatch import open_samples
 from zsl_jax.data.samples import Kind
 from zsl_jax.data.trait_coding import traits_in_units
@@ -19,7 +20,6 @@ from zsl_jax.errors import ZslError
 from zsl_jax.model import Model
 from zsl_jax.model.samples import KeptSamples, checksum
 from zsl_jax.progress import Progress
-from zsl_jax.review.contents import Examples, Preview, Review, Traits, check_review_size
 from zsl_jax.workflows.embedding import Batch
 from zsl_jax.workflows.inputs import Input
 from zsl_jax.workflows.new_classes import request_for, settings_for

@@ -4,7 +4,7 @@ import shutil
 import pytest
 from selenium import webdriver
 
-from tests.review.browsing import Tab
+from tests.app.browsing import Tab
 
 FLAGS = (
     *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from selenium.webdriver import Keys
 
-from tests.review.browsing import made_up
+from tests.app.browsing import made_up
+from zsl_jax.app.page import review_page
+from zsl_jax.app.review import Examples, Traits
 from zsl_jax.data.io.cells import write_rows
 from zsl_jax.encoders.pixels import thumbnail
 from zsl_jax.errors import ZslError
-from zsl_jax.review.contents import Examples, Traits
-from zsl_jax.review.page import review_page
 
 AWKWARD = [
     "</script><b>bold</b>",
@@ -233,6 +233,6 @@ def test_too_many_samples_are_refused():
 
 
 def test_too_large_a_page_is_refused(monkeypatch):
-    monkeypatch.setattr("zsl_jax.review.page.MAX_PAGE_BYTES", 1_000_000)
+    monkeypatch.setattr("zsl_jax.app.page.MAX_PAGE_BYTES", 1_000_000)
     with pytest.raises(ZslError, match="would take 3 MB, over the limit of 1"):
         review_page(made_up(2, previews=["x" * 1_500_000] * 2))

@@ -6,10 +6,10 @@ import numpy as np
 from selenium.webdriver import ActionChains
 from selenium.webdriver.support.ui import Select, WebDriverWait
 
+from zsl_jax.app.page import review_page
+from zsl_jax.app.review import Review
 from zsl_jax.data.io.cells import cell_text
 from zsl_jax.data.io.sheet import open_table
-from zsl_jax.review.contents import Review
-from zsl_jax.review.page import review_page
 
 CLASSES = ["refund", "late parcel", "lost parcel", "password", "invoice"]
 

@@ -10,8 +10,8 @@ import jinja2
 import numpy as np
 from jinja2.utils import htmlsafe_json_dumps
 
+from zsl_jax.app.review import Preview, Review, Traits, check_review_size
 from zsl_jax.errors import ZslError
-from zsl_jax.review.contents import Preview, Review, Traits, check_review_size
 
 # Chromium opened a page of 185 MB in seconds, and stalled on one of 308.
 MAX_PAGE_BYTES = 200_000_000
@@ -27,7 +27,7 @@ def review_page(review: Review) -> str:
     data, previews = _contents(review)
     text = _json(data)
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("zsl_jax.review"),
+        loader=jinja2.PackageLoader("zsl_jax.app"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )

@@ -1,0 +1,1 @@
+"""The pages on which a person labels samples, and the servers. Workflows give them their data."""

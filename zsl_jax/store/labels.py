@@ -1,0 +1,215 @@
+"""What a person said on the labelling page: a log of changes, in a SQLite file in the run folder.
+
+The labels are what the log gives when it is replayed, so undoing a change only marks it. Samples
+are known by id, digest and vector. Their content is never stored.
+"""
+
+import contextlib
+import dataclasses
+import json
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float32
+
+from zsl_jax.errors import ZslError
+from zsl_jax.files import PathLike
+from zsl_jax.store.files import FORMAT
+
+LABELS = "labels.sqlite"
+NONE_OF_THESE, CANT_TELL = "none of these", ""
+_TABLES = """
+CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT);
+CREATE TABLE IF NOT EXISTS changes (number INTEGER PRIMARY KEY, tab, change, is_undone DEFAULT 0);
+CREATE TABLE IF NOT EXISTS samples (
+    number INTEGER PRIMARY KEY, id, digest, encoder, vector, given, is_random
+);
+"""
+
+Change = dict[str, Any]
+"""One of these, where `samples` are numbers, and a `name` of None takes their labels back:
+
+{"do": "label", "samples": [...], "name": ...}    {"do": "rename", "name": ..., "to": ...}
+{"do": "describe", "name": ..., "phrases": [...]} {"do": "remove", "name": ...}
+"""
+
+
+class StoredSample(NamedTuple):
+    """`given` is the label that the data itself has for it."""
+
+    number: int
+    id: str
+    digest: str
+    encoder: str | None
+    vector: Float32[np.ndarray, " features"]
+    given: str | None
+    is_random: bool
+
+
+class Entry(NamedTuple):
+    number: int
+    tab: str
+    change: Change
+
+
+class Label(NamedTuple):
+    """`name` is a class, NONE_OF_THESE or CANT_TELL.
+
+    Those with `is_random` are together a simple random sample of all of the data.
+    """
+
+    id: str
+    name: str
+    is_random: bool
+    vector: Float32[np.ndarray, " features"]
+
+
+class ListedClass(NamedTuple):
+    """`origin` is its name in the user's files, if it came from there."""
+
+    phrases: tuple[str, ...] = ()
+    origin: str | None = None
+
+
+@dataclasses.dataclass
+class Answers:
+    """`labels` are by sample, the oldest first. `confirmed` ones got the same label twice."""
+
+    classes: dict[str, ListedClass]
+    labels: dict[int, str]
+    confirmed: set[int] = dataclasses.field(default_factory=set)
+
+    def after(self, changes: Iterable[Change]) -> "Answers":
+        new = Answers(dict(self.classes), dict(self.labels), set(self.confirmed))
+        for change in changes:
+            new._apply(change)
+        return new
+
+    def _apply(self, change: Change) -> None:
+        """Any change can follow any other, since one in between may have been undone."""
+        name = change["name"]
+        match change["do"]:
+            case "label":
+                for sample in change["samples"]:
+                    is_same = self.labels.pop(sample, None) == name
+                    (self.confirmed.add if is_same else self.confirmed.discard)(sample)
+                if name is not None:
+                    self.labels |= dict.fromkeys(change["samples"], name)
+                if name not in (None, NONE_OF_THESE, CANT_TELL):
+                    self.classes.setdefault(name, ListedClass())
+            case "describe":
+                old = self.classes.get(name, ListedClass())
+                self.classes[name] = old._replace(phrases=tuple(change["phrases"]))
+            case "rename":
+                new = change["to"]
+                if new in self.classes or new == NONE_OF_THESE:
+                    self.classes.pop(name, None)
+                self.classes = {new if n == name else n: one for n, one in self.classes.items()}
+                self.labels = {key: new if n == name else n for key, n in self.labels.items()}
+            case "remove":
+                self.classes.pop(name, None)
+                self.labels = {key: n for key, n in self.labels.items() if n != name}
+
+
+class LabelStore:
+    """Any thread may call. A write is on the disk when it returns, and else changes nothing."""
+
+    def __init__(self, folder: PathLike, *, create: bool = True) -> None:
+        self.path, self._lock = Path(folder, LABELS), threading.RLock()
+        with self._explained("open"):
+            self._database = sqlite3.connect(self.path, timeout=30, check_same_thread=False)
+            self._database.execute("PRAGMA synchronous = EXTRA")
+            [[version]] = self._database.execute("PRAGMA user_version")
+            if create and not version:
+                self._database.executescript(
+                    f"BEGIN; {_TABLES} PRAGMA user_version = {FORMAT}; COMMIT;"
+                )
+        self.is_empty = not version
+        if version > FORMAT:
+            self.close()
+            raise ZslError(f"{self.path} is from a later release. Upgrade zsl_jax.")
+
+    def close(self) -> None:
+        with self._lock:
+            self._database.close()
+
+    def facts(self) -> dict[str, Any]:
+        return {name: json.loads(value) for name, value in self._read("SELECT * FROM facts")}
+
+    def samples(self) -> list[StoredSample]:
+        return [
+            StoredSample(n, json.loads(name), digest, encoder, np.frombuffer(vector, "<f4"), *rest)
+            for n, name, digest, encoder, vector, *rest in self._read("SELECT * FROM samples")
+        ]
+
+    def entries(self) -> list[Entry]:
+        rows = self._read("SELECT number, tab, change FROM changes WHERE NOT is_undone ORDER BY 1")
+        return [Entry(number, tab, json.loads(change)) for number, tab, change in rows]
+
+    def set_facts(self, facts: Mapping[str, Any]) -> None:
+        with self._writing() as database:
+            rows = [(name, json.dumps(value)) for name, value in facts.items()]
+            database.executemany("REPLACE INTO facts VALUES (?, ?)", rows)
+
+    def put(self, samples: Iterable[StoredSample]) -> None:
+        with self._writing() as database:
+            _put(database, samples)
+
+    def append(self, tab: str, change: Change, samples: Iterable[StoredSample] = ()) -> Entry:
+        with self._writing() as database:
+            _put(database, samples)
+            insert = "INSERT INTO changes (tab, change) VALUES (?, ?)"
+            number = database.execute(insert, (tab, json.dumps(change))).lastrowid
+        return Entry(number or 0, tab, change)
+
+    def undo(self, entry: Entry) -> None:
+        with self._writing() as database:
+            database.execute("UPDATE changes SET is_undone = 1 WHERE number = ?", (entry.number,))
+
+    def _read(self, query: str) -> list[Any]:
+        with self._lock, self._explained("read"):
+            return self._database.execute(query).fetchall()
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[sqlite3.Connection]:
+        with self._lock, self._explained("write"), self._database:
+            yield self._database
+
+    @contextlib.contextmanager
+    def _explained(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            remedy = " Make room on the disk, and try again. What was saved before is safe."
+            raise ZslError(
+                f"Cannot {verb} {self.path}: {error}.{remedy * (verb == 'write')}"
+            ) from error
+
+
+def read_labels(folder: PathLike) -> list[Label]:
+    """The answers that `zsl label` has stored in a run folder, if any. It may still be running."""
+    if not Path(folder, LABELS).is_file():
+        return []
+    with contextlib.closing(LabelStore(folder, create=False)) as store:
+        if store.is_empty:
+            return []
+        entries, samples = store.entries(), {one.number: one for one in store.samples()}
+    given = {number: one.given for number, one in samples.items() if one.given}
+    labels = Answers({}, given).after(entry.change for entry in entries).labels
+    return [
+        Label(samples[n].id, name, bool(samples[n].is_random), samples[n].vector)
+        for n, name in labels.items()
+    ]
+
+
+def _put(database: sqlite3.Connection, samples: Iterable[StoredSample]) -> None:
+    # As JSON, since a file's name may hold bytes that are no UTF-8.
+    rows = (
+        (number, json.dumps(name), digest, encoder, vector.astype("<f4").tobytes(), *rest)
+        for number, name, digest, encoder, vector, *rest in samples
+    )
+    database.executemany("REPLACE INTO samples VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
