@@ -29,6 +29,10 @@ _BUILT_IN = {
     "sae": "baselines.sae:Sae",
     "cada-vae": "baselines.cada_vae:CadaVae",
     "zla": "baselines.zla:Zla",
+    "linear-probe": "baselines.linear_probe:LinearProbe",
+    "tip-adapter": "baselines.tip_adapter:TipAdapter",
+    "gda": "baselines.gda:Gda",
+    "transclip": "baselines.transclip:Transclip",
 }
 _OWN: dict[str, type[Method]] = {}
 BASELINE = "zero-shot"

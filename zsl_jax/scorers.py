@@ -25,7 +25,12 @@ PerColumn = Float[Array, "*#columns"] | float
 """One number for each column, or one for all."""
 
 _KINDS: dict[str, type] = {}
-_ACTIVATIONS = {"relu": jax.nn.relu, "leaky_relu": jax.nn.leaky_relu, "tanh": jnp.tanh}
+_ACTIVATIONS = {
+    "relu": jax.nn.relu,
+    "leaky_relu": jax.nn.leaky_relu,
+    "tanh": jnp.tanh,
+    "exp": jnp.exp,
+}
 _DISTANCES: dict[str, Any] = {
     "dot": lambda *sides, precision: -inner_products(*sides, precision=precision),
     "asymmetric_dot": distances.asymmetric_dot_distance,

@@ -1,0 +1,51 @@
+"""What the few-shot baselines share. Each adds a term of its own to the cosines with the names.
+
+Their papers multiply those by CLIP's 100. Here a term is measured in its standard deviations over
+the classes, so that one set of weights suits any encoder.
+"""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Float, Int
+
+from zsl_jax.contracts import Classes, Task
+from zsl_jax.core.numerics import unit_length
+from zsl_jax.core.regression import Matrix, unit_rows
+from zsl_jax.scorers import Activation, Dense, Normalise, Prototypes, Scorer, WeightedSum
+
+
+def unit_features(task: Task, rows: Int[Any, " rows"]) -> Matrix:
+    return unit_rows(np.asarray(task.features[rows], np.float32))
+
+
+def probe(task: Task) -> Matrix:
+    """Some training samples, on which a term's spread is measured."""
+    return unit_features(task, task.rows[task.probe_positions()])
+
+
+def cosines(samples: Matrix, classes: Classes) -> Matrix:
+    return samples @ unit_rows(np.asarray(classes.names)).T
+
+
+def spread(scores: Matrix) -> np.float32:
+    """The root mean variance over the classes, or 1 where nothing varies."""
+    return np.sqrt(scores.var(axis=1).mean(), dtype=np.float32) or np.float32(1)
+
+
+def plus_names(classes: Classes, name_weight: Any, *terms: Scorer) -> Scorer:
+    members = Prototypes((Normalise(),), name_weight * unit_length(classes.names)), *terms
+    return WeightedSum(members, jnp.ones(len(members)), jnp.zeros(len(classes.names)))
+
+
+def kernel_term(keys: Any, values: Any, sharpness: Any, classes: Classes) -> Scorer:
+    """Σ exp(β (cos(x, key) − 1)) · value, where `values` has a row for each class."""
+    layers = Normalise(), Dense(sharpness * keys.T, -sharpness), Activation("exp")
+    return Prototypes(layers, for_all(values, classes))
+
+
+def for_all(rows: Any, classes: Classes) -> Float[Array, "classes *rest"]:
+    """With zeros for the classes that the fit did not know, which are left to their names."""
+    return jnp.pad(rows, [(0, len(classes.names) - len(rows))] + [(0, 0)] * (rows.ndim - 1))
