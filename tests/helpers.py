@@ -43,6 +43,10 @@ QUICK = {
     | {"vae_learning_rate": 0.005, "vae_description_noise": 0.1, "vae_description_length": 3}
     | {"generated_per_class": 30, "epochs": 3, "learning_rate": 0.1},
     "zla": _MLP,
+    "linear-probe": {"cost": 10},
+    "tip-adapter": {"sharpness": 5.5},
+    "gda": {},
+    "transclip": {"label_weight": 0.01},
     "ensemble": {"members": "gaussian shrinkage=0.5 + ale epochs=4 learning_rate=0.1"},
 }
 

@@ -12,6 +12,17 @@ from zsl_jax.protocol.splits import MIN_CLASSES_TO_VALIDATE
 from zsl_jax.registry import BASELINE, WITHOUT_LABELS
 
 
+def label_warnings(plan: Plan) -> list[str]:
+    data, wanted = plan.splitter.data, plan.splitter.labels_per_class or 0
+    sizes = np.bincount(data.labels[data.train_rows])[data.seen]
+    if not (short := int(np.sum(sizes < wanted))):
+        return []
+    return [
+        f"{short} of the {len(sizes)} seen classes have fewer than {wanted} training samples, and "
+        f"keep all that they have. The fewest is {sizes.min()}."
+    ]
+
+
 def validation_warnings(winner: Trial, plan: Plan) -> list[str]:
     method, data = winner.configuration, plan.splitter.data
     if method.calibrates_itself:
@@ -25,7 +36,9 @@ def validation_warnings(winner: Trial, plan: Plan) -> list[str]:
             "calibration."
         ]
     notes, validations = [], [choice.validation for choice in winner.choices]
-    if np.isnan(validations[0].figures["h"]) and method.allows_seen_bias:
+    if plan.select == "base" and not plan.splitter.holds_out_seen_samples:
+        notes.append("No class has a second sample to hold out, so the options are the defaults.")
+    elif np.isnan(validations[0].figures["h"]) and method.allows_seen_bias:
         default = (
             "the one that gives up a quarter of that" if method.needs_calibration else "left at 0"
         )

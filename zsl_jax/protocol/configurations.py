@@ -73,6 +73,14 @@ def varied_options(methods: Sequence[Method]) -> list[str]:
 def suited(method: Method, plan: Plan) -> Method:
     """Settles `pool=auto`, and refuses data that lacks what the method needs."""
     data, shots = plan.splitter.data, plan.splitter.shots
+    if method.needs_names and plan.splitter.describe_by == "traits":
+        raise ZslError(
+            f"{method.name} needs the names, so {argument('--describe-by')} can't be traits."
+        )
+    if not method.reads_traits and plan.splitter.describe_by == "both":
+        raise ZslError(
+            f"{method.name} reads no traits, so {argument('--describe-by')} can't be both."
+        )
     if method.needs_names and data.name_vectors is None:
         raise ZslError(
             f"{method.name} needs each class's name as a vector among the features, and "

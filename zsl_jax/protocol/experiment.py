@@ -11,9 +11,9 @@ from zsl_jax.data import Dataset
 from zsl_jax.data.checks import input_warnings
 from zsl_jax.engine.engine import Engine
 from zsl_jax.engine.jobs import Job
-from zsl_jax.errors import DivergedError, warn
+from zsl_jax.errors import DivergedError, ZslError, argument, warn
 from zsl_jax.model import Model
-from zsl_jax.protocol.checks import validation_warnings
+from zsl_jax.protocol.checks import label_warnings, validation_warnings
 from zsl_jax.protocol.configurations import candidates
 from zsl_jax.protocol.members import settle_members
 from zsl_jax.protocol.plan import Plan
@@ -67,8 +67,14 @@ def run_experiment(
     halving: bool = False,
 ) -> Outcome:
     data, given = plan.splitter.data, plan
+    if plan.splitter.labels_per_class and len(configurations) > 1 and len(plan.seeds) > 1:
+        raise ZslError(
+            "A sweep chooses on all its seeds' labels together, which are more than "
+            f"{argument('--labels-per-class')} allows. Sweep each seed alone, by "
+            f"{argument('--first-seed')}."
+        )
     plan, notes = settle_scaling(plan, configurations[0], engine, cache.rungs)
-    notes = input_warnings(data) + notes
+    notes = input_warnings(data) + label_warnings(plan) + notes
     for note in notes:  # now, so that the user need not wait for a run that is wrong
         warn(note)
     outcome = _choose_and_score(configurations, plan, engine, cache, halving)
@@ -81,6 +87,9 @@ def run_experiment(
         and len(data.seen) + len(data.test_rows)
         and configurations[0].name != BASELINE
     ):
+        if given.splitter.describe_by == "traits":
+            named = dataclasses.replace(given.splitter, describe_by=None)
+            given = dataclasses.replace(given, splitter=named)
         baseline = _choose_and_score(
             [make_method(BASELINE)], given, engine, ResultCache(), halving=False
         )

@@ -31,7 +31,7 @@ def settle_members(
     """Each member gets the options and epochs that validation gives it alone."""
     if not isinstance(method, Combination):
         return method
-    plan, is_open = dataclasses.replace(plan, seeds=(0,)), method.given_shares is None
+    plan, is_open = plan.of_seed_0(), method.given_shares is None
     method = method.settled(
         [_settled(suited(m, plan), plan, engine, rungs) for m in method.methods]
     )

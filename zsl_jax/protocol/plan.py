@@ -19,6 +19,7 @@ from zsl_jax.protocol.splits import REFIT, UNLABELLED_POOL, Splitter
 
 SCALINGS = ("auto", "none", "standard")
 CRITERIA = ("h", "zsl", "ausuc", "accuracy", "base", "hm")
+DESCRIBED_BY = ("names", "traits", "both")
 MIN_CLASSES_TO_CHOOSE = 12
 MOST_SEEDS, MOST_FOLDS = 10_000, 100
 _VALIDATION_CLASSES_WANTED, _MOST_DEFAULT_FOLDS = 20, 5
@@ -45,12 +46,24 @@ class Plan:
             "scaling": self.scaling,
             "shots": self.splitter.shots,
             "label_fraction": fraction,
+            "labels_per_class": self.splitter.labels_per_class,
+            "describe_by": self.splitter.describe_by,
             "val_classes_sha256": listed,
         }
 
     def chooses_for(self, method: Method) -> bool:
         """On very few classes, validation's luck would do worse than calibrated defaults."""
         return method.needs_calibration or len(self.splitter.data.seen) >= MIN_CLASSES_TO_CHOOSE
+
+    def tries_candidates(self, method: Method) -> bool:
+        """`base` needs held-out samples, and the classes that play unseen say nothing of it."""
+        is_known = self.select != "base" or self.splitter.holds_out_seen_samples
+        return is_known and self.chooses_for(method)
+
+    def of_seed_0(self) -> "Plan":
+        """For a choice that all seeds share. Seed 0's few labels would be further ones to them."""
+        folds = 0 if self.splitter.labels_per_class else self.folds
+        return dataclasses.replace(self, seeds=(0,), folds=folds)
 
     def allows_seen_bias(self, method: Method) -> bool:
         is_informed = self.chooses_for(method) and self.splitter.holds_out_seen_samples
@@ -79,7 +92,9 @@ def make_plan(data: Dataset, protocol: Protocol, default_folds: int = 1) -> Plan
         for names in protocol.val_classes
     ]
     require_within("--shots", protocol.shots, 0, 1_000_000)
-    splitter = Splitter(data, protocol.label_fraction, lists, protocol.shots)
+    most = _labels_per_class(protocol)
+    told = protocol.describe_by and _one_of("--describe-by", protocol.describe_by, DESCRIBED_BY)
+    splitter = Splitter(data, protocol.label_fraction, lists, protocol.shots, most, told)
     require_within("--seeds", protocol.seeds, 1, MOST_SEEDS)
     require_within("--first-seed", protocol.first_seed, 0, 2**31)
     if not 0 < protocol.label_fraction <= 1:
@@ -88,6 +103,8 @@ def make_plan(data: Dataset, protocol: Protocol, default_folds: int = 1) -> Plan
             "and at most 1. For a tenth of the labels, give 0.1."
         )
     select = _one_of("--select", protocol.select, CRITERIA)
+    if select == "h" and most and not len(data.unseen):
+        select = "base"  # the few-shot task, in whose test no class is unseen
     scaling = _one_of("--scaling", protocol.scaling, SCALINGS)
     if protocol.folds is not None:
         require_within("--folds", protocol.folds, 1, len(lists) or MOST_FOLDS)
@@ -114,6 +131,19 @@ def pool_of(method: Method) -> str | None:
 def require_within(flag: str, value: float, low: int, high: int) -> None:
     if not low <= value <= high:
         raise ZslError(f"{argument(flag)} is {value}, but must be from {low} to {high:,}.")
+
+
+def _labels_per_class(protocol: Protocol) -> int | None:
+    if (most := protocol.labels_per_class) is None:
+        return None
+    require_within("--labels-per-class", most, 1, 1_000_000)
+    if most != int(most):
+        raise ZslError(f"{argument('--labels-per-class')} is {most}, but must be a whole number.")
+    if protocol.label_fraction != 1:
+        raise ZslError(
+            f"Give {argument('--labels-per-class')} or {argument('--label-fraction')}, not both."
+        )
+    return int(most)
 
 
 def _one_of(flag: str, value: str, choices: Sequence[str]) -> str:

@@ -46,7 +46,7 @@ def settle_scaling(
         return standard, notes
     if not _has_unlike_units(rows[:, varies]):
         return plain, notes
-    if not plan.folds or rows.shape[1] > _MOST_FEATURES_TRIED:
+    if not plan.of_seed_0().folds or rows.shape[1] > _MOST_FEATURES_TRIED:
         return standard, notes
     return max(
         standard, plain, key=lambda tried: _validation_score(tried, method, engine, rungs)

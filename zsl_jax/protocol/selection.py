@@ -156,7 +156,7 @@ def summarise_folds(
 
 
 def _tried(configuration: Method, plan: Plan) -> list[Method]:
-    return candidates(configuration)[: None if plan.chooses_for(configuration) else 1]
+    return candidates(configuration)[: None if plan.tries_candidates(configuration) else 1]
 
 
 def _curves(histories: Sequence[History]) -> list[History]:

@@ -19,3 +19,5 @@ class Protocol:
     label_fraction: float = 1.0
     scaling: str = "auto"
     shots: int = 0
+    labels_per_class: int | None = None
+    describe_by: str | None = None

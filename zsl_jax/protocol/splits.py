@@ -15,6 +15,7 @@ from zsl_jax.contracts import Classes, Task
 from zsl_jax.core.scaling import Scaling
 from zsl_jax.data import Dataset
 from zsl_jax.data.arrays import batches
+from zsl_jax.data.class_set import ClassSet
 from zsl_jax.engine.jobs import Split
 from zsl_jax.errors import ZslError, argument
 
@@ -71,6 +72,8 @@ class Splitter:
     label_fraction: float = 1.0
     class_lists: Sequence[Int[np.ndarray, " classes"]] = ()
     shots: int = 0
+    labels_per_class: int | None = None
+    describe_by: str | None = None
     scaling: Scaling | None = None
     scaling_name: str = "none"
     _splits: dict[str, Split] = dataclasses.field(default_factory=dict, init=False)
@@ -94,6 +97,27 @@ class Splitter:
                     f"Validation list {number} has {len(listed)} of the {len(self.data.seen)} "
                     "seen classes. It must name at least two, and leave at least two."
                 )
+
+    @functools.cached_property
+    def classes(self) -> ClassSet:
+        """As a method is told of them."""
+        given, wanted = self.data.classes, self.describe_by
+        kinds = {"names": given.has_name_vector.any(), "traits": given.has_traits.any()}
+        for kind, is_there in kinds.items():
+            if wanted in (kind, "both") and not is_there:
+                flag = "--name-vectors FILE" if kind == "names" else "--classes FILE"
+                raise ZslError(
+                    f"{argument('--describe-by')} is {wanted}, but {self.data.name} has no "
+                    f"{'name vectors' if kind == 'names' else kind}. Give {argument(flag)}."
+                )
+        blank, none = given.traits[:, :0], np.zeros(len(given), bool)
+        if wanted == "names":
+            return dataclasses.replace(
+                given, traits=blank, has_traits=none, coding=None, table=None
+            )
+        if wanted == "traits":
+            return dataclasses.replace(given, name_vectors=blank, has_name_vector=none)
+        return given
 
     @functools.cached_property
     def features(self) -> Num[np.ndarray, "rows features"]:
@@ -126,7 +150,7 @@ class Splitter:
         return len(self._named_classes) or max(round(share * seen), 2)
 
     def labelled_rows(self, seed: int) -> Int[np.ndarray, " rows"]:
-        """The training rows that keep their labels: the same share of each class, rounded up."""
+        """The training rows that keep their labels: a share or a number of each class."""
         rows, ranks = self._ranked(self.data.train_rows, _generator(seed, _LABELS))
         return rows[ranks < self._class_sizes[self.data.labels[rows]]]
 
@@ -230,7 +254,7 @@ class Splitter:
             count=_count(rows),
             pool=_padded(pool, pool_room),
             pool_count=_count(pool),
-            classes=Classes.of(self.data.classes, classes, len(np.unique(labels)), joined=joined),
+            classes=Classes.of(self.classes, classes, len(np.unique(labels)), joined=joined),
             epoch_size=0,
         )
 
@@ -269,6 +293,7 @@ class Splitter:
     def _class_sizes(self) -> Int[np.ndarray, " classes"]:
         labels = self.data.labels[self.data.train_rows]
         sizes = np.bincount(labels, minlength=len(self.data.class_names))
+        sizes = np.minimum(sizes, self.labels_per_class or len(labels))
         # 0.07 × 100 is a hair above 7 in floating point, and must not round up to 8.
         return np.ceil(sizes * self.label_fraction * (1 - 1e-12)).astype(int)
 

@@ -16,6 +16,14 @@ from zsl_jax.core.numerics import unit_length
 from zsl_jax.core.regression import Matrix, unit_rows
 from zsl_jax.scorers import Activation, Dense, Normalise, Prototypes, Scorer, WeightedSum
 
+MOST_SHOTS = 16
+
+
+def shots(task: Task) -> float:
+    """The samples in a class, as far as the papers go. A weight that is given for each of them
+    carries over from a fold to the refit, which has more."""
+    return min(int(task.count) / max(len(task.classes.seen), 1), MOST_SHOTS)
+
 
 def unit_features(task: Task, rows: Int[Any, " rows"]) -> Matrix:
     return unit_rows(np.asarray(task.features[rows], np.float32))

@@ -1,10 +1,15 @@
 """A Hard-to-Beat Baseline for Training-free CLIP-based Adaptation (Wang et al., ICLR 2024).
 
 Gaussian discriminant analysis, with one shrunk covariance for all classes, is added to zero-shot:
-x·nᵢ + α (μᵢᵀΣ⁻¹x − ½ μᵢᵀΣ⁻¹μᵢ).
+x·nᵢ + α (μᵢᵀΣ⁻¹x − ½ μᵢᵀΣ⁻¹μᵢ). A class with no sample borrows those nearest to its name.
 """
 
-from jaxtyping import PRNGKeyArray
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Float, PRNGKeyArray
 
 from zsl_jax.contracts import Classes, Method, Stage, Task, Weights
 from zsl_jax.core.numerics import unit_length
@@ -12,12 +17,14 @@ from zsl_jax.options import option
 from zsl_jax.scorers import Normalise, Prototypes, Scorer
 from zsl_jax.stages.moments import Moments
 from zsl_jax.stages.threads import blas_threads_for
-from zsl_jax.training.few_shot import cosines, for_all, probe, spread
+from zsl_jax.training.few_shot import MOST_SHOTS, cosines, probe, shots, spread, unit_features
+
+# As published for 16 shots: 64 samples are borrowed, and the name counts as 16 more.
+_BORROWED_CLASSES, _NAME_SHARE = 4, 0.2
+_MOST_KEPT = 20_000
 
 
 class Discriminant(Stage):
-    """The Gaussians' logits, less their mean over the classes, and with a spread of 1."""
-
     name = "discriminant"
 
     def earlier(self) -> tuple[Stage, ...]:
@@ -28,13 +35,17 @@ class Discriminant(Stage):
         count, width = int(task.count), samples.shape[1]
         with blas_threads_for(*moments.means.shape):
             # The paper's (N − 1) Σ + tr(Σ) I, but for a factor.
-            whitening = moments.whitening(width / (width + count - 1))
-            whitened = moments.means @ whitening
-            rows, bias = whitened @ whitening.T, -0.5 * (whitened**2).sum(axis=1)
-            rows, bias = rows - rows.mean(axis=0), bias - bias.mean()
-            unit = spread(samples @ rows.T + bias)
-            name_weight = 1 / spread(cosines(samples, task.classes))
-        return {"rows": rows / unit, "bias": bias / unit, "name_weight": name_weight}
+            fit = {"whitening": moments.whitening(width / (width + count - 1))}
+            rows, bias = _linear(fit["whitening"], moments.means, moments.means.mean(axis=0))
+            fit["factor"] = shots(task) / spread(samples @ rows.T + bias)
+            fit["name_weight"] = 1 / spread(cosines(samples, task.classes))
+        kept = np.arange(0, len(task.rows), -(-len(task.rows) // _MOST_KEPT))
+        return fit | {
+            "means": moments.means,
+            "samples": unit_features(task, task.rows[kept]),
+            "is_real": kept < count,
+            "borrowed": np.int32(min(round(_BORROWED_CLASSES * shots(task)), np.sum(kept < count))),
+        }
 
 
 class Gda(Method):
@@ -49,20 +60,34 @@ class Gda(Method):
         None,
         "α, the Gaussians' weight against the names, for each sample in a class.",
         positive=True,
-        candidates=(0.4, 0.05, 0.1, 0.2, 0.8, 1.6, 5),
-        search=(0.02, 10),
+        candidates=(0.4, 0.02, 0.05, 0.1, 0.2, 0.8, 1.6, 5),
+        search=(0.01, 10),
     )
 
     def earlier(self) -> tuple[Stage, ...]:
         return (Discriminant(),)
 
     def init(self, key: PRNGKeyArray, task: Task) -> Weights:
-        fit = task.earlier[Discriminant.name]
-        weight = self.weight * int(task.count) / len(task.classes.seen)
-        return fit | {name: weight * fit[name] for name in ("rows", "bias")}
+        return task.earlier[Discriminant.name]
 
     def scorer(self, weights: Weights, classes: Classes) -> Scorer:
-        rows = weights["name_weight"] * unit_length(classes.names) + for_all(
-            weights["rows"], classes
+        names, seen, samples = unit_length(classes.names), weights["means"], weights["samples"]
+        near = jnp.where(weights["is_real"][None], names[len(seen) :] @ samples.T, -2)
+        nearest = jax.lax.top_k(near, min(_BORROWED_CLASSES * MOST_SHOTS, len(samples)))[1]
+        shares = (jnp.arange(nearest.shape[1]) < weights["borrowed"]) / weights["borrowed"]
+        borrowed = jnp.einsum("k,ckf->cf", shares, jnp.asarray(samples)[nearest])
+        unseen = (1 - _NAME_SHARE) * borrowed + _NAME_SHARE * names[len(seen) :]
+        rows, bias = _linear(weights["whitening"], jnp.vstack([seen, unseen]), seen.mean(axis=0))
+        factor = self.weight * weights["factor"]
+        return Prototypes(
+            (Normalise(),), weights["name_weight"] * names + factor * rows, factor * bias
         )
-        return Prototypes((Normalise(),), rows, for_all(weights["bias"], classes))
+
+
+def _linear(
+    whitening: Any, means: Float[Any, "classes features"], middle: Float[Any, " features"]
+) -> tuple[Float[Any, "classes features"], Float[Any, " classes"]]:
+    """The Gaussians' log densities as a linear head, less that of one at `middle`."""
+    whitened = (means - middle[None]) @ whitening
+    rows = whitened @ whitening.T
+    return rows, -0.5 * (whitened**2).sum(axis=1) - rows @ middle

@@ -13,7 +13,7 @@ from zsl_jax.errors import ZslError, argument
 from zsl_jax.options import group, option
 from zsl_jax.scorers import Scorer
 from zsl_jax.stages.moments import one_hot
-from zsl_jax.training.few_shot import cosines, kernel_term, plus_names, spread, unit_features
+from zsl_jax.training.few_shot import cosines, kernel_term, plus_names, shots, spread, unit_features
 
 _MOST_KEYS = 50_000
 
@@ -63,7 +63,7 @@ class TipAdapter(Method):
         None,
         "α, the cache's weight against the names, for each sample in a class.",
         positive=True,
-        candidates=(0.25, 0.04, 0.1, 0.6, 2),
+        candidates=(0.25, 0.02, 0.08, 0.6, 2),
         search=(0.02, 5),
     )
     cache: Cache = group(Cache())
@@ -73,9 +73,7 @@ class TipAdapter(Method):
 
     def init(self, key: PRNGKeyArray, task: Task) -> Weights:
         fit = task.earlier[Cache.name]
-        return fit | {
-            "shares": self.weight * int(task.count) / len(task.classes.seen) * fit["shares"]
-        }
+        return fit | {"shares": self.weight * shots(task) * fit["shares"]}
 
     def scorer(self, weights: Weights, classes: Classes) -> Scorer:
         members = jax.nn.one_hot(weights["labels"], len(classes.seen), axis=0)

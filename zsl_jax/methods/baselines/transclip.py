@@ -19,6 +19,7 @@ from zsl_jax.training.few_shot import (
     for_all,
     kernel_term,
     plus_names,
+    shots,
     spread,
     unit_features,
 )
@@ -94,7 +95,7 @@ class Transclip(Method):
         means = unit_rows(np.where(truth.any(axis=0)[:, None], truth.T @ labelled, surest.T @ pool))
         variances = np.full(pool.shape[1], 1 / pool.shape[1], np.float32)
         samples = np.concatenate([pool, labelled])
-        worth = _TEMPERATURE * self.label_weight * len(pool) / max(len(task.classes.seen), 1)
+        worth = _TEMPERATURE * self.label_weight * shots(task) * len(pool) / max(len(labelled), 1)
         for number in range(_ROUNDS + 1):
             if number:
                 means, variances = _gaussians(samples, np.concatenate([shares, worth * truth]))
