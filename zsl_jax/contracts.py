@@ -140,16 +140,6 @@ class Task(struct.PyTreeNode):
         return jax.random.randint(key, (size,), 0, self.pool_count)
 
 
-class NewSamples(NamedTuple):
-    """More labelled samples for a fitted method. `classes.seen` has all that now have a sample."""
-
-    features: Float[np.ndarray, "samples features"]
-    labels: Int[np.ndarray, " samples"]
-    classes: Classes
-    old_places: Int[np.ndarray, " classes"]
-    """Where each class stood in the method's order before."""
-
-
 class Stage(struct.PyTreeNode):
     """One piece of training: an immutable pytree of its own options, with pure functions.
 
@@ -236,13 +226,6 @@ class Method(Stage):
     def add_classes(self, weights: Weights, classes: Classes) -> Weights:
         """The weights for a longer list of unseen classes. Most methods need no change."""
         return weights
-
-    def add_samples(self, weights: Weights, samples: NewSamples) -> Weights:
-        """The weights as if they had been among the training samples."""
-        raise ZslError(
-            f"{self.name} learns from new samples only by training again: add them to its data, "
-            "and repeat zsl train."
-        )
 
     def extra_loss(self, weights: Weights, key: PRNGKeyArray, batch: Batch, task: Task) -> Metrics:
         """Weighted terms, by name, that every built-in trained method adds to its own loss."""

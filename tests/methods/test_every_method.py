@@ -72,16 +72,14 @@ def test_passes_the_public_check_with_a_mixed_pool(method):
 
 
 def test_unseen_descriptions_reach_training_only_as_the_setting_says(name, data, brief):
-    descriptions = data.descriptions.copy()
-    descriptions[data.unseen] = np.random.default_rng(0).normal(
-        size=descriptions[data.unseen].shape
-    )
-    other = train(
-        name,
-        dataclasses.replace(
-            data, classes=ClassSet.of(data.class_names, descriptions, data.name_vectors)
-        ),
-    )
+    def with_noise(rows):
+        rows = rows.copy()
+        rows[data.unseen] = np.random.default_rng(0).normal(size=rows[data.unseen].shape)
+        return rows
+
+    names = None if data.name_vectors is None else with_noise(data.name_vectors)
+    classes = ClassSet.of(data.class_names, with_noise(data.descriptions), names)
+    other = train(name, dataclasses.replace(data, classes=classes))
     assert other.results["validation"] == brief.results["validation"]
     if brief.results["setting"] == "inductive":
         assert_same_fit(other, brief)

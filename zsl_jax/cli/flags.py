@@ -154,11 +154,18 @@ class ProtocolFlags:
         _protocol("--val-classes", "FILE...", "For each fold, a list of the classes to hold out."),
     ] = None
     select: Annotated[
-        str | None, _protocol("--select", "METRIC", "Choose by h (the default), zsl or ausuc.")
+        str | None,
+        _protocol(
+            "--select", "METRIC", "Choose by h (the default), zsl, ausuc, accuracy, base or hm."
+        ),
     ] = None
     label_fraction: Annotated[
         float | None,
         _protocol("--label-fraction", "F", "Train on this share of each class; by default 1."),
+    ] = None
+    labels_per_class: Annotated[
+        int | None,
+        _protocol("--labels-per-class", "K", "Train on K of each seen class, drawn for each seed."),
     ] = None
 
     def arguments(self, data: "Dataset") -> dict[str, Any]:

@@ -55,6 +55,10 @@ class MethodFlags:
         int | None,
         flag("--shots", "K", "Train on K test samples of each unseen class too.", "Protocol"),
     ] = None
+    describe_by: Annotated[
+        str | None,
+        _method("--describe-by", "names|traits|both", "What the method is told of the classes."),
+    ] = None
 
     def arguments(self) -> dict[str, Any]:
         options = _read_config(self.config) if self.config else {}
@@ -65,6 +69,7 @@ class MethodFlags:
             "preset": self.preset,
             "scaling": self.scaling,
             "shots": self.shots,
+            "describe_by": self.describe_by,
         }
 
 

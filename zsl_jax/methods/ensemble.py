@@ -15,7 +15,6 @@ from zsl_jax.contracts import (
     Classes,
     Combination,
     Method,
-    NewSamples,
     Stage,
     Task,
     Weights,
@@ -112,9 +111,6 @@ class Ensemble(Combination):
 
     def add_classes(self, weights: Weights, classes: Classes) -> Weights:
         return weights | {"members": self._each(weights, lambda m, w: m.add_classes(w, classes))}
-
-    def add_samples(self, weights: Weights, samples: NewSamples) -> Weights:
-        return weights | {"members": self._each(weights, lambda m, w: m.add_samples(w, samples))}
 
     def diagnose(self, weights: Weights) -> Weights:
         names = (stage.name for stage in self.earlier())

@@ -8,8 +8,7 @@ from typing import Any
 
 from jaxtyping import PRNGKeyArray
 
-from zsl_jax.contracts import Classes, Method, NewSamples, Stage, Task, Weights
-from zsl_jax.core.regression import unit_rows
+from zsl_jax.contracts import Classes, Method, Stage, Task, Weights
 from zsl_jax.options import group, option
 from zsl_jax.scorers import (
     Dense,
@@ -18,7 +17,6 @@ from zsl_jax.scorers import (
     Prototypes,
     Scorer,
 )
-from zsl_jax.stages.moments import Covariance, one_hot
 from zsl_jax.stages.named_means import NamedMeans
 
 
@@ -57,13 +55,6 @@ class Fused(Method):
 
     def add_classes(self, weights: Weights, classes: Classes) -> Weights:
         return self.means.add_classes(weights, classes)
-
-    def add_samples(self, weights: Weights, samples: NewSamples) -> Weights:
-        covariance = Covariance(**weights["statistics"]).reordered(samples.old_places)
-        members = one_hot(samples.labels, len(samples.classes.names))
-        return self.means.fit(
-            covariance.with_samples(unit_rows(samples.features), members), samples.classes
-        )
 
     def diagnose(self, weights: Weights) -> Weights:
         return {"trait_share": weights["regression"]["trait_share"]}

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jaxtyping import Int, PRNGKeyArray
 
-from zsl_jax.contracts import Classes, Method, NewSamples, Stage, Task, Weights
+from zsl_jax.contracts import Classes, Method, Stage, Task, Weights
 from zsl_jax.core.propagation import (
     absence_bias,
     evening_bias,
@@ -103,9 +103,6 @@ class FusedTransductive(Method):
 
     def add_classes(self, weights: Weights, classes: Classes) -> Weights:
         return self.inductive.add_classes(weights, classes)
-
-    def add_samples(self, weights: Weights, samples: NewSamples) -> Weights:
-        return self.inductive.add_samples(weights, samples)
 
     def diagnose(self, weights: Weights) -> Weights:
         return {"pool_shares": weights["pool_shares"]}

@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float, PRNGKeyArray
 
-from zsl_jax.contracts import Classes, Method, Metrics, NewSamples, Stage, Task, Weights
+from zsl_jax.contracts import Classes, Method, Metrics, Stage, Task, Weights
 from zsl_jax.core.numerics import unit_length
 from zsl_jax.core.regression import Matrix, sample_share, unit_rows
 from zsl_jax.options import option
@@ -24,7 +24,7 @@ from zsl_jax.scorers import (
     Scorer,
 )
 from zsl_jax.stages.class_means import LENGTHS, RIDGES, fit_means, predicted_means
-from zsl_jax.stages.moments import Covariance, Moments, one_hot, prepared_rows
+from zsl_jax.stages.moments import Covariance, Moments
 from zsl_jax.stages.threads import blas_threads_for
 from zsl_jax.training.preprocessing import Preprocessing
 
@@ -69,15 +69,6 @@ class Gaussian(Method):
         with blas_threads_for(*moments.means.shape):
             return _fit(self, moments, task.classes)
 
-    def add_samples(self, weights: Weights, samples: NewSamples) -> Weights:
-        seen = samples.classes.seen
-        old = Covariance(**weights["statistics"]).reordered(samples.old_places[: len(seen)])
-        rows = prepared_rows("unit", old.centre, samples.features)
-        with blas_threads_for(*old.means.shape):
-            return _fit(
-                self, old.with_samples(rows, one_hot(samples.labels, len(seen))), samples.classes
-            )
-
     def chosen_options(self, weights: Weights) -> Metrics:
         return {name: weights["regression"]["fit"][name] for name in ("length", "ridge")}
 
@@ -117,7 +108,7 @@ def _fit(method: Gaussian, moments: Covariance, classes: Classes) -> Weights:
     lead = _LEAD_TAKEN * min(cosine / _USUAL_COSINE, 1) * (1 - fit.left_out_cosine)
     return {
         **Preprocessing(moments.centre).weights,
-        "statistics": moments._asdict(),
+        "sizes": moments.sizes,
         "whitening": whitening,
         "middle": middle,
         "means": means,

@@ -56,9 +56,8 @@ class GaussianTransductive(Method):
 
     def init(self, key: PRNGKeyArray, task: Task) -> Weights:
         weights, pool = task.earlier[Gaussian.name], jnp.asarray(task.features[task.pool], float)
-        sizes = np.pad(weights["statistics"]["sizes"], (0, len(task.classes.unseen)))
-        weights = {name: part for name, part in weights.items() if name != "statistics"}
-        weights["offsets"] = np.zeros(len(sizes), np.float32)
+        sizes = np.pad(weights["sizes"], (0, len(task.classes.unseen)))
+        weights = weights | {"offsets": np.zeros(len(sizes), np.float32)}
         return weights | _follow_pool(self, weights, pool, task.pool_mask, task.classes, sizes)
 
     def chosen_options(self, weights: Weights) -> Metrics:

@@ -39,6 +39,8 @@ class Fit:
     seen: Bool[np.ndarray, " classes"]
     counts: Int[np.ndarray, " classes"]
     scaling: Scaling | None = None
+    joined: bool = False
+    """A class's description is its name vector and its traits, side by side."""
 
     @functools.cached_property
     def method(self) -> "Method":
@@ -71,7 +73,8 @@ class Fit:
         from zsl_jax.contracts import Classes
 
         labelled = int(np.count_nonzero(self.counts))
-        return Classes.of(classes, self.order, labelled, joined=self.method.needs_names)
+        joined = self.joined or self.method.needs_names
+        return Classes.of(classes, self.order, labelled, joined=joined)
 
     def scorer(self, classes: ClassSet) -> scorers.Scorer:
         return compiled(_scorer, "once")(self.method, self.weights, self.method_classes(classes))
@@ -79,10 +82,11 @@ class Fit:
     def with_classes(self, classes: ClassSet) -> "Fit":
         """For `classes`, which end in new ones with no sample."""
         method, new = self.method, classes.take(np.arange(len(self.seen), len(classes)))
-        by_traits = new.has_traits & method.reads_traits
+        by_traits = new.has_traits & method.reads_traits & (new.has_name_vector | (not self.joined))
         by_name = new.has_name_vector & (method.needs_names or not classes.has_traits.any())
         if not (by_traits | by_name).all():
             form = "descriptions" if method.reads_traits else "name vectors"
+            form += " and name vectors" * self.joined
             raise ZslError(
                 f"This {method.name} model needs the new classes' {form}, in the form that it was "
                 f"trained on. Give a table of them with {argument('--classes')}."

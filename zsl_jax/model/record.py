@@ -45,6 +45,7 @@ def _stored(model: Any, folder: PathLike) -> StoredModel:
         "setting": method.setting,
         "options": method.options,
         "seed": fit.seed,
+        "joined": fit.joined,
         "classes": {name: getattr(classes, name) for name in _CLASS_FACTS},
         "features": dataclasses.asdict(model.space),
         "calibration": calibrator.calibration._asdict()
@@ -83,6 +84,7 @@ def as_parts(stored: Mapping[int, StoredModel], seed: int, folder: Path) -> dict
             arrays["seen"],
             arrays["counts"],
             arrays["scaling"] and Scaling(**arrays["scaling"]),
+            facts.get("joined", False),
         )
         if not arrays["scorer"]:
             _ = fit.method  # which refuses now, if it is not registered

@@ -81,7 +81,8 @@ class Plan:
 
     def _split(self, method: Method, seed: int, fold: int) -> Split:
         pool = pool_of(method) or (UNLABELLED_POOL if method.reads_unlabelled else None)
-        return self.splitter.split(seed, fold, method.setting, pool, method.needs_names)
+        joined = method.needs_names or self.splitter.describe_by == "both"
+        return self.splitter.split(seed, fold, method.setting, pool, joined)
 
 
 def make_plan(data: Dataset, protocol: Protocol, default_folds: int = 1) -> Plan:

@@ -40,9 +40,17 @@ def final_model(choice: Choice, refit: Fit, split: Split, splitter: Splitter) ->
     calibrator = Calibrator(shares, validation.spread or 1.0, validation.calibration)
     keeps_all = method.teachable and counts.sum() * data.features.shape[1] <= _MOST_NUMBERS
     model = Model(
-        data.classes,
+        splitter.classes,
         FeatureSpace(data.features.shape[1], data.feature_names, data.encoder),
-        fit.Fit(method, split.seed, refit.weights, seen, counts, splitter.scaling),
+        fit.Fit(
+            method,
+            split.seed,
+            refit.weights,
+            seen,
+            counts,
+            splitter.scaling,
+            splitter.describe_by == "both",
+        ),
         calibrator._replace(side_factors=validation.side_factors),
         _kept_samples(data, split.task, bool(keeps_all), is_validated),
         bool(keeps_all),
