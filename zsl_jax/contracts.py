@@ -235,6 +235,17 @@ class Method(Stage):
         """The values that the fit gave to the options that are `chosen_in_fit`."""
         return {}
 
+    def expected_accuracy(self, weights: Weights) -> dict[str, float] | None:
+        """In percent: `expected`, `low` and `high`; and how many `labels` those rest on."""
+        return None
+
+    def novelty(self, weights: Weights) -> tuple[Scorer | None, Float[np.ndarray, " rows"]]:
+        """If it `calibrates_itself`: a scorer of one column, and its values on held-out samples.
+
+        With no scorer, a sample's novelty is its best score, negated.
+        """
+        return None, -self.held_out(weights)[0].max(axis=1)
+
     def held_out(
         self, weights: Weights
     ) -> tuple[Float[np.ndarray, "samples classes"], Int[np.ndarray, " samples"]]:

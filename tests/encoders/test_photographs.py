@@ -105,9 +105,9 @@ def test_a_run_is_taught_twice_and_the_old_one_stays(zsl, run):
     figures = json.loads(zsl("evaluate third test --json").out)
     assert (figures["seen"], figures["unseen"]) == ([100], [100])
     assert "no test labels" in zsl("evaluate third", status=2).err
-    assert "zsl evaluate" in zsl("report third --out third.html", status=2).err
+    assert "fused" in zsl("report third").out
     assert "6 of the 6 scored samples" in zsl("evaluate third more").err
-    assert "already learnt from 3 of these 3" in zsl("teach third blank --out fourth").err
+    assert "Labels: 9 (before: 9)" in zsl("teach third blank --out fourth").out
 
 
 def test_a_model_with_traits_gains_a_class_that_has_none(zsl):

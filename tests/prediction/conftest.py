@@ -1,4 +1,5 @@
 import csv
+import dataclasses
 import io
 from types import SimpleNamespace
 
@@ -71,3 +72,7 @@ def zsl(command):
         return SimpleNamespace(out=out, err=err, rows=list(csv.DictReader(io.StringIO(out))))
 
     return call
+
+
+def changed(model, part, **fields):
+    return dataclasses.replace(model, **{part: dataclasses.replace(getattr(model, part), **fields)})

@@ -1,5 +1,4 @@
 import csv
-import dataclasses
 import io
 import shutil
 import subprocess
@@ -9,6 +8,7 @@ import numpy as np
 import pytest
 
 import zsl_jax
+from tests.prediction.conftest import changed
 from zsl_jax.data.io.cells import cell_text, write_csv
 from zsl_jax.errors import ZslError
 
@@ -36,7 +36,7 @@ def test_a_moved_run_predicts_in_a_fresh_process_what_evaluate_scores(run, table
 
 def test_the_columns(zsl, run, array, world):
     result = zsl("predict", run, array, "--top", 99, "--seed", 1)
-    assert result.out.startswith("id,rank,class,probability,seen,uncertainty\n")
+    assert result.out.startswith("id,rank,class,probability,seen,uncertainty,doubt,labelled\n")
     assert len(result.rows) == 90 * 8
     model, rows = zsl_jax.load_model(run, 1), result.rows[-8:]
     order = np.argsort(-model.scores(world.features)[-1])
@@ -91,12 +91,12 @@ def test_the_class_table_flags(zsl, run, array, tmp_path):
     flags = ("--class-column", "species", "--ignore-columns", "seen by", "--only", "lynx")
     assert "row 2 (lynx)" in zsl("predict", run, array, "--classes", more, *flags, status=2).err
     result = zsl("predict", run, array, "--classes", more, *flags, "--fill-blanks")
-    assert result.out.splitlines()[1] == "0,1,lynx,1.0,False,0.0"
+    assert result.out.splitlines()[1] == "0,1,lynx,1.0,False,0.0,0.0,False"
     assert "Warning" not in result.err
 
 
 def test_a_model_of_arrays_refuses_a_table_of_another_width(run, array, tmp_path):
-    model = dataclasses.replace(zsl_jax.load_model(run), encoding=None)
+    model = changed(zsl_jax.load_model(run), "classes", coding=None)
     (more := tmp_path / "more.csv").write_text("class,a,b\nwolf,1,0\n")
     with pytest.raises(ZslError, match=r"more\.csv describes a class by 2 numbers.*by 3"):
         zsl_jax.predict(model, array, classes=more)
@@ -151,7 +151,7 @@ def test_a_mistake_gets_a_message_and_no_rows(zsl, run, array, monkeypatch, word
 
 
 def test_encoders_are_told_apart_by_their_digest(run, world, tmp_path):
-    model = dataclasses.replace(zsl_jax.load_model(run), encoder="timm/resnet18@sha256:12ab")
+    model = changed(zsl_jax.load_model(run), "space", encoder="timm/resnet18@sha256:12ab")
     np.savez(tmp_path / "same.npz", features=world.features, encoder="file@sha256:12ab")
     np.savez(tmp_path / "other.npz", features=world.features, encoder="timm/resnet18@sha256:34cd")
     assert len(zsl_jax.predict(model, tmp_path / "same.npz")) == 90

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import zsl_jax
+from tests.prediction.conftest import changed
 from zsl_jax.data.arrays import row_digests
 from zsl_jax.data.io.cells import write_csv
 from zsl_jax.errors import ZslError, ZslWarning
@@ -87,7 +88,7 @@ def test_other_descriptions_are_not_passed_over(zsl, run, tables, tmp_path):
 
 @pytest.mark.filterwarnings("error::zsl_jax.errors.ZslWarning")
 def test_a_model_of_arrays_gains_classes_from_a_matrix_or_from_words(run, fresh, world, tmp_path):
-    model = dataclasses.replace(zsl_jax.load_model(run), encoding=None)
+    model = changed(zsl_jax.load_model(run), "classes", coding=None)
     wolf, lynx = model.descriptions[model.class_names.index("wolf")], world.traits[8]
     expected = zsl_jax.predict(model.add_classes(["lynx"], [lynx]), fresh)
     (names := tmp_path / "names.txt").write_text("lynx\n")
@@ -158,3 +159,10 @@ def test_figures_are_written_and_json_stays_the_test_object(zsl, run, tables, tm
     for own in (run / "results.json", tables / "classes.csv"):
         refusal = zsl("evaluate", run, tables, "--out", own, "--overwrite", status=2)
         assert "replace your input" in refusal.err
+
+
+def test_only_scores_some_classes_among_themselves(small_npz):
+    run = zsl_jax.train(small_npz, "gaussian", {"shrinkage": 0.5}, folds=1)
+    whole, only = (zsl_jax.evaluate(run, small_npz, only=only) for only in (None, "unseen"))
+    assert only["accuracy"] == pytest.approx(whole["zsl"])
+    assert only["seen"] == [None]

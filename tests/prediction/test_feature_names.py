@@ -1,4 +1,3 @@
-import dataclasses
 import json
 
 import numpy as np
@@ -6,6 +5,7 @@ import pandas as pd
 import pytest
 
 import zsl_jax
+from tests.prediction.conftest import changed
 from zsl_jax.data import save
 from zsl_jax.data.io.cells import write_csv
 from zsl_jax.errors import ZslError, ZslWarning
@@ -33,7 +33,7 @@ def test_other_columns_are_left_out_unread(run, world, tmp_path):
 
 
 def test_a_header_of_numbers_is_told_from_a_sample(run, tmp_path):
-    model = dataclasses.replace(zsl_jax.load_model(run), feature_names=("7", "8", "9", "10", "11"))
+    model = changed(zsl_jax.load_model(run), "space", names=("7", "8", "9", "10", "11"))
     (tmp_path / "named.csv").write_text("11,10,9,8,7\n0,0,2,0,1\n0,0,1,0,7\n")
     (tmp_path / "bare.csv").write_text("1,0,2,0,0\n7,0,1,0,0\n")
     with pytest.warns(ZslWarning, match="no header"):

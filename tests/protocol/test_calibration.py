@@ -25,7 +25,7 @@ def held_out(scores):
     best = np.where(SEEN[LABELS], scores[:, :4].argmax(1), 4 + scores[:, 4:].argmax(1))
     own = scores[np.arange(len(LABELS)), LABELS]
     sides = scores[:, :4].max(1), scores[:, 4:].max(1)
-    return HeldOut(*sides, own, own, own, best == LABELS, LABELS, SEEN[LABELS])
+    return HeldOut(*sides, own, own, own, own, best == LABELS, LABELS, SEEN[LABELS])
 
 
 @pytest.mark.parametrize("rounded", [False, True])

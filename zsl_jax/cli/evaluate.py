@@ -35,6 +35,9 @@ def evaluate(
     out: Annotated[
         Path | None, flag("--out", "FILE", "Write all figures (.json), or each class's (.csv).")
     ] = None,
+    only: Annotated[
+        str | None, flag("--only", "unseen|A,B|@FILE", "Score these classes, among themselves.")
+    ] = None,
     overwrite: Overwrite = False,
     method: OwnMethod = None,
 ) -> None:
@@ -46,9 +49,14 @@ def evaluate(
     if out:
         _check_out(out, overwrite, folder, source)
     run = open_run(folder, method)
-    results: dict[str, Any] = {**run.results, "validation": None, "baseline": None}
+    results: dict[str, Any] = {
+        **run.results,
+        "validation": None,
+        "baseline": None,
+        "expected": None,
+    }
     if source.data is None and results["data"]["name"] != "glyphs":
-        if source != DataFlags():
+        if source != DataFlags() or only:
             raise ZslError("DATA is missing. Give the samples that these flags are meant for.")
         if results["test"] is None:
             raise ZslError(f"The run in {folder} had no test labels. Give DATA that has some.")
@@ -56,7 +64,7 @@ def evaluate(
         results["test"] = recorded_figures(run)
     else:
         data = source.load(like=run.model())
-        test = zsl_jax.evaluate(run, data, per_class=bool(out) or not as_json)
+        test = zsl_jax.evaluate(run, data, per_class=bool(out) or not as_json, only=only)
         results |= {"test": test, "data": {"name": data.name}}
     figures = results["test"]
     if as_json:
@@ -83,9 +91,9 @@ def _check_out(out: Path, overwrite: bool, folder: Path, source: DataFlags) -> N
 
 
 def open_run(folder: Path, own_method: str | None) -> "Run":
-    from zsl_jax.methods import method_class
-
     use_compile_cache()
     if own_method:
+        from zsl_jax.registry import method_class  # Flax is slow to import
+
         method_class(own_method)
     return zsl_jax.load_run(folder)

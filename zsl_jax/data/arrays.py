@@ -34,6 +34,13 @@ def batches(
         _release_pages(matrix)
 
 
+def thinned_rows(
+    matrix: Num[np.ndarray, "all_rows columns"], rows: Int[np.ndarray, " rows"], most: int
+) -> Int[np.ndarray, " kept"]:
+    """A random choice that goes by the rows' contents, so their order plays no part in it."""
+    return rows[np.argsort(row_digests(matrix, rows), kind="stable")[:most]]
+
+
 def row_digests(
     matrix: Num[np.ndarray, "all_rows columns"], rows: Int[np.ndarray, " rows"]
 ) -> UInt64[np.ndarray, " rows"]:

@@ -40,15 +40,20 @@ class Calibrator(NamedTuple):
         return (self.seen == 1) | ~(self.seen == 1).any()
 
     def with_counts(
-        self, old: Int[np.ndarray, " old"], new: Int[np.ndarray, " new"]
+        self,
+        old: Int[np.ndarray, " old"],
+        new: Int[np.ndarray, " new"],
+        before: Int[np.ndarray, " new"],
     ) -> "Calibrator":
-        """A class takes on the seen classes' calibration by degrees, as its samples near theirs."""
-        before, worth = np.pad(self.seen, (0, len(new) - len(old))), new / (new + _PRIOR_SAMPLES)
-        if not (calibrated := old[self.seen == 1]).size:
-            return self._replace(seen=before)
-        reached = np.minimum(worth / np.median(calibrated / (calibrated + _PRIOR_SAMPLES)), 1)
-        is_changed = new != np.pad(old, (0, len(new) - len(old)))
-        shares = np.where(is_changed, np.maximum(before * (new > 0), reached), before)
+        """A class takes on the seen classes' calibration by degrees, as its samples near theirs.
+
+        `before` has each class's former place, or -1.
+        """
+        shares, calibrated = np.append(self.seen, 0)[before] * (new > 0), old[self.seen == 1]
+        if calibrated.size:
+            usual = np.median(calibrated / (calibrated + _PRIOR_SAMPLES))
+            reached = np.minimum(new / (new + _PRIOR_SAMPLES) / usual, 1)
+            shares = np.maximum(shares, reached * (new > np.append(old, 0)[before]))
         return self._replace(seen=shares.astype(np.float32))
 
 
@@ -57,6 +62,7 @@ class Inference(NamedTuple):
     logits: Float[Any, "samples classes"]
     probabilities: Float[Any, "samples classes"]
     uncertainty: Float[Any, " samples"]
+    novelty: Float[Any, " samples"]
 
 
 # An accelerator's default products keep three digits, so predictions would depend on the machine.
@@ -66,12 +72,14 @@ def infer(
     scaling: Scaling | None,
     columns: Int[Array, " classes"],
     calibrator: Calibrator,
+    novelty: Scorer | None,
     features: Features,
     allowed: Bool[Array, " classes"],
 ) -> Inference:
     """`columns` has each class's place in the scorer. One that is not `allowed` gets no share."""
-    raw = scorer(scaling.apply(features) if scaling else features)[:, columns]
-    return from_scores(raw, calibrator, allowed)
+    features = scaling.apply(features) if scaling else features
+    found = from_scores(scorer(features)[:, columns], calibrator, allowed)
+    return found._replace(novelty=novelty(features)[:, 0]) if novelty else found
 
 
 @jax.jit
@@ -87,4 +95,4 @@ def from_scores(
         among = apply_side_factors(among, calibrator.seen, calibrator.side_factors)
     entropy = regularised_entropy(among) * jnp.log2(len(allowed)) / nonzero(jnp.log2(allowed.sum()))
     # With large logits, the exponential of a log-softmax can round to more than 1.
-    return Inference(raw, logits, jax.nn.softmax(among), entropy)
+    return Inference(raw, logits, jax.nn.softmax(among), entropy, -raw.max(axis=1))

@@ -79,25 +79,29 @@ class Fit:
     def scorer(self, classes: ClassSet) -> scorers.Scorer:
         return compiled(_scorer, "once")(self.method, self.weights, self.method_classes(classes))
 
-    def with_classes(self, classes: ClassSet) -> "Fit":
-        """For `classes`, which end in new ones with no sample."""
+    def require_described(self, classes: ClassSet) -> None:
+        """Refuses new classes, at the end of `classes`, that the method could not score."""
         method, new = self.method, classes.take(np.arange(len(self.seen), len(classes)))
         by_traits = new.has_traits & method.reads_traits & (new.has_name_vector | (not self.joined))
         by_name = new.has_name_vector & (method.needs_names or not classes.has_traits.any())
-        if not (by_traits | by_name).all():
+        if not (by_traits | by_name | getattr(new, "is_other", False)).all():
             form = "descriptions" if method.reads_traits else "name vectors"
             form += " and name vectors" * self.joined
             raise ZslError(
                 f"This {method.name} model needs the new classes' {form}, in the form that it was "
                 f"trained on. Give a table of them with {argument('--classes')}."
             )
-        seen, counts = (np.pad(part, (0, len(new))) for part in (self.seen, self.counts))
+
+    def with_classes(self, classes: ClassSet) -> "Fit":
+        self.require_described(classes)
+        more = (0, len(classes) - len(self.seen))
+        seen, counts = np.pad(self.seen, more), np.pad(self.counts, more)
         longer = dataclasses.replace(self, seen=seen, counts=counts)
-        weights = method.add_classes(self.weights, longer.method_classes(classes))
+        weights = self.method.add_classes(self.weights, longer.method_classes(classes))
         return dataclasses.replace(longer, weights=jax.tree.map(np.array, weights))
 
-    def refitted(self, classes: ClassSet, samples: KeptSamples) -> "Fit":
-        """The same closed form with the same options, on these samples alone."""
+    def refitted(self, classes: ClassSet, samples: KeptSamples) -> tuple["Fit", np.ndarray]:
+        """The same closed form on these samples alone, and the places of its training rows."""
         from zsl_jax.contracts import Task
 
         pool, rows = (np.flatnonzero((samples.labels == UNLABELLED) == it) for it in (True, False))
@@ -108,8 +112,9 @@ class Fit:
         by_class = np.argsort(labels, kind="stable")
         arrays: Any = features, rows[by_class], labels[by_class], len(rows), pool, len(pool)
         task = Task(*map(np.asarray, arrays), fit.method_classes(classes), epoch_size=len(rows))  # type: ignore[call-arg,arg-type,misc]
-        weights = _closed_form(self.method, task.restricted_to(self.method.setting), self.seed)
-        return dataclasses.replace(fit, weights=jax.tree.map(np.array, weights))
+        task = task.restricted_to(self.method.setting, keep_pool=self.method.reads_unlabelled)
+        weights = jax.tree.map(np.array, _closed_form(self.method, task, self.seed))
+        return dataclasses.replace(fit, weights=weights), rows[by_class]
 
 
 # An accelerator's default products keep three digits, so predictions would depend on the machine.

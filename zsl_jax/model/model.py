@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
@@ -16,9 +16,10 @@ from zsl_jax.compilation import compiled
 from zsl_jax.core.shapes import Features
 from zsl_jax.data.class_set import ClassSet
 from zsl_jax.data.labels import UNLABELLED
-from zsl_jax.data.names import match_classes, name_key, split_list, tidy
+from zsl_jax.data.names import match_classes, name_finder, name_key, split_list, tidy
 from zsl_jax.decision.probabilities import Calibrator, Inference, infer
-from zsl_jax.decision.thresholds import Thresholds, margins, upper_quantile
+from zsl_jax.decision.ranking import Prediction, ranked
+from zsl_jax.decision.thresholds import HeldOutLabels, Thresholds, margins, upper_quantile
 from zsl_jax.errors import ZslError, argument, warn
 from zsl_jax.files import PathLike
 from zsl_jax.model import record
@@ -37,20 +38,11 @@ _SCORES_IN_A_BATCH = 2**22
 _SMALL_BATCH = 128
 _FEWEST_UNLABELLED = 20
 _NO_VALIDATION = (
-    "This model has no record of them: it had too few labelled classes to validate, or is from an "
-    "earlier release. Train again, with labelled samples of four classes or more."
+    "This model has no record of them: it had too few labels to hold any out, or is from an "
+    "earlier release. Label more samples, and teach it or train again."
 )
 
 Only = str | Sequence[str] | None
-
-
-class Prediction(NamedTuple):
-    """Each sample's likeliest classes, best first. `uncertainty` runs from 0 to ln 2."""
-
-    classes: np.ndarray
-    probability: Float[np.ndarray, "samples top"]
-    seen: Bool[np.ndarray, "samples top"]
-    uncertainty: Float[np.ndarray, " samples"]
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -64,6 +56,7 @@ class Model:
     samples: KeptSamples
     keeps_all_labels: bool = False
     thresholds: Thresholds | None = None
+    novelty_scorer: Scorer | None = None
     stored_scorer: Scorer | None = None
     """From a run folder, where it spares importing the method."""
 
@@ -117,6 +110,17 @@ class Model:
         return self.fit.weights
 
     @property
+    def held_out(self) -> HeldOutLabels | None:
+        """None where nothing was held out, or the run is of an older format."""
+        given = self.thresholds and self.thresholds.held_out
+        return HeldOutLabels(*given) if given and len(given[0]) else None
+
+    @property
+    def accuracy(self) -> dict[str, float] | None:
+        """The accuracy to expect, where the method can tell: see `Method.expected_accuracy`."""
+        return self.method.expected_accuracy(self.weights)
+
+    @property
     def batch_size(self) -> int:
         """The samples that are scored at once."""
         return min(_power_of_two(_SCORES_IN_A_BATCH // len(self.classes)), 4096)
@@ -139,34 +143,49 @@ class Model:
         return self._inferred(lambda batch: batch.probabilities, features, self.allowed(only))
 
     def predict(
-        self, features: ArrayLike, *, top: int = 1, only: Only = None, reject: float | None = None
+        self,
+        features: ArrayLike,
+        *,
+        top: int = 1,
+        only: Only = None,
+        reject: float | None = None,
+        ids: Sequence[str] | None = None,
     ) -> Prediction:
         """The `top` classes among all, or among `only`: "seen", "unseen" or a list of names.
 
         With `reject`, a sample that is like no class gets "" for each, at a cost of about that
-        share of the real ones.
+        share of the real ones. A sample that the model has a label for gets that label.
         """
         if top < 1:
             raise ZslError(f"{argument('--top')} is {top}, but must be at least 1.")
-        allowed = self.allowed(only)
+        allowed, rows = self.allowed(only), self.space.in_order(features)
         limit = np.inf if reject is None else self._novelty_limit(_share("--reject", reject))
+        parts, start = [], 0
+        for batch in self.inferences(rows, allowed):
+            place = slice(start, start := start + len(batch.raw))
+            given = self.given_labels(rows[place], None if ids is None else ids[place])
+            parts.append(ranked(batch, given, allowed, top, limit))
+        places, probability, *others = _joined(parts)
+        names = np.array([*self.class_names, ""], object)[places]
+        return Prediction(names, probability, np.append(self.seen, False)[places], *others)
 
-        def rank(batch: Inference) -> tuple[np.ndarray, ...]:
-            places = _best(np.where(allowed, batch.logits, -np.inf), min(top, allowed.sum()))
-            probability = np.take_along_axis(batch.probabilities, places, axis=1)
-            return places, probability, batch.uncertainty, -batch.raw.max(axis=1) <= limit
-
-        places, probability, uncertainty, is_kept = self._inferred(rank, features, allowed)
-        names = np.where(is_kept[:, None], np.array(self.class_names, object)[places], "")
-        return Prediction(names, probability, self.seen[places] & is_kept[:, None], uncertainty)
+    def given_labels(
+        self, rows: Float[np.ndarray, "samples features"], ids: Sequence[str] | None = None
+    ) -> Int[np.ndarray, " samples"]:
+        """The label that the model was given for each sample, or UNLABELLED."""
+        if not (self.keeps_all_labels and len(self._labelled_samples)):
+            return np.full(len(rows), UNLABELLED)
+        kept, is_encoded = self._labelled_samples, self.encoder is not None
+        found = kept.find(self.space.checked(rows), ids, is_encoded=is_encoded)
+        return np.append(kept.labels, UNLABELLED)[found]
 
     def novelty(self, features: ArrayLike) -> Float[np.ndarray, " samples"]:
-        """Higher for a sample that is less like any class: its best raw score, negated."""
-        return self._inferred(lambda batch: -batch.raw.max(axis=1), features)
+        """Higher for a sample that is less like the model's classes and its samples."""
+        return self._inferred(lambda batch: batch.novelty, features)
 
     def doubt(self, features: ArrayLike) -> Float[np.ndarray, " samples"]:
         """Higher where the prediction is likelier wrong: the second probability over the first."""
-        return self._inferred(lambda batch: np.exp(-margins(batch.logits).max(axis=1)), features)
+        return self.predict(features).doubt
 
     def prediction_sets(
         self, features: ArrayLike, coverage: float, only: Only = None
@@ -176,14 +195,14 @@ class Model:
         A set is empty where even the best class is too unsure to be counted on.
         """
         allowed, coverage = self.allowed(only), _share("--coverage", coverage)
-        if self.thresholds is None:
+        if not (self.thresholds and len(self.thresholds.margins[1])):
             raise ZslError(
                 f"{argument('--coverage')} needs held-out labelled samples. {_NO_VALIDATION}"
             )
         if (allowed & ~self.seen).any():
             warn(
                 "For unseen classes the coverage is an estimate, not a guarantee: it was set on "
-                "other classes, which played unseen in validation."
+                "the samples of other classes."
             )
         unseen, seen = self.thresholds.least_margins(coverage, int(allowed.sum()))
         least = unseen + self.calibrator.seen * (seen - unseen)
@@ -227,6 +246,9 @@ class Model:
         if len(set(classes.names)) < len(classes):
             twice = next(name for name in more.names if classes.names.count(name) > 1)
             raise ZslError(f"The class {twice!r} would be there twice. Add new classes only.")
+        if self.method.calibrates_itself:  # a new class changes what the others' labels say
+            self.fit.require_described(classes)
+            return self.refitted(self.labelled()._replace(classes=classes))
         calibrator = self.calibrator._replace(seen=np.pad(self.calibrator.seen, (0, len(more))))
         fit = self.fit.with_classes(classes)
         return dataclasses.replace(
@@ -265,15 +287,39 @@ class Model:
                 )
             marks = np.ones(len(made[1]), bool)
             samples = samples.joined(dataclasses.replace(KeptSamples.of(*made), is_stand_in=marks))
-        return Labelled(self.classes, samples, self.encoder is not None)
+        return Labelled.of(self.classes, samples, self.encoder is not None)
 
     def refitted(self, labelled: Labelled) -> "Model":
-        """With the options and the calibration that it has."""
+        """With the options that it has; and its calibration too, unless the method fits its own."""
         classes, samples, _ = labelled
-        fit = self.fit.refitted(classes, samples)
-        calibrator = self.calibrator.with_counts(self.counts, fit.counts)
-        model = Model(classes, self.space, fit, calibrator, samples, True, self.thresholds)
+        fit, places = self.fit.refitted(classes, samples)
+        model = Model(classes, self.space, fit, self.calibrator, samples, True, self.thresholds)
+        if fit.method.calibrates_itself:
+            return model.self_calibrated(places)
+        # Classes may have been renamed or removed, so each is found again by its name.
+        find = name_finder(self.class_names)
+        before = np.array([[*find(name), -1][0] for name in classes.names])
+        calibrator = self.calibrator.with_counts(self.counts, fit.counts, before)
+        model = dataclasses.replace(model, calibrator=calibrator)
         return model if self.thresholds else model.with_measured_spread()
+
+    def self_calibrated(self, places: Int[np.ndarray, " rows"]) -> "Model":
+        """For a method whose scores are logits. `places` has its training rows' in `samples`."""
+        (logits, labels), zeros = self.left_out_logits(), np.zeros(len(self.classes), np.float32)
+        scorer, novelty = self.method.novelty(self.weights)
+        return dataclasses.replace(
+            self,
+            calibrator=Calibrator(zeros, own_share=0.0),
+            thresholds=Thresholds.of_left_out(np.asarray(novelty), logits, labels, places),
+            novelty_scorer=scorer,
+        )
+
+    def left_out_logits(
+        self,
+    ) -> tuple[Float[np.ndarray, "rows classes"], Int[np.ndarray, " rows"]]:
+        """With their labels, for each of `held_out.places`, if the method `calibrates_itself`."""
+        order, (logits, labels) = self.fit.order, self.method.held_out(self.weights)
+        return np.asarray(logits)[:, np.argsort(order)], order[np.asarray(labels)]
 
     def with_measured_spread(self) -> "Model":
         """Where nothing was validated, the samples that the model keeps set its scores' unit."""
@@ -338,10 +384,16 @@ class Model:
     def _placed(self) -> tuple[Any, ...]:
         """On the device, with their Python numbers too, which would be copied for each batch."""
         columns = np.argsort(self.fit.order)
-        return jax.device_put((self.scorer, self.fit.scaling, columns, self.calibrator))
+        return jax.device_put(
+            (self.scorer, self.fit.scaling, columns, self.calibrator, self.novelty_scorer)
+        )
+
+    @functools.cached_property
+    def _labelled_samples(self) -> KeptSamples:
+        return self.samples.take(self.samples.has_label)
 
     def _novelty_limit(self, lost: float) -> float:
-        if self.thresholds:
+        if self.thresholds and len(self.thresholds.novelty[1]):
             return self.thresholds.novelty_limit(lost)
         return upper_quantile(self._unlabelled_novelty, 1 - lost)
 
@@ -383,15 +435,6 @@ class Model:
 
 def _joined(parts: Iterable[Any]) -> Any:
     return jax.tree.map(lambda *batches: np.concatenate(batches), *parts)
-
-
-def _best(logits: Float[np.ndarray, "samples classes"], top: int) -> Int[np.ndarray, "samples top"]:
-    """Of equal classes, the first wins."""
-    if top == 1:
-        return logits.argmax(axis=1)[:, None]
-    places = np.sort(np.argpartition(-logits, top - 1, axis=1)[:, :top], axis=1)
-    order = np.argsort(-np.take_along_axis(logits, places, axis=1), axis=1, kind="stable")
-    return np.take_along_axis(places, order, axis=1)
 
 
 def _share(flag: str, value: float) -> float:

@@ -55,6 +55,7 @@ def _stored(model: Any, folder: PathLike) -> StoredModel:
     files = _moved(samples.files, lambda file: portable_path(file, folder))
     arrays = {
         "scorer": scorers.to_tree(model.scorer),
+        "novelty_scorer": model.novelty_scorer and scorers.to_tree(model.novelty_scorer),
         "weights": jax.tree.map(np.asarray, fit.weights),
         "classes": {k: v for k, v in vars(classes).items() if isinstance(v, np.ndarray)},
         "seen": fit.seen,
@@ -105,7 +106,8 @@ def as_parts(stored: Mapping[int, StoredModel], seed: int, folder: Path) -> dict
             ),
             "keeps_all_labels": facts["keeps_all_labels"],
             "thresholds": arrays["thresholds"] and Thresholds(**arrays["thresholds"]),
-            "stored_scorer": arrays["scorer"] and scorers.from_tree(arrays["scorer"]),
+            "novelty_scorer": scorers.from_tree(arrays.get("novelty_scorer")),
+            "stored_scorer": scorers.from_tree(arrays["scorer"]),
         }
 
 

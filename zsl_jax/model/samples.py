@@ -16,6 +16,8 @@ from zsl_jax.data.labels import UNLABELLED
 Rows = Float32[np.ndarray, "_samples features"]
 Preview = bytes | str | None
 
+POOL_ROWS = 4096
+
 # Shares of a vector's length. An encoder's rounding differs a little from batch to batch, and more
 # between precisions, where only the id tells a sample from the next frame of a burst.
 _ROUNDING, _OTHER_PRECISION = 1e-4, 0.03

@@ -31,6 +31,8 @@ class HeldOut(NamedTuple):
     rival_score: Float[np.ndarray, " samples"]
     """That of the best other class on the sample's own side."""
     novelty: Float[np.ndarray, " samples"]
+    confidence: Float[np.ndarray, " samples"]
+    """The probability of the first class, under the fold's own calibration."""
     is_right: Bool[np.ndarray, " samples"]
     """Whether the sample's class is the best of its own side."""
     labels: Int[np.ndarray, " samples"]

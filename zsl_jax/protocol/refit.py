@@ -6,18 +6,18 @@ import numpy as np
 
 from zsl_jax.contracts import History, Task, Weights
 from zsl_jax.data import UNLABELLED, Dataset
-from zsl_jax.data.arrays import as_float32
+from zsl_jax.data.arrays import as_float32, thinned_rows
 from zsl_jax.decision.probabilities import Calibrator
 from zsl_jax.decision.thresholds import Thresholds
 from zsl_jax.engine.jobs import Split
 from zsl_jax.model import Model, fit
-from zsl_jax.model.samples import KeptSamples, first_of_each_class
+from zsl_jax.model.samples import POOL_ROWS, KeptSamples, first_of_each_class
 from zsl_jax.model.space import FeatureSpace
 from zsl_jax.protocol.selection import Choice, Validation
 from zsl_jax.protocol.splits import Splitter
 
 # A model that can be taught keeps all its labelled vectors, up to 512 MB, and some of its pool.
-_MOST_NUMBERS, _POOL_ROWS = 2**27, 4096
+_MOST_NUMBERS = 2**27
 # Any other keeps a few for the review page, and for `--reject` if nothing was validated.
 _EXAMPLES, _UNLABELLED_EXAMPLES = (8, 2000), 256
 
@@ -56,18 +56,21 @@ def final_model(choice: Choice, refit: Fit, split: Split, splitter: Splitter) ->
         bool(keeps_all),
         (refit.thresholds or _thresholds(validation, len(data.seen))) if is_validated else None,
     )
+    if method.calibrates_itself:
+        places = np.argsort(np.argsort(split.task.rows))
+        return model.self_calibrated(places if keeps_all else np.full(len(places), -1))
     return model if is_validated else model.with_measured_spread()
 
 
 def _kept_samples(data: Dataset, task: Task, keeps_all: bool, is_validated: bool) -> KeptSamples:
     labelled, pool = np.asarray(task.rows), data.unlabelled_rows
     if keeps_all:
-        labelled, most = np.sort(labelled), _POOL_ROWS
+        labelled, most = np.sort(labelled), POOL_ROWS
         pool = np.union1d(pool, task.pool[: task.pool_count])
     else:
         labelled = labelled[first_of_each_class(data.labels[labelled], *_EXAMPLES)]
         pool, most = pool[: 0 if is_validated else None], _UNLABELLED_EXAMPLES
-    pool = pool[:: len(pool) // (most + 1) + 1]
+    pool = thinned_rows(data.features, pool, most)
     rows = np.concatenate([labelled, pool]).astype(int)
     return KeptSamples.of(
         as_float32(data.features[rows]),
@@ -80,7 +83,8 @@ def _kept_samples(data: Dataset, task: Task, keeps_all: bool, is_validated: bool
 
 def _thresholds(validation: Validation, classes: int) -> Thresholds:
     parts = [
-        (f.novelty, -f.shortfall(validation.calibration), f.is_seen) for f in validation.held_out
+        (fold.novelty, -fold.shortfall(validation.calibration), fold.confidence, fold.is_seen)
+        for fold in validation.held_out
     ]
-    novelty, margins, is_seen = map(np.concatenate, zip(*parts, strict=True))
-    return Thresholds.of(novelty, margins, is_seen, classes)
+    novelty, margins, confidence, is_seen = map(np.concatenate, zip(*parts, strict=True))
+    return Thresholds.of_folds(novelty, margins, confidence, is_seen, classes)

@@ -98,6 +98,7 @@ def held_out_figures(
         "own_score": scores[jnp.arange(len(labels)), labels],
         "rival_score": jnp.where(is_rival, scores, -jnp.inf).max(axis=1),
         "novelty": -raw.max(axis=1),
+        "confidence": jax.nn.softmax(logits / temperature).max(axis=1),
         "is_right": (best.seen_class == labels) | (best.unseen_class == labels),
     }
 

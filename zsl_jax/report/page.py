@@ -2,12 +2,12 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
+from importlib import metadata
 from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
 
-import zsl_jax
 from zsl_jax.report.accuracy import class_accuracy, confusions
 from zsl_jax.report.comparison import has_figure
 from zsl_jax.report.entries import Entry, notes_on
@@ -51,7 +51,7 @@ def page(groups: Sequence[Ranking], field: Field) -> str:
         overviews={group: _overview(group, keys) for group in groups},
         classes={group: _class_rows(group.entries) for group in groups if group.tested},
         details={entry: _details(entry, keys[entry].colour) for entry in entries},
-        version=zsl_jax.__version__,
+        version=metadata.version("zsl_jax"),
     )
 
 

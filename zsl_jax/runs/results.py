@@ -8,7 +8,6 @@ from typing import Any
 import jax
 import numpy as np
 
-import zsl_jax
 from zsl_jax.data import Dataset
 from zsl_jax.data.arrays import row_digests
 from zsl_jax.model import Model
@@ -33,6 +32,7 @@ def record(outcome: Outcome, plan: Plan, facts: Mapping[str, Any], *, is_sweep: 
         "options": option_values(method),
         **protocol_results(plan, [choice.validation for choice in choices], outcome.test),
         "diagnostics": by_seed([_diagnostics(refit.model) for refit in outcome.refits]),
+        "expected": by_seed([r.model.accuracy for r in outcome.refits if r.model.accuracy]) or None,
         "warnings": outcome.warnings,
         **facts,
     }
@@ -86,8 +86,8 @@ def protocol_results(
 
 
 def versions() -> dict[str, str]:
-    libraries = {name: metadata.version(name) for name in ("jax", "flax", "optax", "numpy")}
-    return {"zsl_jax": zsl_jax.__version__, "python": platform.python_version(), **libraries}
+    libraries = ("zsl_jax", "jax", "flax", "optax", "numpy")
+    return {"python": platform.python_version(), **{n: metadata.version(n) for n in libraries}}
 
 
 def describe_data(data: Dataset) -> dict[str, Any]:

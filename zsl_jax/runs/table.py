@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-_COLUMNS = ("zsl", "unseen", "seen", "h", "ausuc", "ece")
+_COLUMNS = ("accuracy", "zsl", "unseen", "seen", "h", "ausuc", "ece")
 
 
 def setting_of(results: Mapping[str, Any]) -> str:
@@ -22,19 +22,28 @@ def figures_table(results: Mapping[str, Any]) -> str:
     name = f"{results['label']}: {results['method']}" if results.get("label") else results["method"]
     heading = f"{name} on {results['data']['name']} ({setting_of(results)})"
     over = f"mean ± sd of {len(seeds)} seeds" if len(seeds) > 1 else f"seed {seeds[0]}"
+    expected = results.get("expected")
+    # A model that leaves one label out at a time has no folds, and says what it found in words.
+    validation = validation if results["protocol"]["folds"] else None
     rows = [["", *_COLUMNS]]
     if validation:
         rows.append(["validation", *(mean_sd(validation.get(name)) for name in _COLUMNS)])
         if fold_spread(results, "zsl"):
             rows.append(["  range of folds", *(fold_spread(results, name) for name in _COLUMNS)])
     if test:
-        rows.append(["test", *(mean_sd(test[name]) for name in _COLUMNS)])
-        rows.append(["test, raw", *(mean_sd(test.get(f"raw_{name}")) for name in _COLUMNS)])
-    if baseline := results.get("baseline"):
+        rows.append(["test", *(mean_sd(test.get(name)) for name in _COLUMNS)])
+        if test["raw_h"] != test["h"]:
+            rows.append(["test, raw", *(mean_sd(test.get(f"raw_{name}")) for name in _COLUMNS)])
+    if (baseline := results.get("baseline")) and (test or validation):
         part = "test" if test else "validation"
         figures = (mean_sd(baseline[part].get(name)) for name in _COLUMNS)
         rows.append([f"{part}, {baseline['method']}", *figures])
-    lines = [f"{heading}, {over}", "", aligned(rows)]
+    if len(rows) == 1 and not expected:
+        return f"{heading}: there are no figures, since nothing labelled could be held out."
+    known = [column for column in zip(*rows, strict=True) if set(column[1:]) - {"", "-"}]
+    lines = [f"{heading}, {over}"]
+    lines += ["", aligned(list(zip(*known, strict=True)))] if known else []
+    lines += ["", expected_accuracy(expected)] if expected else []
     if validation and results["protocol"]["folds"] == 1:
         lines += ["", "Validation had one fold, so how far its figures vary is not known."]
     if validation and "standard" in results["chosen"].get("scaling", ()):
@@ -43,15 +52,26 @@ def figures_table(results: Mapping[str, Any]) -> str:
         chosen = results["chosen"]["options"][0]
         values = ", ".join(f"{name}={value}" for name, value in chosen.items())
         lines += ["", f"The best of {sweep['configurations']} on validation: {values}"]
-    if not test and not any(value is not None for value in (validation or {}).get("zsl", ())):
-        return f"{heading}: there are no figures, since nothing labelled could be held out."
-    if not test:
+    if validation and not test:
         lines += [
             "",
             "The data has no test labels. The validation figures are optimistic, since every "
             "choice was made on them, and they are for other classes than your unseen ones.",
         ]
     return "\n".join(lines)
+
+
+def expected_accuracy(expected: Mapping[str, Sequence[float]]) -> str:
+    mean = {name: statistics.fmean(values) for name, values in expected.items()}
+    basis = (
+        f"That comes from leaving out each of {mean['labels']:,.0f} labels in turn."
+        if mean["labels"]
+        else "That is only an estimate, made with no label. Label some samples to measure it."
+    )
+    return (
+        f"Expect about {mean['expected']:.0f}% of new samples to be right, probably between "
+        f"{mean['low']:.0f} and {mean['high']:.0f}%.\n{basis}"
+    )
 
 
 def fold_spread(results: Mapping[str, Any], name: str) -> str:

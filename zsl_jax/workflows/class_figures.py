@@ -21,6 +21,7 @@ def true_ranks(
     features: Num[np.ndarray, "all_rows features"],
     rows: Int[np.ndarray, " samples"],
     labels: Int[np.ndarray, " samples"],
+    allowed: Bool[np.ndarray, " classes"],
 ) -> Int[np.ndarray, "samples 2"]:
     """How many classes come before each sample's own: of all, and of the unseen ones."""
     ranks = []
@@ -30,7 +31,7 @@ def true_ranks(
         own_scores = np.take_along_axis(scores, own, axis=1)
         # A tie goes to the earlier class, as in the decision itself.
         is_earlier = np.arange(len(model.seen))[None] < own
-        before = np.where(is_earlier, scores >= own_scores, scores > own_scores)
+        before = allowed & np.where(is_earlier, scores >= own_scores, scores > own_scores)
         ranks.append(np.stack([before.sum(axis=1), before[:, ~model.seen].sum(axis=1)], axis=1))
     return np.concatenate(ranks)
 

@@ -16,6 +16,7 @@ from zsl_jax.data.merge import merge
 from zsl_jax.data.names import match_classes, name_finder, some_of
 from zsl_jax.errors import ZslError, argument, warn
 from zsl_jax.model import Model
+from zsl_jax.model.model import Only
 from zsl_jax.protocol.scoring import score_model
 from zsl_jax.runs.results import by_seed
 from zsl_jax.runs.run import Run, load_run
@@ -26,13 +27,18 @@ from zsl_jax.workflows.training import DataLike
 
 
 def evaluate(
-    run: Run | Model | str | os.PathLike[str], data: DataLike, *, per_class: bool = False
+    run: Run | Model | str | os.PathLike[str],
+    data: DataLike,
+    *,
+    per_class: bool = False,
+    only: Only = None,
 ) -> dict[str, list[Any]]:
     """Every seed's figures on the data's test samples, or on all its labelled ones if it has none.
 
     Nothing is fitted. Classes are matched to the run's by name, and keep the run's descriptions.
     If the data was loaded with `classes`, those that are new to the run are added as unseen.
-    A `Model` counts as one seed. `per_class` adds top-5 figures and a record of each class.
+    A `Model` counts as one seed. `per_class` adds top-5 figures and a record of each class. With
+    `only`, as in `predict`, just those classes' samples are scored, among those classes alone.
     """
     run = run if isinstance(run, Run | Model) else load_run(run)
     models = iter([run]) if isinstance(run, Model) else map(run.model, run.results["seeds"])
@@ -52,9 +58,13 @@ def evaluate(
         kept = _without_shots(run, model.seed, data, rows)
         where = f"{data.name}, against the run's classes (add more with {argument('--classes')})"
         ids = match_classes(names, model.class_names, where)
-        figures.append(score_model(model, features, places[kept], ids[labels[kept]]).figures)
+        allowed = model.allowed(only)
+        if not len(kept := kept[allowed[ids[labels[kept]]]]):
+            raise ZslError(f"{data.name} has no sample of the classes in {argument('--only')}.")
+        scored = model, features, places[kept], ids[labels[kept]], allowed
+        figures.append(score_model(*scored).figures)
         if per_class:
-            ranks.append(true_ranks(model, features, places[kept], ids[labels[kept]]))
+            ranks.append(true_ranks(*scored))
     more = (
         class_figures(model.class_names, model.seen, ids[labels[kept]], ranks) if per_class else {}
     )

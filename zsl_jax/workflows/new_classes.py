@@ -10,8 +10,9 @@ from zsl_jax.data.class_set import ClassSet
 from zsl_jax.data.io.class_files import read_class_files, read_name_vectors
 from zsl_jax.data.io.reader import Request
 from zsl_jax.data.merge import merge
-from zsl_jax.data.names import some_of
+from zsl_jax.data.names import name_finder, some_of
 from zsl_jax.data.settings import DataSettings
+from zsl_jax.data.spelling import respelt
 from zsl_jax.errors import ZslError, argument, warn
 from zsl_jax.workflows.embedding import OwnEncoder
 
@@ -53,6 +54,16 @@ def read_new_classes(known: ClassSet, encoder: OwnEncoder, settings: DataSetting
     unphrased = {name: own for name, own in known.phrases.items() if name in given.phrases}
     known = dataclasses.replace(known, phrases=unphrased)
     merged = merge(known, given, settings.describer or settings.name_vectors)
+    find, new = name_finder(respelt(given.names, known.names)), merged.after(known).names
+    lacking = [name for name in known.names if not find(name)]
+    # A list that repeats some of the model's classes looks like all of them, with some renamed.
+    if new and 0 < len(lacking) < len(known):
+        warn(
+            f"{settings.describer or settings.name_vectors} adds {some_of(new)}, and lacks "
+            f"{some_of(lacking)}. Those stay, so there are {len(merged):,} classes. To rename or "
+            f"remove one, teach the run with {argument('--rename OLD=NEW')} or "
+            f"{argument('--remove NAME')}."
+        )
     return with_new_names(merged, known, encoder).after(known)
 
 

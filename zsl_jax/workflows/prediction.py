@@ -25,10 +25,10 @@ from zsl_jax.workflows.new_classes import read_new_classes, settings_for
 from zsl_jax.workflows.predictor import Predictor, chosen_model
 from zsl_jax.workflows.reviewing import review_of
 
-COLUMNS = ("id", "rank", "class", "probability", "seen", "uncertainty")
+COLUMNS = ("id", "rank", "class", "probability", "seen", "uncertainty", "doubt", "labelled")
 _DECIMALS = 6
 
-Row = tuple[str, int, str, float | None, bool, float | None]
+Row = tuple[str, int, str, float | None, bool, float | None, float | None, bool]
 
 
 def predict(
@@ -111,23 +111,32 @@ class _Choice:
             self.model.prediction_sets(nothing, self.coverage, self.only)
 
     def rows(self, batch: Batch) -> Iterator[Row]:
-        found = self._of_readable(batch.features)
+        found = self._of_readable(batch)
         for name, is_readable in zip(batch.ids, batch.readable.tolist(), strict=True):
             if is_readable:
-                classes, uncertainty = next(found)
+                classes, *figures = next(found)
                 for rank, (label, probability, seen) in enumerate(classes, 1):
-                    yield name, rank, label, probability, seen, uncertainty
+                    yield name, rank, label, probability, seen, *figures
             elif self.reject is not None:
-                yield name, 1, "", None, False, None
+                yield name, 1, "", None, False, None, None, False
 
-    def _of_readable(self, features: Any) -> Iterator[tuple[Iterable[Any], float]]:
-        """Each sample's classes, as `(name, probability, seen)`, and its uncertainty."""
-        best = self.model.predict(features, top=self.top, only=self.only, reject=self.reject)
+    def _of_readable(self, batch: Batch) -> Iterator[Any]:
+        """Each sample's classes, as `(name, probability, seen)`, and then its own figures."""
+        features, ids = batch.features, batch.kept.ids
+        if not len(features):
+            return iter(())
+        best = self.model.predict(
+            features, top=self.top, only=self.only, reject=self.reject, ids=ids
+        )
         columns = (best.classes.tolist(), _rounded(best.probability), best.seen.tolist())
         classes: Iterable[Any] = map(zip, *columns)
         if self.coverage is not None:
-            classes = self._sets(features, self.coverage, best.classes[:, 0] != "")
-        yield from zip(classes, _rounded(best.uncertainty), strict=True)
+            is_open = (best.classes[:, 0] != "") & ~best.labelled
+            sets = self._sets(features, self.coverage, is_open)
+            pairs = zip(classes, sets, best.labelled, strict=True)
+            classes = (own if is_labelled else members for own, members, is_labelled in pairs)
+        figures = _rounded(best.uncertainty), _rounded(best.doubt), best.labelled.tolist()
+        return zip(classes, *figures, strict=True)
 
     def _sets(self, features: Any, coverage: float, is_kept: np.ndarray) -> Iterator[list[Any]]:
         model = self.model

@@ -70,7 +70,7 @@ class Predictor:
         found = self.model.predict(rows, top=top, only=only, reject=reject)
         # The blank row, which comes last, stands for every unreadable sample.
         places = np.where(readable, readable.cumsum() - 1, -1)
-        blanks = ("", np.nan, False, np.nan)
+        blanks = ("", np.nan, False, np.nan, np.nan, False)
         return Prediction(
             *(
                 np.concatenate([part, np.full((1, *part.shape[1:]), blank, part.dtype)])[places]

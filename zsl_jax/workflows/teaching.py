@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +15,10 @@ from zsl_jax.data.faults import blaming
 from zsl_jax.data.io.dispatch import open_samples
 from zsl_jax.data.labels import TRAIN, distinct_names, settled_split
 from zsl_jax.data.merge import warn_of_misspellings
-from zsl_jax.data.names import name_finder
+from zsl_jax.data.names import name_finder, split_list, tidy
 from zsl_jax.data.settings import DataSettings
 from zsl_jax.data.spelling import distinct_spellings, respelt
-from zsl_jax.errors import ZslError, argument
+from zsl_jax.errors import ZslError, argument, warn
 from zsl_jax.files import PathLike
 from zsl_jax.model import Model
 from zsl_jax.model.labels import Labelled
@@ -26,6 +26,7 @@ from zsl_jax.model.samples import KeptSamples
 from zsl_jax.options import open_options, with_options
 from zsl_jax.progress import Progress, no_progress
 from zsl_jax.protocol.settings import Protocol
+from zsl_jax.registry import default_method, make_method
 from zsl_jax.runs.run import Run, as_records, load_run
 from zsl_jax.store.folder import check_folder, write_run
 from zsl_jax.workflows.embedding import OwnEncoder
@@ -40,6 +41,8 @@ def teach(
     data: Source | Sequence[Source],
     out: PathLike,
     *,
+    rename: Mapping[str, str] | None = None,
+    remove: str | Sequence[str] | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
     **keywords: Any,
@@ -48,21 +51,37 @@ def teach(
 
     `data` is one or several of: a folder of photographs, a table of texts or features, the review
     page's corrections, or any DATA, of which the training rows are taken. A label that the run
-    doesn't know becomes a class. The other arguments are those of `zsl teach`.
+    doesn't know becomes a class. Then `rename` maps old names to new ones, which may merge classes,
+    and `remove` drops classes. The other arguments are those of `zsl teach`.
     """
     run = run if isinstance(run, Run | Model) else load_run(run)
     _check_out(Path(out), run, overwrite)
     model = run if isinstance(run, Model) else run.model()
     settings, labelled = settings_for(model, keywords), model.labelled()
     sources = [data] if isinstance(data, Dataset | str | os.PathLike) else list(data)
-    if not (sources or settings.files):
-        raise ZslError(f"There is nothing to teach. Give DATA, or {argument('--classes')}.")
+    if not (sources or settings.files or rename or remove):
+        flags = ", ".join(map(argument, ("--classes", "--rename", "--remove")))
+        raise ZslError(f"There is nothing to teach. Give DATA, or one of {flags}.")
     encoder = OwnEncoder(model.encoder, settings.weights, progress or no_progress)
     described = read_new_classes(model.classes, encoder, settings)
     labelled = labelled._replace(classes=model.classes.extended(described))
     for source in sources:
         samples, labels = _read(model, encoder, source, settings)
+        blank = np.flatnonzero(np.array(labels) == "")
+        had = model.given_labels(samples.features[blank], samples.ids[blank].tolist())
+        if lost := np.count_nonzero(had != UNLABELLED):
+            warn(f"{source}: {lost:,} samples have an empty class, which takes their labels back.")
         labelled = with_named_labels(labelled, samples, labels, encoder)
+    labelled = with_renamed(labelled, rename or {}, encoder)
+    labelled = labelled.without(split_list(remove, labelled.classes.names))
+    if len(labelled.classes) < 2:
+        raise ZslError("A model needs two classes or more, and this would leave it fewer.")
+    if labelled.samples.is_stand_in.any():
+        warn(
+            "The run is from an earlier release, which kept most labels as statistics. Made-up "
+            "samples stand in for those, so the figures may be too high, and such a label can't be "
+            "replaced. Training again on all of your labels cures both."
+        )
     taught = retrained(run, labelled, Path(out).resolve().name, progress)
     write_run(out, as_records(taught, out), overwrite=overwrite)
     return dataclasses.replace(taught, folder=Path(out))
@@ -84,6 +103,16 @@ def with_named_labels(
     return longer.with_labels(samples, [spelling.get(label, "") for label in labels])
 
 
+def with_renamed(labelled: Labelled, rename: Mapping[str, str], encoder: OwnEncoder) -> Labelled:
+    """A renamed class is known by its new name, unless phrases describe it."""
+    before, renamed = labelled.classes.names, labelled.renamed(rename)
+    classes = renamed.classes
+    if classes.has_name_vector.any() and encoder.is_ours:
+        changed = {*map(tidy, rename.values())} - ({*before} - {*map(tidy, rename)})
+        classes = encoder.named(classes, np.isin(classes.names, list(changed)))
+    return renamed._replace(classes=classes)
+
+
 def retrained(run: Run | Model, labelled: Labelled, name: str, progress: Progress | None) -> Run:
     """With the run's method, seeds and protocol. What validation chose, it chooses again."""
     model, (classes, samples, _) = run if isinstance(run, Model) else run.model(), labelled
@@ -93,6 +122,8 @@ def retrained(run: Run | Model, labelled: Labelled, name: str, progress: Progres
         method = with_options(method, {k: run.results["options"].get(k) for k in left})
         same = {k: v for k, v in run.results["protocol"].items() if k in ("select", "scaling")}
         protocol = Protocol(len(run.results["seeds"]), model.seed, **same)
+    if method.setting == "transductive" and (samples.labels != UNLABELLED).all():
+        method = make_method(default_method(True))
     if hasattr(method, "pool"):  # it has no test rows, which alone are known to be unseen
         method = with_options(method, {"pool": "mixed"})
     data = Dataset(
