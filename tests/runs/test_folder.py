@@ -8,6 +8,7 @@ import pytest
 import zsl_jax
 from tests.formats.record import HERE
 from tests.helpers import QUICK, assert_same_tree, small_data
+from zsl_jax.data.class_set import ClassSet
 
 DATA, OPTIONS = small_data(), QUICK["prototypical"]
 
@@ -111,8 +112,7 @@ def test_evaluate_matches_classes_by_name(folder):
     shuffled = dataclasses.replace(
         DATA,
         labels=np.argsort(order)[DATA.labels],
-        descriptions=DATA.descriptions[order],
-        class_names=tuple(DATA.class_names[i] for i in order),
+        classes=ClassSet.of([DATA.class_names[i] for i in order], DATA.descriptions[order], None),
     )
     assert zsl_jax.evaluate(folder, shuffled) == zsl_jax.load_run(folder).results["test"]
 
@@ -133,7 +133,7 @@ def test_any_path_holds_a_run_of_either_format(name, tmp_path):
 @pytest.mark.parametrize("number", [1, 2])
 def test_an_earlier_releases_unfinished_run_starts_again(number, tmp_path):
     stored = HERE / f"format-{number}"
-    folder = shutil.copytree(stored / "runs" / "eszsl", tmp_path / "run")
+    folder = shutil.copytree(stored / "runs" / "gaussian", tmp_path / "run")
     old = zsl_jax.load_run(folder).results
     (folder / "results.json").unlink()
     (folder / "checkpoints" / "finished").mkdir(parents=True)

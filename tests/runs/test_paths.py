@@ -1,14 +1,17 @@
 """A run names no root, user or host, and `--like` finds its data all the same."""
 
 import getpass
+import json
 import platform
 import shutil
 
 import pytest
 
 import zsl_jax
+from tests.formats.record import HERE
 from tests.helpers import small_data
 from zsl_jax.files import found_path, portable_path
+from zsl_jax.store.origin import load_arguments, note_origin, origin_of
 
 
 @pytest.fixture
@@ -45,6 +48,22 @@ def test_a_run_names_nobody_and_repeats(root, place):
     assert not any(word.encode() in stored for word in ("alice", "tower", root.name))
     moved = shutil.move(run.folder, root / "elsewhere")
     assert zsl_jax.train(like=moved).results["test"] == run.results["test"]
+
+
+def test_a_run_of_format_2_finds_its_data_by_its_absolute_path(root):
+    folder = shutil.copytree(HERE / "format-2/runs/sae", root / "run")
+    request = json.loads((folder / "request.json").read_text())
+    origin = {"files": {"source": str(HERE / "format-2/data.npz")}, "values": {}, "folder": "/gone"}
+    (folder / "request.json").write_text(json.dumps(request | {"origin": origin}))
+    assert zsl_jax.train(like=folder).results["data"]["sha256"] == request["data_sha256"]
+
+
+def test_several_encoders_come_back_in_order_and_a_local_one_names_nobody(root):
+    (local := root / "home/alice/encoder").mkdir(parents=True)
+    note_origin(data := small_data(), {"source": "glyphs", "model": (local, "hub/name")})
+    origin = origin_of(data, root / "run")
+    assert "alice" not in json.dumps(origin)
+    assert load_arguments(origin, root / "run", None)[0]["model"] == [str(local), "hub/name"]
 
 
 def test_a_project_repeats_on_another_machine(root, monkeypatch):

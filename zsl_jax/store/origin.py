@@ -7,23 +7,28 @@ from typing import Any
 
 from zsl_jax.data import Dataset
 from zsl_jax.data.io.dispatch import GLYPHS, locate
+from zsl_jax.data.settings import FILES, DataSettings
 from zsl_jax.files import PathLike, found_path, portable_path
 
-_FILES = ("source", "features", "classes", "class_names", "word_vectors", "name_vectors")
 _ENCODERS, _LISTS = ("model", "weights"), ("unseen", "ignore_columns")
-_ARGUMENTS = (*_FILES, *_ENCODERS, *_LISTS, "prompt", "class_column", "fill_blanks")
 
 
 def note_origin(data: Dataset, arguments: Mapping[str, Any]) -> None:
-    """Files are told from names and texts now, while the working directory is the same."""
+    """Files are told from names and texts now, while the working directory is the same.
+
+    Of several encoders, the second is noted as `model 1`.
+    """
     origin: dict[str, Any] = {"files": {}, "values": {}}
-    for name, value in ((name, arguments[name]) for name in _ARGUMENTS):
-        if name == "source" and locate(value) is None:
-            origin["values"][name] = GLYPHS
-        elif file := _file(name, value):
-            origin["files"][name] = str(file.parent.resolve() / file.name)
-        elif value:
-            origin["values"][name] = str(value) if isinstance(value, os.PathLike) else value
+    for name, given in arguments.items():
+        are_several = name in _ENCODERS and isinstance(given, list | tuple)
+        for place, value in enumerate(given if are_several else [given]):
+            key = f"{name} {place}" if are_several else name
+            if name == "source" and locate(value) is None:
+                origin["values"][key] = GLYPHS
+            elif file := _file(name, value):
+                origin["files"][key] = str(file.parent.resolve() / file.name)
+            elif value:
+                origin["values"][key] = str(value) if isinstance(value, os.PathLike) else value
     object.__setattr__(data, "origin", origin)
 
 
@@ -53,14 +58,17 @@ def load_arguments(
         if found := next((place for place in (file, *moved) if Path(place).exists()), None):
             arguments[name] = "@" * (name in _LISTS) + str(found)
         else:
-            gone[name] = str(file)
-    return {name: arguments[name] for name in _ARGUMENTS if name in arguments}, gone
+            gone[name.split()[0]] = str(file)
+    for key in sorted(key for key in arguments if " " in key):
+        arguments.setdefault(key.split()[0], []).append(arguments.pop(key))
+    known = ("source", *vars(DataSettings()))
+    return {name: arguments[name] for name in known if name in arguments}, gone
 
 
 def _file(name: str, value: Any) -> Path | None:
     if name in _LISTS and isinstance(value, str) and value.startswith("@"):
         value = value[1:]
-    elif name not in (*_FILES, *_ENCODERS) or not value:
+    elif name not in ("source", *FILES, *_ENCODERS) or not value:
         return None
     path = Path(value).expanduser()
     return path if os.path.exists(path) else None  # noqa: PTH110, since a name may be too long
