@@ -20,6 +20,8 @@ from zsl_jax.encoders.extras import import_extra
 def feature_cache(tmp_path_factory, monkeypatch):
     """Each test starts with an empty cache of its own. This is its file."""
     monkeypatch.setenv("ZSL_FEATURE_CACHE", str(tmp_path_factory.mktemp("features")))
+    # Whatever the processor, so that the tolerances hold.
+    monkeypatch.setenv("ZSL_ENCODER_PRECISION", "float32")
     return cache_file()
 
 
@@ -119,6 +121,8 @@ def word_counter(tmp_path, monkeypatch):
     }
     (tmp_path / "model/onnx").mkdir(parents=True)
     (tmp_path / "model/onnx/model.onnx").touch()
+    (tmp_path / "model/1_Pooling").mkdir()
+    (tmp_path / "model/1_Pooling/config.json").write_text('{"pooling_mode": "mean"}')
     (tmp_path / "model/tokenizer.json").write_text(json.dumps(tokenizer))
     monkeypatch.setattr(import_extra("onnxruntime"), "InferenceSession", OneHotSession)
     return tmp_path / "model"

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from zsl_jax.encoders import registry
-from zsl_jax.encoders.encoder import identify
+from zsl_jax.encoders.pixels import open_image
 
 SPECIES = ("badger", "cow", "deer", "dog", "fox", "tiger", "wolf", "zebra")
 NAMED = dict(zip(SPECIES, itertools.product((90, 230), repeat=3), strict=True))
@@ -29,27 +29,33 @@ def vectors(colours):
 class Paints:
     modality, batch_size = "image", 16
 
-    def __init__(self, model, log):
-        self.identity, self.log = identify(model, hashlib.sha256(model.encode())), log
+    def __init__(self, identity, log):
+        hashed = hashlib.sha256(identity.source.encode())
+        self.identity, self.log = str(identity.with_digest(hashed)), log
         self.text_side = SimpleNamespace(
             identity=self.identity, modality="text", batch_size=16, read=str, encode=self.of_texts
         )
+        self.text_side.text_side = self.text_side
         log.opened += 1
 
     @classmethod
     def install(cls, folder, monkeypatch):
         """Gives the log of what every hub model, from now on, was asked to do."""
         log = SimpleNamespace(opened=0, images=0, texts=[])
-        monkeypatch.setattr(registry, "ModelFiles", lambda model, *_: SimpleNamespace(model=model))
+        monkeypatch.setattr(
+            registry,
+            "ModelFiles",
+            lambda name, *_: SimpleNamespace(model=name, source=name, commit=""),
+        )
         monkeypatch.setattr(registry, "_family", lambda *_: "siglip")
-        monkeypatch.setattr(registry, "TransformerEncoder", lambda files, *_: cls(files.model, log))
+        monkeypatch.setattr(registry, "TransformerEncoder", lambda _, identity: cls(identity, log))
         monkeypatch.setenv("ZSL_FEATURE_CACHE", str(folder / "cache"))
         monkeypatch.chdir(folder)
         Path("species.txt").write_text("\n".join(SPECIES))
         return log
 
     def read(self, image):
-        return np.asarray(image).mean(axis=(0, 1))
+        return np.asarray(open_image(image)).mean(axis=(0, 1))
 
     def encode(self, batch):
         self.log.images += len(batch)

@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 import zsl_jax
-from zsl_jax import data, encoders
+from zsl_jax import encoders
 from zsl_jax.cli import embed
 from zsl_jax.encoders.images import DEFAULT_MODEL
 from zsl_jax.errors import ZslError
@@ -29,7 +29,7 @@ def test_the_two_outputs_make_a_dataset(tmp_path, photos, weights, word_counter)
     columns = ("--class-column", "kind", "--text-column", "en")
     assert "Classes: 3," in run("text", texts, "--out", classes, "--model", word_counter, *columns)
 
-    dataset = data.load(features, classes=classes)
+    dataset = zsl_jax.load(features, classes=classes)
     assert [dataset.class_names[label] for label in dataset.unseen] == ["zebra"]
     assert dataset.unlabelled_rows.tolist() == [5, 6]
     assert dataset.encoder.startswith("file@sha256:")

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageOps
 
 from tests.encoders.reference import resize_then_crop
-from zsl_jax.encoders.pixels import open_image, square
+from zsl_jax.encoders.pixels import open_for_network, open_image, square
 from zsl_jax.errors import ZslError
 
 BICUBIC = Image.Resampling.BICUBIC
@@ -60,6 +60,78 @@ def test_every_mode_keeps_its_colour(tmp_path, mode, colour, suffix, expected):
     Image.new(mode, (9, 13), colour).save(tmp_path / f"a.{suffix}")
     pixels = read_whole(tmp_path / f"a.{suffix}")
     np.testing.assert_allclose(pixels, np.broadcast_to(expected, (8, 8, 3)), atol=1)
+
+
+def save_deep_colour(path, pixels):
+    """Pillow writes no 16-bit colour."""
+    height, width, _ = pixels.shape
+    if path.suffix == ".png":
+        rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in pixels)
+        header = b"IHDR" + struct.pack(">IIBBBBB", width, height, 16, 2, 0, 0, 0)
+        chunks = (header, b"IDAT" + zlib.compress(rows), b"IEND")
+        framed = (
+            struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c)) for c in chunks
+        )
+        path.write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(framed))
+        return
+    is_packed = path.suffix == ".tiff"
+    strip = (zlib.compress if is_packed else bytes)(pixels.astype("<u2").tobytes())
+    tags = {256: width, 257: height, 258: 16, 259: 8 if is_packed else 1, 262: 2, 273: 8, 277: 3}
+    tags |= {278: height, 279: len(strip)}
+    entries = b"".join(struct.pack("<HHIHH", tag, 3, 1, value, 0) for tag, value in tags.items())
+    start = b"II*\0" + struct.pack("<I", 8 + len(strip))
+    path.write_bytes(start + strip + struct.pack("<H", len(tags)) + entries + bytes(4))
+
+
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+@pytest.mark.parametrize("suffix", ["png", "tif", "tiff"])
+def test_fewer_bits_in_a_16_bit_file_give_the_same_picture(tmp_path, bits, suffix):
+    deep = NOISE.astype(np.uint16) << (bits - 8)
+    Image.fromarray(deep[..., 0]).save(path := tmp_path / f"a.{suffix}")
+    np.testing.assert_array_equal(read_whole(path), NOISE[..., [0, 0, 0]])
+    save_deep_colour(path, deep)
+    np.testing.assert_array_equal(read_whole(path), NOISE)
+    np.testing.assert_array_equal(open_image(path.read_bytes()), NOISE)
+
+
+def exif_with(*entries):
+    packed = b"".join(struct.pack("<HHI4s", *entry) for entry in entries)
+    return b"Exif\0\0II*\0\x08\0\0\0" + struct.pack("<H", len(entries)) + packed + bytes(4)
+
+
+TURNED = (ExifTags.Base.Orientation, 3, 1, b"\6")
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp"])
+@pytest.mark.parametrize(
+    ("exif", "size"),
+    [
+        (exif_with(TURNED, (ExifTags.Base.XResolution, 2, 3, b"72")), (5, 8)),
+        (exif_with(TURNED, (ExifTags.Base.ResolutionUnit, 2, 4, b"dpi")), (5, 8)),
+        (exif_with(TURNED, (ExifTags.IFD.GPSInfo, 4, 1, b"\xff\xff")), (5, 8)),
+        (exif_with((ExifTags.Base.Orientation, 3, 1, b"\x09")), (8, 5)),
+        (b"Exif\0\0no header at all", (8, 5)),
+        (exif_with(TURNED)[:12], (8, 5)),
+    ],
+)
+def test_odd_exif_loses_no_photograph(tmp_path, suffix, exif, size):
+    Image.fromarray(NOISE[:5]).save(tmp_path / f"a.{suffix}", exif=exif)
+    assert open_image(tmp_path / f"a.{suffix}").size == size
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_is_pillows(tmp_path, orientation):
+    exif = exif_with((ExifTags.Base.Orientation, 3, 1, bytes([orientation])))
+    Image.fromarray(NOISE[:5]).save(path := tmp_path / "a.png", exif=exif)
+    with Image.open(path) as image:
+        np.testing.assert_array_equal(open_image(path), ImageOps.exif_transpose(image))
+
+
+def test_a_large_jpeg_is_decoded_small_but_not_in_version_1(tmp_path):
+    Image.new("RGB", (2000, 1000)).save(path := tmp_path / "a.jpg")
+    sizes = [open_for_network(path, 224, version).size for version in (1, 2)]
+    assert sizes == [(2000, 1000), (1000, 500)]
 
 
 def test_a_palettes_transparent_colour_is_white(tmp_path):

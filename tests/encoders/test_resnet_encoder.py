@@ -124,15 +124,6 @@ def test_a_wrong_name_gets_an_example(model):
         open_encoder("image", model)
 
 
-def test_a_failed_download_is_explained(monkeypatch):
-    def unreachable(*_, **__):
-        raise OSError("no route")
-
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", unreachable)
-    with pytest.raises(ZslError, match=r"'lab/resnet' from huggingface\.co: no route"):
-        open_encoder("image", "lab/resnet")
-
-
 def test_a_missing_extra_says_what_to_install(weights, monkeypatch):
     monkeypatch.setitem(sys.modules, "safetensors", None)
     with pytest.raises(ZslError, match=r'pip install "\.\[embed\]"'):
@@ -142,6 +133,18 @@ def test_a_missing_extra_says_what_to_install(weights, monkeypatch):
 def test_the_released_identity_still_recalls(weights):
     released = "file@sha256:f9850f376b934828"
     assert recall_encoder(released, weights).identity == released
+    assert open_encoder("image", weights).identity == f"{released},version=2"
+
+
+def test_a_stored_identity_keeps_its_way_of_reading(tmp_path, weights):
+    deep = np.random.default_rng(0).integers(4096, size=(224, 224), dtype=np.uint16)
+    Image.fromarray(deep).save(path := tmp_path / "deep.png")
+    for identity, shift in [("", 8), (",version=2", 4)]:
+        encoder = recall_encoder(f"file@sha256:f9850f376b934828{identity}", weights)
+        found, expected = encode_samples(encoder, [path, (deep >> shift).astype("u1")]).features
+        np.testing.assert_allclose(found, expected, atol=1e-5)
+    with pytest.raises(ZslError, match="Upgrade"):
+        recall_encoder("file@sha256:f9850f376b934828,version=3", weights)
 
 
 def test_the_whole_frame_is_squeezed_and_remembered(photos, weights, feature_cache):

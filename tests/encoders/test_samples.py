@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 from zsl_jax.encoders import cache
+from zsl_jax.encoders.pixels import open_image
 from zsl_jax.encoders.registry import open_encoder, recall_encoder
 from zsl_jax.encoders.samples import encode_samples
 from zsl_jax.errors import ZslError, ZslWarning
@@ -29,7 +30,7 @@ class FirstPixel:
         self.identity, self.dies_after, self.count = identity, dies_after, 0
 
     def read(self, image):
-        return image.getpixel((0, 0))
+        return open_image(image).getpixel((0, 0))
 
     def encode(self, batch):
         if self.count == self.dies_after:
@@ -137,6 +138,25 @@ def test_a_cache_that_cant_be_written_costs_only_time(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("ZSL_FEATURE_CACHE", str(tmp_path / "file" / "cache"))
     assert work_for(IMAGES, COLOURS) == 5
+
+
+def test_past_its_limit_the_cache_drops_its_oldest_vectors(feature_cache, monkeypatch):
+    monkeypatch.setenv("ZSL_FEATURE_CACHE_MB", "1")
+    keys = [n.to_bytes(2) for n in range(1000)]
+    for start in range(0, 1000, 50):
+        cache.store({key: np.ones(768) for key in keys[start : start + 50]})
+        assert feature_cache.stat().st_size <= 1e6
+    kept = list(cache.fetch(keys))
+    assert len(kept) > 150
+    assert kept == keys[-len(kept) :]
+
+
+def test_the_command_shows_and_clears_the_cache(command, feature_cache):
+    work_for(IMAGES, COLOURS)
+    (own := feature_cache.with_name("notes.txt")).write_text("kept")
+    assert f"{feature_cache}: 5 vectors" in command("cache").out
+    assert command("cache", "--clear").status == 0
+    assert (work_for(IMAGES, COLOURS), own.read_text()) == (5, "kept")
 
 
 def test_a_locked_cache_is_left_whole(feature_cache, monkeypatch):

@@ -15,10 +15,13 @@ from PIL import Image
 from safetensors.numpy import load_file, save_file
 
 from zsl_jax.encoders import embed_images, hub
+from zsl_jax.encoders.encoder import unit_length
+from zsl_jax.encoders.identity import feature_blocks
+from zsl_jax.encoders.language import warn_of_foreign_texts
 from zsl_jax.encoders.names import name_vectors
 from zsl_jax.encoders.registry import open_encoder, recall_encoder
 from zsl_jax.encoders.samples import encode_samples
-from zsl_jax.errors import ZslError
+from zsl_jax.errors import ZslError, ZslWarning
 
 SMALL = {
     "hidden_size": 12,
@@ -123,12 +126,88 @@ def test_the_real_siglip(transformers, shared_data):
     model = "google/siglip-base-patch16-224"
     encoder, cosines = assert_cosines_are_the_pipelines(transformers, model, paths)
     assert cosines.argmax(axis=1).tolist() == [0, 0]
-    assert encoder.identity == f"{model}@sha256:5837e3430ed68c0c"
+    assert encoder.identity.startswith(f"{model}@sha256:5837e3430ed68c0c,")
+    signed = name_vectors(encoder, ["C", "C++", "C#", "A-", "A", "2.5 mm", "25 mm"])
+    assert np.max(signed @ signed.T - np.eye(7)) < 0.999
+    with pytest.raises(ZslError, match=r"can't tell the classes 'why\?' and 'why!' apart"):
+        name_vectors(encoder, ["why?", "why!"])
     with (shared_data / "FLO-siglip/names.csv").open(encoding="utf-8") as file:
         rows = list(csv.reader(file))[1:4]
     given = np.array([row[1:] for row in rows], float)
     ours = name_vectors(encoder, [row[0] for row in rows])
     np.testing.assert_allclose(ours, given / np.linalg.norm(given, axis=1)[:, None], atol=2e-4)
+
+
+@pytest.mark.parametrize("family", ["siglip", "clip"])
+def test_a_long_description_counts_to_its_end_but_not_in_version_1(models, family):
+    new = open_encoder("image", models / family)
+    old = recall_encoder(new.identity.partition(",")[0], models / family)
+    classes = {end: "abc " * 40 + end * 20 for end in "xy"}
+    assert np.ptp(name_vectors(new, classes), axis=0).max() > 1e-4
+    assert np.ptp(name_vectors(old, classes), axis=0).max() < 1e-6
+
+
+def test_names_outside_a_sentencepiece_vocabulary_are_named(models):
+    with pytest.warns(ZslWarning, match="such as 'зебра'"):
+        warn_of_foreign_texts(open_encoder("image", models / "siglip"), ["ox", "зебра"], "Names")
+
+
+@pytest.mark.parametrize("family", ["siglip", "siglip2", "clip", "dinov2"])
+def test_bfloat16_gives_nearly_the_same_vectors(models, photos, family, monkeypatch):
+    def vectors(identity):
+        encoder = recall_encoder(identity, models / family)
+        rows = encode_samples(encoder, sorted(photos.rglob("*.*"))).features
+        names = name_vectors(encoder, NAMES) if encoder.text_side else rows[:0]
+        return unit_length(np.vstack([rows, names]))
+
+    identity = open_encoder("image", models / family).identity
+    exact = vectors(identity)
+    monkeypatch.setenv("ZSL_ENCODER_PRECISION", "auto")
+    monkeypatch.setattr("torch.cpu._is_avx512_bf16_supported", lambda: True)
+    quick = vectors(identity)
+    assert quick.dtype == np.float32
+    assert abs(quick - exact).max() > 1e-4
+    assert (quick * exact).sum(axis=1).min() > 0.99
+    np.testing.assert_allclose(vectors(identity.partition(",")[0]), exact, atol=1e-6)
+
+
+def test_photographs_leave_the_text_tower_alone(models, photos, monkeypatch):
+    monkeypatch.setenv("ZSL_ENCODER_PRECISION", "bfloat16")
+    encode_samples(encoder := open_encoder("image", models / "clip"), [photos / "007/a.png"])
+    weights = encoder._model._network.named_parameters()
+    converted = {name.partition(".")[0] for name, one in weights if one.element_size() == 2}
+    assert converted == {"vision_model", "visual_projection"}
+
+
+def test_models_side_by_side_each_fill_their_block(models, photos, weights):
+    chosen, paths = [models / "clip", weights, models / "siglip"], sorted(photos.rglob("*.*"))
+    (photos / "damaged.png").write_text("junk")
+    prompts = ["a {name}", "the {name}"]
+    parts = [open_encoder("image", one) for one in chosen]
+    identity = open_encoder("image", chosen).identity
+    assert [block[1:] for block in feature_blocks(identity)] == [(7, True), (24, False), (12, True)]
+    joined = recall_encoder(identity, chosen)
+    with pytest.warns(ZslWarning, match="damaged") as said:
+        found = encode_samples(joined, [photos / "damaged.png", *paths], cache=False)
+    assert (len(said), found.readable.tolist()) == (1, [False] + [True] * 5)
+    alone = [encode_samples(part, paths).features for part in parts]
+    expected = np.hstack([rows / np.linalg.norm(rows, axis=1)[:, None] for rows in alone])
+    np.testing.assert_allclose(found.features, expected, atol=1e-5)
+    first, last = (
+        name_vectors(e, NAMES, prompt=p) for e, p in zip(parts[::2], prompts, strict=True)
+    )
+    np.testing.assert_array_equal(
+        name_vectors(joined, NAMES, prompt="\n".join(prompts)),
+        np.hstack([first, np.zeros((3, 24)), last]),
+    )
+    with pytest.raises(ZslError, match="3 prompts, and 2 model"):
+        name_vectors(joined, NAMES, prompt="{name}\n{name}\n{name}")
+    with pytest.raises(ZslError, match="not those that made"):
+        recall_encoder(identity, chosen[::-1])
+    with pytest.raises(ZslError, match="for each local one"):
+        recall_encoder(identity, chosen[0])
+    with pytest.raises(ZslError, match="same model twice"):
+        open_encoder("image", [weights, weights])
 
 
 def test_loading_is_silent_and_leaves_the_log_as_it_was(models, photos, capfd, caplog, monkeypatch):

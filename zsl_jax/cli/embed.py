@@ -22,10 +22,11 @@ def images(
         typer.Option(metavar="DIR", help="Images with no class, for the transductive methods."),
     ] = None,
     model: Annotated[
-        str | None,
+        list[str] | None,
         typer.Option(
             metavar="NAME|PATH",
-            help="A SigLIP, CLIP, DINOv2, ViT or timm ResNet on huggingface.co, or its local copy.",
+            help="A SigLIP, CLIP, DINOv2, ViT or timm ResNet on huggingface.co, or its local copy. "
+            "Repeat it for several side by side.",
             show_default="timm/resnet50.a1_in1k",
         ),
     ] = None,
@@ -36,7 +37,8 @@ def images(
         Path | None, typer.Option(metavar="RUN", help="Use this run's encoder and preprocessing.")
     ] = None,
     weights: Annotated[
-        Path | None, typer.Option(metavar="PATH", help="With --like: a local copy of that encoder.")
+        list[Path] | None,
+        typer.Option(metavar="PATH", help="With --like: a copy of that encoder."),
     ] = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -73,9 +75,11 @@ def text(
         str | None, typer.Option(metavar="NAME", help="The column of texts.")
     ] = None,
     model: Annotated[
-        str | None,
+        list[str] | None,
         typer.Option(
-            metavar="NAME|DIR", help="An ONNX sentence encoder on huggingface.co, or its folder."
+            metavar="NAME|DIR",
+            help="A sentence model on huggingface.co, or its folder. Repeat it for several.",
+            show_default="by the texts' language",
         ),
     ] = None,
     overwrite: Overwrite = False,

@@ -67,14 +67,16 @@ NameVectors = Annotated[
     _data("--name-vectors", "FILE", "A class table of the names' vectors, in the features' space."),
 ]
 EncoderName = Annotated[
-    str | None,
-    _data("--model", "NAME|PATH", "The encoder of photographs or texts; SigLIP or MiniLM if none."),
+    list[str] | None,
+    _data("--model", "NAME|PATH", "The encoder of photographs or texts. Repeat it for several."),
 ]
 Prompt = Annotated[
-    str | None, _data("--prompt", "TEXT", "The sentence to put each class's {name} in.")
+    list[str] | None,
+    _data("--prompt", "TEXT", "The sentence to put each class's {name} in; or one per --model."),
 ]
 Weights = Annotated[
-    Path | None, _data("--weights", "PATH", "A local copy of the encoder that made the features.")
+    list[Path] | None,
+    _data("--weights", "PATH", "A local copy of each encoder that made the features."),
 ]
 Unseen = Annotated[
     str | None, _data("--unseen", "A,B|@FILE", "Classes to hold out of training, and to test on.")

@@ -159,6 +159,11 @@ class Dataset:
         return self.classes.coding
 
     @property
+    def encoder_name(self) -> str | None:
+        """Without the details that follow the digest, such as the hub's commit."""
+        return self.encoder and self.encoder.partition(",version=")[0]
+
+    @property
     def prompt(self) -> str | None:
         return self.classes.prompt
 
@@ -209,7 +214,7 @@ class Dataset:
         validation = np.array([]) if self.validation_classes is None else self.validation_classes
         indices = (self.labels, self.train_rows, self.test_rows, validation)
         shapes = [part.shape for part in (self.features, self.descriptions, *indices)]
-        digest = hashlib.sha256(json.dumps([shapes, self.class_names, self.encoder]).encode())
+        digest = hashlib.sha256(json.dumps([shapes, self.class_names, self.encoder_name]).encode())
         for part in indices:
             digest.update(part.astype("<i8").data)
         for matrix in (self.descriptions, self.features):

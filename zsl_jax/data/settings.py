@@ -1,7 +1,7 @@
 """How to read data: the keywords of `load`, `predict` and `teach`, which are flags too."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from zsl_jax.data.names import tidy
@@ -20,8 +20,10 @@ class DataSettings:
         class_names: A list of the names of that matrix's rows, or of classes for `word_vectors`.
         word_vectors: A GloVe or word2vec text file, to describe each class by its name's words.
         name_vectors: A class table of the names' vectors, in the features' own space.
-        model: The encoder of photographs or texts: its name on the hub, or a local copy.
-        prompt: The sentence that a class's name is put in, at `{name}`.
+        model: The encoder of photographs or texts: its name on the hub, or a local copy. A list
+            of those is used side by side.
+        prompt: The sentence that a class's name is put in, at `{name}`; or a list, with one for
+            each model that reads names, which is kept as the lines of one string.
         weights: A local copy of the encoder that made the features, or of a run's.
         unseen: Classes to hold out of training.
         class_column: The header of the class names in tables, where that isn't `class`.
@@ -34,9 +36,9 @@ class DataSettings:
     class_names: Path | None = None
     word_vectors: Path | None = None
     name_vectors: Path | None = None
-    model: PathLike | None = None
+    model: PathLike | Sequence[PathLike] | None = None
     prompt: str | None = None
-    weights: PathLike | None = None
+    weights: PathLike | Sequence[PathLike] | None = None
     unseen: str | Iterable[str] | None = None
     class_column: str | None = None
     ignore_columns: str | Iterable[str] | None = None
@@ -46,6 +48,8 @@ class DataSettings:
         for name, value in vars(self).items():
             if name in FILES:
                 object.__setattr__(self, name, Path(value) if value else None)
+            elif name == "prompt" and not isinstance(value, str | None):
+                object.__setattr__(self, name, "\n".join(value) or None)
             elif name in ("unseen", "ignore_columns") and not isinstance(value, str | None):
                 object.__setattr__(self, name, [tidy(item) for item in value])
 

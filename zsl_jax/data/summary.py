@@ -18,7 +18,7 @@ def summarise(dataset: Dataset) -> dict[str, str]:
     lines = {
         "data": dataset.name,
         "samples": f"{samples:,}, each of {width:,} features",
-        "encoder": dataset.encoder or "",
+        "encoder": dataset.encoder_name or "",
         "classes": f"{len(dataset.class_names):,}, each described by "
         f"{dataset.descriptions.shape[1]:,} numbers",
         "name vectors": _name_vector_line(dataset),

@@ -10,14 +10,37 @@ from pathlib import Path
 import numpy as np
 import platformdirs
 
+from zsl_jax.errors import ZslError
+
 # Raise the number when the same sample and encoder come to give another vector.
 _FILE = "features-1.sqlite"
+_DEFAULT_LIMIT_MB = 2000
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 def cache_file() -> Path:
     folder = os.environ.get("ZSL_FEATURE_CACHE") or platformdirs.user_cache_path("zsl_jax")
     return Path(folder, _FILE).expanduser()
+
+
+def limit_in_bytes() -> float:
+    given = os.environ.get("ZSL_FEATURE_CACHE_MB") or str(_DEFAULT_LIMIT_MB)
+    if not given.isdecimal():
+        raise ZslError(f"ZSL_FEATURE_CACHE_MB is {given!r}. Give a whole number of megabytes.")
+    return int(given) * 1e6
+
+
+def count_vectors() -> int:
+    with _ignoring_faults(), _connect() as database:
+        return database.execute("SELECT count(*) FROM vectors").fetchone()[0]
+    return 0
+
+
+def clear() -> None:
+    try:
+        cache_file().unlink(missing_ok=True)
+    except OSError as error:
+        raise ZslError(f"Cannot delete {cache_file()}: {error.strerror}.") from error
 
 
 def fetch(keys: Iterable[bytes]) -> dict[bytes, np.ndarray]:
@@ -42,6 +65,18 @@ def store(vectors: Mapping[bytes, np.ndarray]) -> None:
             [(key, vector, zlib.crc32(key + vector)) for key, vector in raw.items()],
         )
         database.commit()
+        _keep_within_limit(database)
+
+
+def _keep_within_limit(database: sqlite3.Connection) -> None:
+    """Past the limit, drops the oldest vectors, to three quarters of it so that this is rare."""
+    size, limit = cache_file().stat().st_size, limit_in_bytes()
+    if size > limit:
+        kept = int(count_vectors() * 0.75 * limit / size)
+        newest = "SELECT rowid FROM vectors ORDER BY rowid DESC LIMIT ?"
+        database.execute(f"DELETE FROM vectors WHERE rowid NOT IN ({newest})", (kept,))
+        database.commit()
+        database.execute("VACUUM")
 
 
 def _connect() -> contextlib.AbstractContextManager[sqlite3.Connection]:

@@ -15,14 +15,14 @@ def require_extra(extra: str, *packages: str) -> None:
     for package in packages:
         if importlib.util.find_spec(package) is None:
             raise ZslError(
-                f"This encoder needs the package {package}, which is not installed. "
+                f"This needs the package {package}, which is not installed. "
                 f'In your clone of zsl_jax, run: pip install ".[{extra}]"'
             )
 
 
-def import_extra(name: str) -> ModuleType:
+def import_extra(name: str, extra: str = "embed") -> ModuleType:
     """Import onnxruntime and huggingface_hub only through this: both report usage by default."""
-    require_extra("embed", name.partition(".")[0])
+    require_extra(extra, name.partition(".")[0])
     # Both read these as they start.
     os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
     module = importlib.import_module(name)

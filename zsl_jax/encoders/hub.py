@@ -8,30 +8,41 @@ import functools
 import hashlib
 import io
 import json
+import logging
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from zsl_jax.encoders.encoder import LOCAL
 from zsl_jax.encoders.extras import import_extra, silenced
-from zsl_jax.errors import ZslError
+from zsl_jax.encoders.identity import LOCAL
+from zsl_jax.errors import ZslError, warn
 from zsl_jax.progress import Progress
 
 
 class ModelFiles:
-    """`model` is a folder, a file of weights in one, or the name of a repository."""
+    """`model` is a folder, a file of weights in one, or the name of a repository.
 
-    def __init__(self, model: str, progress: Progress) -> None:
+    A repository is taken at `commit`; with none, at the one in the cache, or else the latest.
+    """
+
+    def __init__(self, model: str, progress: Progress, commit: str = "") -> None:
         self.model, self._progress = model, progress
         self.source = LOCAL if Path(model).exists() else model
         self.folder = Path(model).parent if Path(model).is_file() else Path(model)
         if self.source != LOCAL:
+            revision = commit or None
             try:
-                self.folder = self._snapshot(local_files_only=True, allow_patterns=[])
+                self.folder = self._snapshot(revision, local_files_only=True, allow_patterns=[])
             except ZslError:
-                self.folder = self._snapshot()
+                self.folder = self._snapshot(revision)
+        self.commit = "" if self.source == LOCAL else self.folder.name
+
+    def names_in(self, folder: str) -> list[str]:
+        here = {f"{folder}/{path.name}" for path in (self.folder / folder).glob("*")}
+        names = (name for name in here | self._listed if name.startswith(f"{folder}/"))
+        return sorted(filter(self.has, names))
 
     def has(self, name: str) -> bool:
         return (self.folder / name).is_file() or name in self._listed
@@ -43,9 +54,7 @@ class ModelFiles:
             raise ZslError(f"{self.model}: this model folder has no {name}.")
         with self._asking_hub(name) as hub:
             bar = _reporting_bar(f"Downloading {name}", self._progress)
-            return Path(
-                hub.hf_hub_download(self.model, name, revision=self.folder.name, tqdm_class=bar)
-            )
+            return Path(hub.hf_hub_download(self.model, name, revision=self.commit, tqdm_class=bar))
 
     def settings(self, name: str) -> Any:
         """One of the JSON files; empty if the model has none of that name."""
@@ -63,32 +72,75 @@ class ModelFiles:
         """The repository's files. Offline, with no list in the cache, only those at hand count."""
         if self.source == LOCAL:
             return set()
-        self._snapshot(revision=self.folder.name)  # Asks the hub only if the cache has no list.
+        if (names := self._cached_list()) is None:
+            self._snapshot(self.commit)
+        return names or self._cached_list() or set()
+
+    def _cached_list(self) -> set[str] | None:
         with self._asking_hub("the list of files") as hub:
             with contextlib.suppress(hub.errors.CachedRepoTreeNotFoundError):
-                tree = hub.get_cached_repo_tree(self.model, revision=self.folder.name)
+                tree = hub.get_cached_repo_tree(self.model, revision=self.commit)
                 return {file.path for file in tree}
-            return set()
+            return None
 
-    def _snapshot(self, **options: Any) -> Path:
+    def _snapshot(self, revision: str | None, **options: Any) -> Path:
         """The cache's folder of one commit, whose name it has."""
         with self._asking_hub("the list of files") as hub:
             quiet = _reporting_bar("", lambda *_: None)
             options = {"allow_patterns": ["config.json"], "tqdm_class": quiet} | options
-            return Path(hub.snapshot_download(self.model, **options))
+            return Path(hub.snapshot_download(self.model, revision=revision, **options))
 
     @contextlib.contextmanager
     def _asking_hub(self, wanted: str) -> Iterator[ModuleType]:
-        import_extra("huggingface_hub.utils")
+        hub = import_extra("huggingface_hub")
+        errors = import_extra("huggingface_hub.errors")
+        import_extra("huggingface_hub.utils.logging")
         try:
-            with silenced("huggingface_hub"):
-                yield import_extra("huggingface_hub")
+            with silenced("huggingface_hub"), _telling_of_waits():
+                yield hub
         except Exception as error:  # The client lets through the errors of its HTTP library too.
-            cause = str(error).strip().partition("\n")[0]
             raise ZslError(
-                f"Can't get {wanted} of {self.model!r} from huggingface.co: {cause}\n"
-                "Check the name and the connection, or give the path of a local copy."
+                f"Can't get {wanted} of {self.model!r} from huggingface.co: {_cause(error, errors)}"
             ) from error
+
+
+def _cause(error: BaseException, errors: ModuleType) -> str:
+    """The client wraps most causes in an error about its cache."""
+    while isinstance(error, errors.LocalEntryNotFoundError) and error.__cause__:
+        error = error.__cause__
+    local_copy = "give the path of a local copy."
+    if isinstance(error, errors.GatedRepoError):
+        return "the model is gated. Accept its terms on its page, then run `hf auth login`."
+    if isinstance(error, errors.RepositoryNotFoundError):
+        return "there is no such model. Check the spelling; for a private one, run `hf auth login`."
+    if isinstance(error, errors.RevisionNotFoundError):
+        return f"the commit that made these features is no longer there, so {local_copy}"
+    if isinstance(error, errors.OfflineModeIsEnabled):
+        return f"it is not in the cache, and HF_HUB_OFFLINE is set. Unset that, or {local_copy}"
+    if isinstance(error, errors.HfHubHTTPError) and error.response.status_code == 429:
+        return "its rate limit is reached. Wait some minutes, or raise it with `hf auth login`."
+    said = " ".join(str(error).split()) or type(error).__name__
+    return f"{said}\nCheck the name and the connection, or {local_copy}"
+
+
+@contextlib.contextmanager
+def _telling_of_waits() -> Iterator[None]:
+    """The client only logs that it sleeps before a retry, which may take minutes."""
+
+    def tell(record: logging.LogRecord) -> bool:
+        if "Retry" in (message := record.getMessage()):
+            warn(f"huggingface.co: {message}")
+        return False
+
+    logger = logging.getLogger("huggingface_hub.utils._http")
+    level = logger.level
+    logger.setLevel(logging.WARNING)
+    logger.addFilter(tell)
+    try:
+        yield
+    finally:
+        logger.removeFilter(tell)
+        logger.setLevel(level)
 
 
 def file_sha256(path: Path) -> str:

@@ -10,7 +10,7 @@ from jaxtyping import Float32
 
 from zsl_jax.data.io.image_files import ImageFile, list_images, list_labelled_images
 from zsl_jax.encoders.encoder import Encoder
-from zsl_jax.encoders.registry import open_encoder, recall_encoder
+from zsl_jax.encoders.registry import Models, open_encoder, recall_encoder
 from zsl_jax.encoders.samples import encode_in_parts, encode_samples
 from zsl_jax.errors import ZslError, argument
 from zsl_jax.files import check_output, replacing
@@ -34,19 +34,19 @@ def embed_images(
     out: str | Path | None = None,
     *,
     unlabelled: str | Path | None = None,
-    model: str | Path | None = None,
+    model: Models = None,
     whole_frame: bool = False,
     like: Any = None,
-    weights: str | Path | None = None,
+    weights: Models = None,
     overwrite: bool = False,
     progress: Progress = no_progress,
 ) -> ImageFeatures:
     """Encode a folder that has a subfolder per class, and write the `.npz` file `out` if given.
 
     `unlabelled` is a folder of images with no class. `model` is an encoder's name on the hub, or
-    its local copy; by default timm's ResNet-50. `whole_frame` squeezes each image, where the
-    encoder would crop it. `like` is a trained `Model` whose own encoder is to be used, and
-    `weights` a local copy of that. An unreadable image is skipped with a `ZslWarning`.
+    its local copy, or a list of those; by default timm's ResNet-50. `whole_frame` squeezes each
+    image, where the encoder would crop it. `like` is a trained `Model` whose own encoder is to be
+    used, and `weights` a local copy of that. An unreadable image is skipped with a `ZslWarning`.
     """
     if out is not None:
         check_output(Path(out), ".npz", overwrite=overwrite)
@@ -70,7 +70,7 @@ def stream_images(
     path: str | Path,
     encoder: str | None,
     *,
-    weights: str | Path | None = None,
+    weights: Models = None,
     progress: Progress = no_progress,
 ) -> Iterator[tuple[list[str], Float32[np.ndarray, "_images features"]]]:
     """Batches of ids and features, for one image or for a folder of them, flat or nested.
@@ -89,10 +89,10 @@ def stream_images(
 
 
 def _chosen_encoder(
-    model: str | Path | None,
+    model: Models,
     whole_frame: bool,
     like: Any,
-    weights: str | Path | None,
+    weights: Models,
     progress: Progress,
 ) -> Encoder:
     if like is None:

@@ -1,12 +1,15 @@
 """Class names and phrases to vectors in the samples' own space."""
 
+import itertools
+import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 from jaxtyping import Float32
 
 from zsl_jax.data.spelling import clean_names
-from zsl_jax.encoders.encoder import Encoder, Identity
+from zsl_jax.encoders.encoder import Backend, Encoder, parts_of, unit_length
+from zsl_jax.encoders.identity import Identity, feature_blocks
 from zsl_jax.encoders.registry import DEFAULT_MODELS
 from zsl_jax.encoders.samples import encode_samples
 from zsl_jax.errors import ZslError, argument
@@ -28,6 +31,9 @@ def name_vectors(
     `classes` is their names, or a mapping from each name to its phrases. A class with no phrase is
     known by its name, cleaned and put in `prompt`, by default that of `DEFAULT_PROMPTS`. Phrases
     are taken as written, and go in the prompt only if one is given. Their vectors are averaged.
+
+    Encoders side by side each fill their block, with zeros if they read no names. `prompt` is then
+    one for all, or has a line for each that reads names.
     """
     if encoder.text_side is None:
         raise ZslError(
@@ -35,21 +41,66 @@ def name_vectors(
             f"names mean nothing to it. Give {argument('--classes')} a table of traits, or train "
             f"with a {argument('--model')} that reads names, such as {DEFAULT_MODELS['image']}."
         )
+    parts = parts_of(encoder)
+    readers = [part for part in parts if part.text_side]
+    lines = (prompt or "").split("\n")
+    prompts: Sequence[str | None] = lines if all("{name}" in line for line in lines) else [prompt]
+    if len(prompts) not in (1, len(readers)):
+        raise ZslError(
+            f"There are {len(prompts)} prompts, and {len(readers)} model(s) that read names. "
+            f"Give {argument('--prompt')} once, or once for each of those, in their order."
+        )
+    own_prompts, blocks = itertools.cycle(prompts), feature_blocks(encoder.identity)
+    return np.hstack(
+        [
+            _vectors(part.text_side, part.modality, classes, next(own_prompts), cache, progress)
+            if part.text_side
+            else np.zeros((len(classes), blocks[place].width), np.float32)
+            for place, part in enumerate(parts)
+        ]
+    )
+
+
+def _vectors(
+    text_side: Backend,
+    modality: str,
+    classes: Sequence[str] | Mapping[str, Sequence[str]],
+    prompt: str | None,
+    cache: bool,
+    progress: Progress,
+) -> Float32[np.ndarray, "classes width"]:
     if prompt is not None and "{name}" not in prompt:
         raise ZslError(
             f"The prompt {prompt!r} has no {{name}}, so every class would get the same text. "
             f"Put {{name}} where the class's name goes, as in {DEFAULT_PROMPTS['image']!r}."
         )
-    texts = _texts(classes, prompt, DEFAULT_PROMPTS[encoder.modality])
+    texts = _texts(classes, prompt, DEFAULT_PROMPTS[modality])
     rows = encode_samples(
-        encoder.text_side,
+        text_side,
         [text for own in texts for text in own],
         cache=cache,
         strict=True,
         progress=lambda _, done, total: progress("Encoding class names", done, total),
     ).features
     starts = np.cumsum([0, *map(len, texts)])[:-1]
-    return _unit(np.add.reduceat(_unit(rows), starts))
+    vectors = unit_length(np.add.reduceat(unit_length(rows), starts))
+    _check_told_apart(list(classes), texts, vectors)
+    return vectors
+
+
+def _check_told_apart(
+    names: list[str], texts: list[list[str]], vectors: Float32[np.ndarray, "classes width"]
+) -> None:
+    """Refuses classes that differ only in signs which the tokenizer drops."""
+    first_with: dict[str, int] = {}
+    for place, own in enumerate(texts):
+        other = first_with.setdefault(re.sub(r"[\W_]", "", " ".join(own)), place)
+        if texts[other] != own and np.allclose(vectors[other], vectors[place], atol=1e-5):
+            raise ZslError(
+                f"The encoder can't tell the classes {names[other]!r} and {names[place]!r} apart, "
+                "since it ignores the signs in which they differ. Give each a description in "
+                f"words, in a column `text` of {argument('--classes')}."
+            )
 
 
 def _texts(
@@ -68,7 +119,3 @@ def _texts(
             ]
         )
     return texts
-
-
-def _unit(rows: Float32[np.ndarray, "rows width"]) -> Float32[np.ndarray, "rows width"]:
-    return rows / np.linalg.norm(rows, axis=1, keepdims=True)

@@ -5,12 +5,13 @@ import functools
 import hashlib
 import io
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from jaxtyping import UInt8
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from zsl_jax.encoders.extras import import_extra
 from zsl_jax.errors import ZslError
@@ -23,28 +24,57 @@ THUMBNAIL_SIDE = 192
 _TOO_LARGE = f"it is over the limit of {MAX_PIXELS:,} pixels, or {MAX_SIDE:,} on a side"
 # Left to itself, Pillow would hand a PostScript file named .jpg to Ghostscript.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "JPEG2000", "PPM", "HEIF")
+# Pillow's name for 16-bit colour in a file, with the order of its bytes.
+_DEEP_COLOUR = re.compile(r"(?<=RGB;16)[BLN]|(?<=RGBA;16)[BLN]")
+# By EXIF's orientation.
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 class UnreadableError(ZslError):
     """One sample is bad, and the others may go on. The message is the cause, without the place."""
 
 
-def open_image(sample: ImageLike, *, least_side: int | None = None) -> Image.Image:
+def open_image(
+    sample: ImageLike, *, least_side: int | None = None, guess_depth: bool = True
+) -> Image.Image:
     """Upright and in RGB, from a path, a file's bytes, a PIL image or a uint8 array.
 
     With `least_side`, a JPEG is decoded no larger than it must be to keep sides of that length.
+    With `guess_depth`, a 16-bit image is scaled by the bits that its values use.
     """
     _register_heic()
     with _explained():
         if isinstance(sample, np.ndarray):
-            return _upright_rgb(_from_array(sample))
+            sample = _from_array(sample)
         if isinstance(sample, Image.Image):
-            return _upright_rgb(sample)
+            _check_size(sample)
+            return _as_rgb(_upright(sample).copy(), sample.format, guess_depth)
         file = Path(sample) if isinstance(sample, str | os.PathLike) else io.BytesIO(sample)
         with Image.open(file, formats=_FORMATS) as image:
+            _check_size(image)
             if least_side:
                 image.draft(None, (least_side, least_side))
-            return _upright_rgb(image)
+            has_deep_colour = guess_depth and _DEEP_COLOUR.search(str(image.tile))
+            upright = _upright(image)
+            if has_deep_colour:
+                upright = _with_low_bytes(upright, file)
+            return _as_rgb(upright, image.format, guess_depth)
+
+
+def open_for_network(sample: ImageLike, side: int | None, version: int) -> Image.Image:
+    """For a network that takes `side` pixels, as that version of an encoder's identity reads it."""
+    if version == 1:
+        return open_image(sample, guess_depth=False)
+    # JPEG's own scaling is coarser than the resizing that follows, so it stops at twice the size.
+    return open_image(sample, least_side=side and 2 * side)
 
 
 def thumbnail(sample: ImageLike) -> bytes:
@@ -102,15 +132,47 @@ def _from_array(pixels: np.ndarray) -> Image.Image:
     return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
 
 
-def _upright_rgb(image: Image.Image) -> Image.Image:
-    """A copy, so that the caller's own image stays as it was."""
+def _check_size(image: Image.Image) -> None:
     if image.width * image.height > MAX_PIXELS or max(image.size) > MAX_SIDE:
         raise Image.DecompressionBombError
     if not min(image.size):
         raise ValueError("it has no pixels")
-    upright = ImageOps.exif_transpose(image)
-    upright.format = image.format
-    return _as_rgb(upright)
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    """Pillow's `exif_transpose` also rewrites the EXIF, and fails on any odd entry."""
+    image.load()  # A TIFF turns itself as it loads.
+    try:
+        turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # Damaged metadata comes out as almost any error, and harms no pixel.
+        turn = None
+    return image if turn is None else image.transpose(turn)
+
+
+def _with_low_bytes(high: Image.Image, file: Path | io.BytesIO) -> Image.Image:
+    """Of 16-bit colour Pillow keeps the high bytes. Told the other byte order, it gives the low."""
+
+    def swapped(mode: str) -> str:
+        return _DEEP_COLOUR.sub(lambda order: "L" if order[0] == "B" else "B", mode)
+
+    with Image.open(file, formats=_FORMATS) as image:
+        image.tile = [
+            tile._replace(
+                args=swapped(args) if isinstance(args, str) else (swapped(args[0]), *args[1:])
+            )
+            for tile in image.tile
+            if (args := tile.args)
+        ]
+        low = np.asarray(_upright(image))
+    pixels = np.array(high)
+    pixels[..., :3] = _to_8_bits(pixels[..., :3].astype(np.uint16) << 8 | low[..., :3], True)
+    return Image.fromarray(pixels)
+
+
+def _to_8_bits(pixels: np.ndarray, guess_depth: bool) -> UInt8[np.ndarray, "..."]:
+    """Cameras write 10, 12 or 14 bits in a 16-bit file, which says nothing of it."""
+    bits = int(pixels.max()).bit_length() if guess_depth else 16
+    return (pixels >> max(bits + bits % 2 - 8, 0)).astype(np.uint8)
 
 
 def _cause(error: Exception) -> str:
@@ -121,10 +183,10 @@ def _cause(error: Exception) -> str:
     return f"it can't be read ({str(getattr(error, 'strerror', None) or error).strip()})"
 
 
-def _as_rgb(image: Image.Image) -> Image.Image:
+def _as_rgb(image: Image.Image, file_format: str | None, guess_depth: bool) -> Image.Image:
     # `convert` would clip deep pixels at 255, and give a white picture. Deep PGM opens as "I".
-    if image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM"):
-        return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8)).convert("RGB")
+    if image.mode.startswith("I;16") or (image.mode, file_format) == ("I", "PPM"):
+        return Image.fromarray(_to_8_bits(np.asarray(image), guess_depth)).convert("RGB")
     if image.mode in ("I", "F"):
         raise ValueError("signed and 32-bit pixels have no fixed white; save it with 8 or 16 bits")
     if not image.has_transparency_data:

@@ -1,109 +1,179 @@
-"""An encoder from its name, or from the identity that a run has stored."""
+"""An encoder from the names of its models, or from the identity that a run has stored."""
 
+import os
+from collections.abc import Sequence
 from pathlib import Path
 
-from zsl_jax.encoders.encoder import LOCAL, Encoder, Identity, Modality
+import numpy as np
+
+from zsl_jax.encoders.encoder import Backend, Encoder, Modality, SideBySide
 from zsl_jax.encoders.hub import ModelFiles
-from zsl_jax.encoders.sentences import NETWORK_FILE, SentenceEncoder
+from zsl_jax.encoders.identity import LOCAL, VERSION, Identity
+from zsl_jax.encoders.samples import encode_samples
+from zsl_jax.encoders.sentence_settings import (
+    MODULES_FILE,
+    SentenceSettings,
+    read_sentence_settings,
+    states_pooling,
+)
+from zsl_jax.encoders.sentences_onnx import NETWORK_FILE, OnnxSentences
+from zsl_jax.encoders.sentences_pytorch import PyTorchSentences
 from zsl_jax.encoders.transformer import FAMILIES, TransformerEncoder
-from zsl_jax.errors import ZslError, argument
+from zsl_jax.errors import ZslError, argument, warn
+from zsl_jax.files import PathLike
 from zsl_jax.progress import Progress, no_progress
 
+# Names on the hub, or local copies.
+Models = PathLike | Sequence[PathLike] | None
+
 DEFAULT_MODELS = {"image": "google/siglip-base-patch16-224", "text": "Xenova/all-MiniLM-L6-v2"}
+_DEFAULT_TEXT_DIGEST = "07631b8d19978d1b"
 _RESNET = "ResNet"
 _OF_IMAGES = (_RESNET, *FAMILIES)
 _EXAMPLES = {
     "image": "SigLIP, CLIP, DINOv2, ViT and timm's plain ResNets encode images, such as "
     f"{DEFAULT_MODELS['image']} and timm/resnet18.a1_in1k.",
-    "text": f"BERT-like models in ONNX form encode texts, such as {DEFAULT_MODELS['text']}.",
+    "text": f"Sentence models encode texts, such as {DEFAULT_MODELS['text']}.",
 }
 
 
 def open_encoder(
     modality: Modality,
-    model: str | Path | None = None,
+    model: Models = None,
     *,
     whole_frame: bool = False,
     progress: Progress = no_progress,
 ) -> Encoder:
     """The encoder of images or of texts that `model` names; with none, the default.
 
-    `model` is a repository on the hub, a folder, or a safetensors file. Its files are downloaded
-    now, if need be, and its network is loaded when first used. `whole_frame` squeezes an image to
-    the network's square, where the model's own preprocessing would crop it.
+    `model` is a repository on the hub, a folder or a safetensors file, or a list of those to be
+    used side by side. Files are downloaded now, if need be, and a network is loaded when first
+    used. `whole_frame` squeezes an image to a square, where the model would crop it.
     """
-    files = _files(model or DEFAULT_MODELS[modality], modality, progress)
-    family = _family(files)
-    if (family in _OF_IMAGES) != (modality == "image"):
-        raise ZslError(
-            f"{model}: this model ({family}) can't encode {modality}s here. {_EXAMPLES[modality]}"
-        )
-    return _opened(files, family, whole_frame)
+    models = _listed(model) or [DEFAULT_MODELS[modality]]
+    parts = [_open(modality, one, whole_frame, progress) for one in models]
+    if len(parts) == 1:
+        return parts[0]
+    if len({Identity.parse(part.identity).digest for part in parts}) < len(parts):
+        raise ZslError(f"{argument('--model')} names the same model twice. Give each once.")
+    return SideBySide(str(Identity.joining(list(map(_as_block, parts)))), tuple(parts))
 
 
 def recall_encoder(
     identity: str | None,
-    weights: str | Path | None = None,
+    weights: Models = None,
     *,
     modality: Modality | None = None,
     progress: Progress = no_progress,
 ) -> Encoder:
     """The very encoder that `identity` names; any other would give wrong predictions silently.
 
-    `weights` is a local copy of it, which is needed if it never came from the hub. With
-    `modality`, an encoder of the other kind is refused. Files in the hub's cache need no network.
+    `weights` is a local copy of it, which is needed if it never came from the hub; for several
+    side by side, a copy of each local one or of all, in their order. With `modality`, an encoder
+    of the other kind is refused. Files in the hub's cache need no network.
     """
-    stored = Identity.parse(identity or "")
+    stored = Identity.parse(identity)
     if not stored.digest:
         raise ZslError(
             "This model's features did not come from one of our encoders, so it can't take "
             f"{modality or 'images or text'}s. "
             "Give it features, made in the same way as those that it was trained on."
         )
-    if weights is None and stored.source == LOCAL:
+    if stored.version > VERSION:
+        raise ZslError(f"A later zsl_jax made these features ({stored.name}). Upgrade it.")
+    wanted, copies = stored.parts or (stored,), _listed(weights)
+    local = [part for part in wanted if part.source == LOCAL]
+    if len(copies) not in (len(wanted), len(local)):
         raise ZslError(
-            f"This model's features came from local weights ({identity}). "
-            f"Give the same file or folder again, with {argument('--weights FILE')}."
+            f"This model's features came from {len(wanted)} encoder(s), of which {len(local)} had "
+            f"local weights ({stored.name}). Give the same file or folder again for each local "
+            f"one, in the same order, with {argument('--weights FILE')}."
         )
-    files = _files(weights or stored.source, modality or "image", progress)
-    encoder = _opened(files, _family(files), stored.whole_frame)
-    if Identity.parse(encoder.identity).digest != stored.digest:
-        raise ZslError(
-            f"{files.model}: these weights or their config.json are not those that made the "
-            f"model's features ({encoder.identity}, against {identity}). Give the original files."
-        )
-    if modality not in (None, encoder.modality):
-        raise ZslError(
-            f"This model was trained on {encoder.modality}s, so it can't take {modality}s."
-        )
-    return encoder
+    copy_of = dict(zip(wanted if len(copies) == len(wanted) else local, copies, strict=True))
+    parts = tuple(_recall(part, copy_of.get(part), modality, progress) for part in wanted)
+    if modality not in (None, found := parts[0].modality):
+        raise ZslError(f"This model was trained on {found}s, so it can't take {modality}s.")
+    return SideBySide(str(stored), parts) if stored.parts else parts[0]
 
 
-def _files(model: str | Path, modality: Modality, progress: Progress) -> ModelFiles:
+def _listed(models: Models) -> list[PathLike]:
+    return [models] if models and isinstance(models, str | os.PathLike) else list(models or [])
+
+
+def _open(modality: Modality, model: PathLike, whole_frame: bool, progress: Progress) -> Backend:
+    files = _files(model, modality, progress)
+    family = _family(files)
+    if (family in _OF_IMAGES) != (modality == "image"):
+        raise ZslError(
+            f"{model}: this model ({family}) can't encode {modality}s here. {_EXAMPLES[modality]}"
+        )
+    backend = _backend(files, family, Identity(whole_frame=whole_frame))
+    is_default = Identity.parse(backend.identity).digest == _DEFAULT_TEXT_DIGEST
+    if modality == "text" and not is_default and not states_pooling(files):
+        warn(
+            f"{model} has no {MODULES_FILE} to say how it pools, so the mean of its tokens is "
+            "taken. If it is a copy of a sentence model, give the original, which may differ."
+        )
+    return backend
+
+
+def _recall(
+    stored: Identity, copy: PathLike | None, modality: Modality | None, progress: Progress
+) -> Backend:
+    commit = "" if copy else stored.commit
+    files = _files(copy or stored.source, modality or "image", progress, commit)
+    backend = _backend(files, _family(files), stored._replace(width=0, reads_names=False))
+    if (found := Identity.parse(backend.identity)).digest != stored.digest:
+        raise ZslError(
+            f"{files.model}: these weights or their settings are not those that made the "
+            f"model's features ({found.name}, against {stored.name}). Give the original files."
+        )
+    return backend
+
+
+def _as_block(part: Backend) -> Identity:
+    """Only a vector tells any model's width. After the first time, it comes from the cache."""
+    sample = np.zeros((8, 8, 3), np.uint8) if part.modality == "image" else "a"
+    width = encode_samples(part, [sample], strict=True).features.shape[1]
+    return Identity.parse(part.identity)._replace(width=width, reads_names=bool(part.text_side))
+
+
+def _files(model: PathLike, modality: Modality, progress: Progress, commit: str = "") -> ModelFiles:
     path = Path(model).expanduser()
     if path.exists():
         return ModelFiles(str(path), progress)
-    if isinstance(model, Path) or model.count("/") != 1 or path.suffix == ".safetensors":
+    if not isinstance(model, str) or model.count("/") != 1 or path.suffix == ".safetensors":
         raise ZslError(
             f"{model}: no such file, and not the name of a hub model. {_EXAMPLES[modality]}"
         )
-    return ModelFiles(model, progress)
+    return ModelFiles(model, progress, commit)
 
 
 def _family(files: ModelFiles) -> str:
     """The `model_type` by which transformers knows it. Bare weights are taken for a ResNet."""
     if Path(files.model).is_file() and Path(files.model).name != "model.safetensors":
         return _RESNET
-    # A sentence encoder works without its config.json, which may never have been downloaded.
+    # A sentence model may have no config.json, or one that was never downloaded.
     if (files.folder / NETWORK_FILE).is_file() and not (files.folder / "config.json").is_file():
-        return "bert"
-    config = files.settings("config.json")
+        return "sentences"
+    if not (config := files.settings("config.json")):
+        return "sentences" if files.has(MODULES_FILE) or files.has(NETWORK_FILE) else _RESNET
     return _RESNET if "pretrained_cfg" in config else config.get("model_type", _RESNET)
 
 
-def _opened(files: ModelFiles, family: str, whole_frame: bool) -> Encoder:
+def _backend(files: ModelFiles, family: str, identity: Identity) -> Backend:
+    """`identity` says how to read samples. The back end gives it the digest of its files."""
+    identity = identity._replace(source=files.source, commit=files.commit)
     if family == _RESNET:
         from zsl_jax.encoders.resnet_encoder import ResNetEncoder  # It alone needs JAX.
 
-        return ResNetEncoder(files, whole_frame)
-    return TransformerEncoder(files, whole_frame) if family in FAMILIES else SentenceEncoder(files)
+        return ResNetEncoder(files, identity)
+    if family in FAMILIES:
+        return TransformerEncoder(files, identity)
+    if identity.version == 1:
+        return OnnxSentences(files, identity, SentenceSettings())
+    settings = read_sentence_settings(files)
+    is_light = settings.pooling and files.has(NETWORK_FILE)
+    runtime = identity.runtime or ("onnx" if is_light else "pytorch")
+    backend = OnnxSentences if runtime == "onnx" else PyTorchSentences
+    return backend(files, identity._replace(runtime=runtime), settings)

@@ -15,9 +15,10 @@ import numpy as np
 from jaxtyping import Array, Float32, UInt8
 from PIL import Image
 
-from zsl_jax.encoders.encoder import Modality, identify
+from zsl_jax.encoders.encoder import Modality
 from zsl_jax.encoders.hub import ModelFiles
-from zsl_jax.encoders.pixels import square
+from zsl_jax.encoders.identity import Identity
+from zsl_jax.encoders.pixels import ImageLike, open_for_network, square
 from zsl_jax.encoders.resnet import ResNet
 from zsl_jax.encoders.weights import SUPPORTED, read_resnet
 
@@ -38,22 +39,23 @@ class ResNetEncoder:
     text_side = None
     batch_size = 16
 
-    def __init__(self, files: ModelFiles, whole_frame: bool) -> None:
-        self._steps, self._whole_frame = _preprocessing(files), whole_frame
+    def __init__(self, files: ModelFiles, identity: Identity) -> None:
+        self._steps, self._identity = _preprocessing(files), identity
         named = Path(files.model)
         self._weights = named if named.is_file() else files.get("model.safetensors")
         with self._weights.open("rb") as file:
             hashed = hashlib.file_digest(file, "sha256")
         hashed.update(json.dumps(dataclasses.astuple(self._steps)).encode())
-        self.identity = identify(files.source, hashed, whole_frame)
+        self.identity = str(identity.with_digest(hashed))
 
     @functools.cached_property
     def _network(self) -> tuple[ResNet, dict[str, Any]]:
         return read_resnet(self._weights)
 
-    def read(self, image: Image.Image) -> UInt8[np.ndarray, "size size 3"]:
+    def read(self, sample: ImageLike) -> UInt8[np.ndarray, "size size 3"]:
         steps = self._steps
-        crop_fraction = None if self._whole_frame else steps.crop_fraction
+        image = open_for_network(sample, steps.size, self._identity.version)
+        crop_fraction = None if self._identity.whole_frame else steps.crop_fraction
         return square(
             image, steps.size, crop_fraction, Image.Resampling[steps.interpolation.upper()]
         )

@@ -1,11 +1,12 @@
 """Images or texts to features: from the cache where it has them, and else in batches."""
 
 import contextlib
+import functools
 import hashlib
 import itertools
 import os
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -14,9 +15,11 @@ from jaxtyping import Bool, Float32
 from more_itertools import chunked
 
 from zsl_jax.encoders.cache import fetch, store
-from zsl_jax.encoders.encoder import Encoder, Identity
+from zsl_jax.encoders.encoder import Backend, Encoder, parts_of, unit_length
 from zsl_jax.encoders.extras import silenced
-from zsl_jax.encoders.pixels import ImageLike, UnreadableError, image_digest, open_image
+from zsl_jax.encoders.identity import Identity
+from zsl_jax.encoders.pixels import ImageLike, UnreadableError, image_digest
+from zsl_jax.encoders.pytorch import asked_precision
 from zsl_jax.errors import ZslError, warn
 from zsl_jax.progress import Progress, no_progress
 
@@ -64,22 +67,21 @@ def encode_in_parts(
 ) -> Iterator[Encoded]:
     """`encode_samples` for one stretch of the samples after another, so that memory stays small."""
     _check_kinds(encoder, samples)
-    size, label = _BATCHES_IN_PART * encoder.batch_size, f"Encoding {encoder.modality}s"
+    backends = parts_of(encoder)
+
+    def report(before: int, done: int) -> None:
+        progress(f"Encoding {encoder.modality}s", before + done // len(backends), len(samples))
+
+    size = _BATCHES_IN_PART * backends[0].batch_size
     for start in range(0, len(samples), size):
         part = list(samples[start : start + size])
         with without_library_noise():
-            keys = [_key(encoder, sample) for sample in part]
-            # Equal samples are encoded once, and so get the very same vector in every run.
-            new = {key: one for key, one in zip(keys, part, strict=True) if isinstance(key, bytes)}
-            known: dict[bytes, Outcome] = {**fetch(new)} if cache else {}
-            new = {key: sample for key, sample in new.items() if key not in known}
-            left = len(new)
-            progress(label, start + len(part) - left, len(samples))
-            for batch in _encode_new(encoder, new, cache):
-                known |= batch
-                left -= len(batch)
-                progress(label, start + len(part) - left, len(samples))
-        outcomes = [known[key] if isinstance(key, bytes) else key for key in keys]
+            # Each has its own entries in the cache, so adding a model costs only that model's time.
+            found = [
+                _outcomes(one, part, cache, functools.partial(report, start), turn * len(part))
+                for turn, one in enumerate(backends)
+            ]
+        outcomes = found[0] if len(found) == 1 else list(map(_joined, *found))
         for place, (sample, outcome) in enumerate(zip(part, outcomes, strict=True), start):
             if isinstance(outcome, UnreadableError):
                 message = f"{_name(encoder, sample, place)}: {outcome}."
@@ -88,6 +90,35 @@ def encode_in_parts(
                 warn(f"Skipped {message}")
         rows = [outcome for outcome in outcomes if isinstance(outcome, np.ndarray)]
         yield _encoded(rows, [isinstance(outcome, np.ndarray) for outcome in outcomes])
+
+
+def _outcomes(
+    backend: Backend, samples: list[Any], cache: bool, report: Callable[[int], None], done: int
+) -> list[Outcome]:
+    key_of = functools.partial(_key, backend.modality, _key_prefix(backend))
+    keys = list(map(key_of, samples))
+    # Equal samples are encoded once, and so get the very same vector in every run.
+    new = {key: one for key, one in zip(keys, samples, strict=True) if isinstance(key, bytes)}
+    known: dict[bytes, Outcome] = {**fetch(new)} if cache else {}
+    new = {key: sample for key, sample in new.items() if key not in known}
+    report(done := done + len(samples) - len(new))
+    for batch in (_read_images if backend.modality == "image" else _read_texts)(backend, new):
+        inputs = {key: one for key, one in batch.items() if not isinstance(one, UnreadableError)}
+        rows = list(backend.encode(list(inputs.values()))) if inputs else []
+        vectors = dict(zip(inputs, rows, strict=True))
+        # Each batch is stored as it is done, so that a kill loses one at most. A file that changed
+        # since it was hashed must not lend its vector to the old content.
+        if cache and vectors:
+            store({key: row for key, row in vectors.items() if key_of(new[key]) == key})
+        known |= batch | vectors
+        report(done := done + len(batch))
+    return [known[key] if isinstance(key, bytes) else key for key in keys]
+
+
+def _joined(*outcomes: Outcome) -> Outcome:
+    failures = [outcome for outcome in outcomes if isinstance(outcome, UnreadableError)]
+    vectors = [unit_length(outcome) for outcome in outcomes if isinstance(outcome, np.ndarray)]
+    return failures[0] if failures else np.concatenate(vectors)
 
 
 def _encoded(rows: Sequence[np.ndarray], readable: Sequence[Any]) -> Encoded:
@@ -114,15 +145,23 @@ def _name(encoder: Encoder, sample: Any, place: int) -> str:
     return os.fspath(sample) if is_path else f"{encoder.modality} {place + 1}"
 
 
-def _key(encoder: Encoder, sample: Any) -> bytes | UnreadableError:
-    if encoder.modality == "text" and not sample.strip():
+def _key_prefix(backend: Backend) -> bytes:
+    """All but the sample that decides its vector."""
+    identity = Identity.parse(backend.identity)
+    # An ONNX model's digest covers its way of reading, and its precision is the file's.
+    is_fixed = identity.version == 1 or identity.runtime == "onnx"
+    reading = "" if is_fixed else f"{identity.version} {asked_precision(identity)} "
+    return f"{identity.digest} {backend.modality} {reading}".encode()
+
+
+def _key(modality: str, prefix: bytes, sample: Any) -> bytes | UnreadableError:
+    if modality == "text" and not sample.strip():
         return UnreadableError("it is empty")
     try:
-        content = image_digest(sample) if encoder.modality == "image" else _as_utf8(sample)
+        content = image_digest(sample) if modality == "image" else _as_utf8(sample)
     except UnreadableError as error:
         return UnreadableError(str(error))
-    digest = Identity.parse(encoder.identity).digest
-    return hashlib.sha256(f"{digest} {encoder.modality} ".encode() + content).digest()
+    return hashlib.sha256(prefix + content).digest()
 
 
 def _as_utf8(text: str) -> bytes:
@@ -130,43 +169,34 @@ def _as_utf8(text: str) -> bytes:
     return text.encode(errors="ignore")
 
 
-def _encode_new(
-    encoder: Encoder, samples: Mapping[bytes, Any], cache: bool
-) -> Iterator[dict[bytes, Outcome]]:
-    """Each batch is stored as it is done, so that a kill loses one at most."""
-    for batch in _read_ahead(encoder, samples):
-        failed = {key: read for key, read in batch.items() if isinstance(read, UnreadableError)}
-        inputs = {key: read for key, read in batch.items() if key not in failed}
-        rows = list(encoder.encode(list(inputs.values()))) if inputs else []
-        vectors = dict(zip(inputs, rows, strict=True))
-        if cache and vectors:
-            # A file that changed since it was hashed must not lend its vector to the old content.
-            store({key: row for key, row in vectors.items() if _key(encoder, samples[key]) == key})
-        yield {**vectors, **failed}
+def _read_texts(backend: Backend, texts: Mapping[bytes, str]) -> Iterator[dict[bytes, Any]]:
+    """Batches of the network's inputs, by length: only texts of equal length run together.
+
+    The longest come first, so that the time left is never underestimated.
+    """
+    for keys in chunked(sorted(texts, key=lambda key: -len(texts[key])), backend.batch_size):
+        yield {key: backend.read(_as_utf8(texts[key]).decode()) for key in keys}
 
 
-def _read_ahead(encoder: Encoder, samples: Mapping[bytes, Any]) -> Iterator[dict[bytes, Any]]:
+def _read_images(backend: Backend, images: Mapping[bytes, Any]) -> Iterator[dict[bytes, Any]]:
     """Batches of the network's inputs. Threads read the next while the caller encodes one."""
-    threads = min(_MOST_THREADS, os.cpu_count() or 1) if encoder.modality == "image" else 1
-    pool = ThreadPoolExecutor(threads)
+
+    def read(image: Any) -> Any:
+        try:
+            return backend.read(image)
+        except UnreadableError as error:
+            return UnreadableError(str(error))  # The traceback would keep the pixels alive.
+
+    pool = ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1))
     try:
         reading = (
-            {key: pool.submit(_read, encoder, samples[key]) for key in keys}
-            for keys in chunked(samples, encoder.batch_size)
+            {key: pool.submit(read, images[key]) for key in keys}
+            for keys in chunked(images, backend.batch_size)
         )
         for ready, _next in itertools.pairwise(itertools.chain(reading, [{}])):
             yield {key: future.result() for key, future in ready.items()}
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def _read(encoder: Encoder, sample: Any) -> Any:
-    if encoder.modality == "text":
-        return encoder.read(_as_utf8(sample).decode())
-    try:
-        return encoder.read(open_image(sample))
-    except UnreadableError as error:
-        return UnreadableError(str(error))  # The traceback would keep the pixels alive.
 
 
 @contextlib.contextmanager
@@ -176,5 +206,6 @@ def without_library_noise() -> Iterator[None]:
     Filters belong to the whole process, so the calling thread sets them, around all of its workers.
     """
     with warnings.catch_warnings(), silenced("PIL"):
-        warnings.filterwarnings("ignore", module=r"(PIL|torch|transformers)(\.|$)")
+        libraries = r"(PIL|torch|transformers|sentence_transformers)(\.|$)"
+        warnings.filterwarnings("ignore", module=libraries)
         yield

@@ -9,9 +9,11 @@ from jaxtyping import Float32
 from zsl_jax.data.io.cells import write_csv
 from zsl_jax.data.io.class_table import ClassTable, marked, read_class_table
 from zsl_jax.data.names import name_key, some_of, tidy
-from zsl_jax.encoders.registry import open_encoder
+from zsl_jax.encoders.encoder import unit_length
+from zsl_jax.encoders.identity import Identity
+from zsl_jax.encoders.language import default_text_model, warn_of_foreign_texts
+from zsl_jax.encoders.registry import Models, open_encoder
 from zsl_jax.encoders.samples import encode_samples
-from zsl_jax.encoders.sentences import warn_of_foreign_texts
 from zsl_jax.errors import ZslError, argument, warn
 from zsl_jax.files import check_output, replacing
 from zsl_jax.progress import Progress, no_progress
@@ -34,25 +36,26 @@ def embed_text(
     *,
     class_column: str | None = None,
     text_column: str | None = None,
-    model: str | Path | None = None,
+    model: Models = None,
     overwrite: bool = False,
     progress: Progress = no_progress,
 ) -> TextDescriptions:
     """Encode a table with the columns `class` and `text`, and write the CSV file `out` if given.
 
     Where the table has one column beside the classes, that is the text, whatever its header.
-    `model` is a sentence encoder in ONNX form: its name on the hub, or a local folder.
+    `model` is a sentence model's name on the hub, a local folder, or a list of those. The default
+    follows the texts' language.
     """
     if out is not None:
         check_output(Path(out), ".csv", overwrite=overwrite, inputs=[file])
     table = read_class_table(file, class_column, text_column=text_column)
     texts = _texts(table, text_column)
-    encoder = open_encoder("text", model, progress=progress)
+    encoder = open_encoder("text", model or default_text_model(texts), progress=progress)
     warn_of_foreign_texts(encoder, texts, table.path)
     rows = encode_samples(encoder, texts, strict=True, progress=progress).features
-    result = TextDescriptions(rows, table.names)
+    result = TextDescriptions(unit_length(rows), table.names)
     if out is not None:
-        _write(Path(out), result, encoder.identity)
+        _write(Path(out), result, Identity.parse(encoder.identity).name)
     return result
 
 

@@ -1,36 +1,44 @@
 """SigLIP, CLIP, DINOv2 and their like, through `transformers`: safetensors only, no remote code."""
 
 import functools
-import hashlib
 import importlib
-import threading
+import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float32
+from more_itertools import chunked
 from PIL import Image
 
-from zsl_jax.encoders.encoder import Modality, identify
-from zsl_jax.encoders.extras import require_extra, silenced
-from zsl_jax.encoders.hub import ModelFiles, file_sha256
-from zsl_jax.errors import ZslError
+from zsl_jax.encoders import pytorch
+from zsl_jax.encoders.encoder import Modality
+from zsl_jax.encoders.extras import require_extra
+from zsl_jax.encoders.hub import ModelFiles
+from zsl_jax.encoders.identity import Identity
+from zsl_jax.encoders.pieces import Piece, mean_of_pieces, split_text
+from zsl_jax.encoders.pixels import ImageLike, open_for_network
+from zsl_jax.encoders.vocabulary import Vocabulary
 
 # By the `model_type` of config.json. The features of the second kind are their class token.
 _WITH_TEXT = ("siglip", "siglip2", "clip")
 _IMAGES_ONLY = ("dinov2", "dinov2_with_registers", "vit", "deit")
 FAMILIES = _WITH_TEXT + _IMAGES_ONLY
 
-_INDEX = "model.safetensors.index.json"
-# Each is in the digest, so a change to this list would disown stored runs.
-_SETTINGS = (
-    *("config.json", "preprocessor_config.json", "processor_config.json", _INDEX),
-    *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
-    *("vocab.json", "merges.txt", "spiece.model", "tokenizer.model"),
-)
 _MOST_ELONGATED = 32
-_LOADING = threading.Lock()
+# SigLIP's tokenizer drops all ASCII punctuation. These signs carry meaning, so they become words.
+_SIGNS = {
+    r"\+": "plus",
+    r"(?<=\w)#": "sharp",
+    r"(?<=\w)-(?=[.,]?(\s|$))(?<!\w\w\w-)|(?<!\S)-(?=\d)": "minus",
+    r"(?<=\d)\.(?=\d)": "point",
+    r"(?<=\d)-(?=\d)": "to",
+    "%": "percent",
+    "&": "and",
+    r"\$": "dollar",
+    r"<(?=[ =]*\d)": "under",
+    r">(?=[ =]*\d)": "over",
+}
 
 Inputs = Mapping[str, Any]
 
@@ -41,64 +49,79 @@ class TransformerEncoder:
     modality: Modality = "image"
     batch_size = 16
 
-    def __init__(self, files: ModelFiles, whole_frame: bool) -> None:
+    def __init__(self, files: ModelFiles, identity: Identity) -> None:
         require_extra("transformers", "transformers", "torch")
-        self._parts, self._whole_frame = _Parts(files), whole_frame
-        names = [*filter(files.has, _SETTINGS), *_weight_names(files)]
-        listing = "".join(f"{name} {file_sha256(files.get(name))}\n" for name in names)
-        self.identity = identify(files.source, hashlib.sha256(listing.encode()), whole_frame)
-        has_text = self._parts.family in _WITH_TEXT
-        self.text_side = _TextSide(self.identity, self._parts) if has_text else None
+        names = [*filter(files.has, pytorch.SETTINGS), *pytorch.weight_names(files)]
+        self._identity = identity.with_digest(pytorch.hash_files(files, names))
+        self.identity, self._model = str(self._identity), _Model(files, self._identity)
+        has_text = self._model.family in _WITH_TEXT
+        self.text_side = _TextSide(files, self._identity, self._model) if has_text else None
 
-    def read(self, image: Image.Image) -> Inputs:
-        with _LOADING:
-            processor = self._parts.processor
+    def read(self, sample: ImageLike) -> Inputs:
+        image = open_for_network(sample, self._model.input_side, self._identity.version)
+        with pytorch.LOADING:
+            processor = self._model.processor
         steps: dict[str, Any] = {}
         if getattr(processor, "do_center_crop", False):
-            if self._whole_frame:
+            if self._identity.whole_frame:
                 steps = {"size": dict(processor.crop_size), "do_center_crop": False}
             elif processor.size.get("shortest_edge"):
                 image = _without_far_ends(image)
         return processor(image, return_tensors="np", **steps)
 
     def encode(self, batch: Sequence[Inputs]) -> Float32[np.ndarray, "images features"]:
-        if self.text_side:
-            return self._parts.run("get_image_features", batch)
-        return self._parts.run("forward", batch)
+        return self._model.run("image", batch)
 
 
 class _TextSide:
     modality: Modality = "text"
     batch_size = 16
 
-    def __init__(self, identity: str, parts: "_Parts") -> None:
-        self.identity, self._parts = identity, parts
+    def __init__(self, files: ModelFiles, identity: Identity, model: "_Model") -> None:
+        self.identity, self._version, self._model = str(identity), identity.version, model
+        self.vocabulary, self.text_side = Vocabulary(files), self
 
-    @property
-    def text_side(self) -> "_TextSide":
-        return self
-
-    def read(self, text: str) -> Inputs:
-        # SigLIP pools its last place, so it must be padded as in training. All were trained on
-        # lower case, which not every tokenizer sees to.
-        with _LOADING:
-            return self._parts.tokenizer(
-                [text.lower()],
-                padding="max_length",
-                truncation=True,
-                max_length=self._parts.text_length,
-                return_tensors="np",
+    def read(self, text: str) -> list[Piece]:
+        text = text.lower()  # All were trained on lower case, which not every tokenizer sees to.
+        if self._version == 1:
+            return [(1, text)]
+        with pytorch.LOADING:
+            tokenizer = self._model.tokenizer
+            if hasattr(tokenizer, "remove_punctuation"):
+                for sign, word in _SIGNS.items():
+                    text = re.sub(sign, f" {word} ", text)
+            return split_text(
+                text,
+                lambda piece: len(tokenizer.encode(piece, verbose=False)),
+                self._model.text_length,
             )
 
-    def encode(self, batch: Sequence[Inputs]) -> Float32[np.ndarray, "texts features"]:
-        return self._parts.run("get_text_features", batch)
+    def encode(self, batch: Sequence[list[Piece]]) -> Float32[np.ndarray, "texts features"]:
+        return mean_of_pieces(batch, self._pooled, padded_to=self._model.text_length)
+
+    def _pooled(self, pieces: list[str]) -> Float32[np.ndarray, "pieces features"]:
+        # SigLIP pools its last place, so it must be padded as in training.
+        shape = {"padding": "max_length", "truncation": True, "max_length": self._model.text_length}
+        with pytorch.LOADING:
+            inputs = self._model.tokenizer(pieces, return_tensors="np", **shape)
+        return self._model.run("text", [inputs])
 
 
-class _Parts:
+class _Model:
     """What the two sides share. Each part is loaded when it is first needed."""
 
-    def __init__(self, files: ModelFiles) -> None:
-        self._files, self.family = files, files.settings("config.json")["model_type"]
+    def __init__(self, files: ModelFiles, identity: Identity) -> None:
+        self._files, self._identity = files, identity
+        self.family = files.settings("config.json")["model_type"]
+        self._placed: dict[Modality, dict[str, Any]] = {}
+
+    @functools.cached_property
+    def input_side(self) -> int | None:
+        """The longest side that the processor scales to; None where it has no fixed size."""
+        steps = self._files.settings("preprocessor_config.json")
+        sizes = [steps.get("size"), steps.get("crop_size")]
+        sides = [n for size in sizes for n in (size.values() if isinstance(size, dict) else [size])]
+        return max(filter(None, sides), default=None)
 
     @functools.cached_property
     def processor(self) -> Any:
@@ -118,7 +141,8 @@ class _Parts:
         return self._load("configuration_auto", "AutoConfig").text_config.max_position_embeddings
 
     @functools.cached_property
-    def network(self) -> Any:
+    def _network(self) -> Any:
+        """Its float32 weights are only mapped, so a tower that never runs is never read."""
         import torch
 
         # A classifier's checkpoint has no pooler, and one would be filled in at random.
@@ -134,49 +158,46 @@ class _Parts:
         )
         if missing := loaded["missing_keys"]:
             raise self._files.refusal(f"its weights lack {min(missing)!r}; get the files again")
-        return network.to(torch.accelerator.current_accelerator(check_available=True) or "cpu")
+        return network
 
-    def run(self, method: str, batch: Sequence[Inputs]) -> Float32[np.ndarray, "batch features"]:
+    def run(self, side: Modality, batch: Sequence[Inputs]) -> Float32[np.ndarray, "rows features"]:
         import torch
 
-        with _LOADING:
-            network = self.network
-        joined = {name: np.concatenate([inputs[name] for inputs in batch]) for name in batch[0]}
-        with torch.inference_mode():
-            output = getattr(network, method)(
-                **{name: torch.from_numpy(rows).to(network.device) for name, rows in joined.items()}
-            )
+        with pytorch.LOADING:
+            network, place = self._network, self._place(side)
         has_text = self.family in _WITH_TEXT
-        features = output.pooler_output if has_text else output.last_hidden_state[:, 0]
-        return features.cpu().numpy().copy()
+        forward = getattr(network, f"get_{side}_features") if has_text else network
+        # A CPU is faster where the activations stay in its caches.
+        step = 2 * torch.get_num_threads() if place["device"].type == "cpu" else len(batch)
+        rows = []
+        for group in chunked(batch, step):
+            joined = {name: np.concatenate([one[name] for one in group]) for name in group[0]}
+            inputs = {name: torch.from_numpy(array) for name, array in joined.items()}
+            for name, tensor in inputs.items():
+                dtype = place["dtype"] if tensor.is_floating_point() else None
+                inputs[name] = tensor.to(place["device"], dtype)
+            with torch.inference_mode():
+                output = forward(**inputs)
+            features = output.pooler_output if has_text else output.last_hidden_state[:, 0]
+            rows.append(features.float().cpu().numpy())
+        return np.concatenate(rows)
+
+    def _place(self, side: Modality) -> dict[str, Any]:
+        """Moves only that side's tower to its device and precision."""
+        if side not in self._placed:
+            place = pytorch.placement(self._identity)
+            for name, module in self._network.named_children():
+                if name.startswith("text_") == (side == "text"):
+                    module.to(**place)
+            self._placed[side] = place
+        return self._placed[side]
 
     def _load(self, module: str, loader: str, **options: Any) -> Any:
-        logging = importlib.import_module("transformers.utils.logging")
-        hook = logging.set_tqdm_hook(lambda bar, args, kw: bar(*args, **kw | {"disable": True}))
-        try:
-            with silenced("transformers"):
-                auto = importlib.import_module(f"transformers.models.auto.{module}")
-                return getattr(auto, loader).from_pretrained(
-                    self._files.folder, local_files_only=True, trust_remote_code=False, **options
-                )
-        except Exception as error:  # A bad file comes out as almost any error.
-            raise self._files.refusal(error) from error
-        finally:
-            logging.set_tqdm_hook(hook)
-
-
-def _weight_names(files: ModelFiles) -> list[str]:
-    """The files that transformers will read. Its settings could point it to a pickle."""
-    names = ["model.safetensors"]
-    if not files.has(names[0]):
-        names = sorted(set(files.settings(_INDEX).get("weight_map", {}).values()))
-    is_safe = names and all(name == f"{Path(name).stem}.safetensors" for name in names)
-    if not is_safe or "transformers_weights" in files.settings("config.json"):
-        raise ZslError(
-            f"{files.model}: its weights are not in model.safetensors, or in shards of that form. "
-            ".pth and .bin files are pickles, which can run code, and are never opened."
-        )
-    return names
+        with pytorch.loading(self._files):
+            auto = importlib.import_module(f"transformers.models.auto.{module}")
+            return getattr(auto, loader).from_pretrained(
+                self._files.folder, local_files_only=True, trust_remote_code=False, **options
+            )
 
 
 def _without_far_ends(image: Image.Image) -> Image.Image:

@@ -9,6 +9,7 @@ from jaxtyping import Float32
 from numpy.typing import ArrayLike
 
 from zsl_jax.data.columns import column_names, match_columns
+from zsl_jax.encoders.identity import Identity
 from zsl_jax.errors import ZslError
 
 _NOT_FEATURES = "A Model takes rows of numbers. For images or texts, use zsl_jax.Predictor(model)."
@@ -25,10 +26,12 @@ class FeatureSpace:
 
     def require_encoder(self, encoder: str | None, source: str) -> None:
         """Refuses features that say they come from another encoder than the training data's."""
-        if encoder and self.encoder and _weights_of(encoder) != _weights_of(self.encoder):
+        given, own = Identity.parse(encoder), Identity.parse(self.encoder)
+        # The same weights have one digest, whether they came from the hub or from a file.
+        if encoder and self.encoder and (given.digest or encoder) != (own.digest or self.encoder):
             raise ZslError(
-                f"{source} holds features of {encoder}, but the model was trained on features of "
-                f"{self.encoder}. Embed the samples again with that encoder."
+                f"{source} holds features of {given.name}, but the model was trained on features "
+                f"of {own.name}. Embed the samples again with that encoder."
             )
 
     def require_width(self, width: int, source: str) -> None:
@@ -67,8 +70,3 @@ def as_rows(values: ArrayLike, columns: int, what: str) -> Float32[np.ndarray, "
     if not np.isfinite(matrix).all():
         raise ZslError(f"The {what} hold NaN or infinity. Fill or remove those rows.")
     return matrix
-
-
-def _weights_of(encoder: str) -> str:
-    """The same weights have one digest, whether they came from the hub or from a file."""
-    return encoder.rpartition("@sha256:")[2]

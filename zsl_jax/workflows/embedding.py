@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,13 +9,13 @@ from jaxtyping import Bool
 
 from zsl_jax.data.class_set import ClassSet
 from zsl_jax.data.samples import Samples
-from zsl_jax.encoders.encoder import LOCAL, Encoder, Identity, Modality
+from zsl_jax.encoders.encoder import Encoder, Modality
+from zsl_jax.encoders.identity import Identity
+from zsl_jax.encoders.language import warn_of_foreign_texts
 from zsl_jax.encoders.names import name_vectors
-from zsl_jax.encoders.registry import recall_encoder
+from zsl_jax.encoders.registry import Models, recall_encoder
 from zsl_jax.encoders.samples import encode_samples
-from zsl_jax.encoders.sentences import warn_of_foreign_texts
 from zsl_jax.errors import ZslError
-from zsl_jax.files import PathLike
 from zsl_jax.progress import Progress, no_progress
 
 
@@ -43,7 +42,7 @@ class OwnEncoder:
     """The encoder that `identity` names. It is opened once, and only if it is needed."""
 
     identity: str | None
-    weights: PathLike | None = None
+    weights: Models = None
     progress: Progress = no_progress
     opened: Encoder | None = None
 
@@ -53,14 +52,12 @@ class OwnEncoder:
 
     @property
     def lacks_weights(self) -> bool:
-        is_local = Identity.parse(self.identity or "").source == LOCAL
-        return is_local and not (self.weights or self.opened)
+        return Identity.parse(self.identity).needs_weights and not (self.weights or self.opened)
 
     def open(self, modality: Modality | None = None) -> Encoder:
         if self.opened is None or modality not in (None, self.opened.modality):
-            weights = Path(self.weights) if self.weights else None
             self.opened = recall_encoder(
-                self.identity, weights, modality=modality, progress=self.progress
+                self.identity, self.weights, modality=modality, progress=self.progress
             )
         return self.opened
 

@@ -100,6 +100,7 @@ def _contents(given: Any, model: Model, encoder: OwnEncoder) -> Any:
         return np.empty((0, model.feature_count), np.float32)
     first = items[0]
     is_row = isinstance(first, numbers.Number | list | tuple) or getattr(first, "ndim", 2) == 1
+    is_row = is_row and not (encoder.is_ours and any(isinstance(one, str) for one in items))
     return np.atleast_2d(np.array(items, dtype=object)) if is_row else items
 
 

@@ -1,7 +1,6 @@
 """`load`: files to samples and classes, those through an encoder, and the result as a Dataset."""
 
 import dataclasses
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from zsl_jax.data.class_set import ClassSet
 from zsl_jax.data.io.reader import Request
 from zsl_jax.data.loading import Data, read_data
 from zsl_jax.data.settings import DataSettings
+from zsl_jax.encoders.language import default_text_model
 from zsl_jax.encoders.registry import open_encoder
 from zsl_jax.errors import ZslError, argument, warn
 from zsl_jax.files import PathLike
@@ -74,9 +74,12 @@ def _encoder(data: Data, settings: DataSettings, progress: Progress) -> OwnEncod
             )
         return OwnEncoder(samples.encoder, settings.weights or settings.model, progress)
     chosen = settings.model or settings.weights
-    name = chosen if chosen is None or isinstance(chosen, str) else Path(chosen)
-    opened = open_encoder(samples.kind, name, progress=progress)
-    return OwnEncoder(opened.identity, name, progress, opened)
+    if not chosen and samples.kind == "text":
+        classes = data.classes
+        phrases = [text for name in classes.names for text in classes.phrases.get(name) or [name]]
+        chosen = default_text_model(samples.contents, phrases)
+    opened = open_encoder(samples.kind, chosen, progress=progress)
+    return OwnEncoder(opened.identity, chosen, progress, opened)
 
 
 def _with_names(data: Data, settings: DataSettings, encoder: OwnEncoder) -> ClassSet:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float32
 
+from zsl_jax.encoders.registry import Models
 from zsl_jax.errors import ZslError
 from zsl_jax.files import PathLike
 from zsl_jax.model import Model, Prediction
@@ -30,7 +31,7 @@ class Predictor:
         *,
         seed: int | None = None,
         classes: PathLike | None = None,
-        weights: PathLike | None = None,
+        weights: Models = None,
     ) -> None:
         model = chosen_model(run, seed)
         self.encoder = OwnEncoder(model.encoder, weights)

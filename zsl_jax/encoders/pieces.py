@@ -1,0 +1,47 @@
+"""Texts of any length through a network that takes only so many tokens."""
+
+import itertools
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float32
+from more_itertools import chunked
+
+# A count of tokens, and what the network is given.
+Piece = tuple[int, Any]
+_TOKENS_AT_ONCE = 1024
+
+
+def split_text(text: str, count_tokens: Callable[[str], int], limit: float) -> list[Piece]:
+    """Halves the text, at a space if there is one near its middle, until each piece fits."""
+    if (count := count_tokens(text)) <= limit or len(text) < 2:
+        return [(count, text)]
+    middle = len(text) // 2
+    space = re.compile(r"\s").search(text, middle, middle + len(text) // 4)
+    cut = space.start() if space else middle
+    halves = (text[:cut], text[cut:].lstrip())
+    return [piece for half in halves for piece in split_text(half, count_tokens, limit)]
+
+
+def mean_of_pieces(
+    texts: Sequence[Sequence[Piece]],
+    network: Callable[[list[Any]], np.ndarray],
+    *,
+    padded_to: int = 0,
+) -> Float32[np.ndarray, "texts width"]:
+    """For each text, the mean of its pieces' vectors, weighted by their counts of tokens.
+
+    `network` gets pieces of one length, which need no padding, unless all are `padded_to` one.
+    """
+    pieces = [(count, row, piece) for row, own in enumerate(texts) for count, piece in own]
+    pieces.sort(key=lambda piece: piece[0])
+    shares: list[list[np.ndarray]] = [[] for _ in texts]
+    totals = [sum(max(count, 1) for count, _ in own) for own in texts]
+    for length, alike in itertools.groupby(pieces, lambda piece: padded_to or piece[0]):
+        for group in chunked(alike, _TOKENS_AT_ONCE // max(length, 1) or 1):
+            vectors = network([piece for _, _, piece in group])
+            for (count, row, _), vector in zip(group, vectors, strict=True):
+                shares[row].append(vector * (max(count, 1) / totals[row]))
+    return np.stack([sum(own) for own in shares])
