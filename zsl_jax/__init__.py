@@ -13,6 +13,7 @@ _HOMES = {
     "workflows.prediction": ("predict",),
     "workflows.predictor": ("Predictor",),
     "workflows.evaluation": ("evaluate",),
+    "workflows.exporting": ("export",),
     "workflows.teaching": ("teach",),
     "workflows.training": ("sweep", "train"),
     "contracts": ("Classes", "Method", "Stage", "Task"),
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
     from zsl_jax.runs.run import Run, load_model, load_run
     from zsl_jax.workflows.estimator import ZeroShotClassifier
     from zsl_jax.workflows.evaluation import evaluate
+    from zsl_jax.workflows.exporting import export
     from zsl_jax.workflows.external import Folds, run_from_scores
     from zsl_jax.workflows.loading import load
     from zsl_jax.workflows.prediction import predict

@@ -13,7 +13,18 @@ from typing import Annotated, Any
 import typer
 
 import zsl_jax
-from zsl_jax.cli import cache, data, embed, evaluate, methods, predict, report, teach, training
+from zsl_jax.cli import (
+    cache,
+    data,
+    embed,
+    evaluate,
+    export,
+    methods,
+    predict,
+    report,
+    teach,
+    training,
+)
 from zsl_jax.cli.console import stderr
 from zsl_jax.cli.machine import drop_failed_cache_entry
 from zsl_jax.errors import ON_COMMAND_LINE, ZslError, ZslWarning
@@ -25,6 +36,7 @@ app.command()(methods.methods)
 app.command()(evaluate.evaluate)
 app.command()(predict.predict)
 app.command()(teach.teach)
+app.command()(export.export)
 app.command()(report.report)
 app.command()(cache.cache)
 app.add_typer(data.app, name="data")

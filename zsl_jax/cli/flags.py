@@ -185,5 +185,8 @@ def those_given(arguments: dict[str, Any]) -> dict[str, Any]:
 OwnMethod = Annotated[
     str | None, flag("--method", "MODULE:CLASS", "The run's method, if it is not a built-in one.")
 ]
+ModelSeed = Annotated[
+    int | None, flag("--seed", "N", "Whose model to use; by default the first seed's.")
+]
 Overwrite = Annotated[bool, flag("--overwrite", None, "Replace --out if it exists.")]
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="The --out of a train or a sweep.")]

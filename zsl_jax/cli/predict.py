@@ -25,9 +25,7 @@ def predict(
         str | None, flag("--only", "unseen|A,B|@FILE", "Choose among these classes alone.")
     ] = None,
     top: Annotated[int, flag("--top", "K", "How many classes to give for each sample.")] = 1,
-    seed: Annotated[
-        int | None, flag("--seed", "N", "Whose model to use; by default the first seed's.")
-    ] = None,
+    seed: flags.ModelSeed = None,
     reject: Annotated[
         float | None,
         flag(

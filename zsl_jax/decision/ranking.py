@@ -30,6 +30,7 @@ def ranked(
     allowed: Bool[np.ndarray, " classes"],
     top: int,
     novelty_limit: float,
+    least_confidence: float = 0.0,
 ) -> tuple[np.ndarray, ...]:
     """The classes' places, with -1 for a rejected sample; then a `Prediction`'s figures.
 
@@ -39,7 +40,11 @@ def ranked(
     labelled, logits = is_given.any(axis=1), np.where(allowed, batch.logits, -np.inf)
     places = _best(np.where(is_given, np.inf, logits), min(top, allowed.sum()))
     shares = np.where(labelled[:, None], is_given, batch.probabilities)
-    is_kept = labelled | (batch.novelty <= novelty_limit)
+    confidence = batch.probabilities.max(axis=1)
+    if not allowed.all():  # the threshold was set on probabilities among all classes
+        odds = np.exp(batch.logits - batch.logits.max(axis=1, keepdims=True))
+        confidence = confidence * (odds @ allowed) / odds.sum(axis=1)
+    is_kept = labelled | ((batch.novelty <= novelty_limit) & (confidence >= least_confidence))
     return (
         np.where(is_kept[:, None], places, -1),
         np.take_along_axis(shares, places, axis=1),

@@ -30,6 +30,10 @@ class Backend(Protocol):
     def batch_size(self) -> int:
         """How many samples `encode` is best given at once."""
 
+    @property
+    def recipe(self) -> dict[str, Any]:
+        """How to make its vectors without this package, as JSON."""
+
     def read(self, sample: Any) -> Any:
         """An image in any form or a text, as the network takes it. Images are read in threads."""
 

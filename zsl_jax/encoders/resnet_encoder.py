@@ -52,6 +52,11 @@ class ResNetEncoder:
     def _network(self) -> tuple[ResNet, dict[str, Any]]:
         return read_resnet(self._weights)
 
+    @property
+    def recipe(self) -> dict[str, Any]:
+        steps = {**dataclasses.asdict(self._steps), "whole_frame": self._identity.whole_frame}
+        return {"library": "timm", **steps, "steps": "Take the pooled features (num_classes=0)."}
+
     def read(self, sample: ImageLike) -> UInt8[np.ndarray, "size size 3"]:
         steps = self._steps
         image = open_for_network(sample, steps.size, self._identity.version)

@@ -7,6 +7,10 @@ from zsl_jax.encoders.hub import ModelFiles
 
 # Phones and editors curl quotes as one types, and the vocabulary has other tokens for those.
 STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
+STEPS = (
+    "Straighten curly quotes, put the prompt before the text, pool the tokens' last hidden states, "
+    "and scale to length 1. A text over the model's limit is the mean of its pieces."
+)
 MODULES_FILE = "modules.json"
 _POOLING_FILE = "1_Pooling/config.json"
 _POOLING_MODES = {"mean_tokens": "mean", "cls_token": "cls"}

@@ -16,7 +16,7 @@ from zsl_jax.encoders.extras import import_extra, require_extra
 from zsl_jax.encoders.hub import ModelFiles, file_sha256
 from zsl_jax.encoders.identity import Identity
 from zsl_jax.encoders.pieces import Piece, mean_of_pieces
-from zsl_jax.encoders.sentence_settings import STRAIGHT_QUOTES, SentenceSettings
+from zsl_jax.encoders.sentence_settings import STEPS, STRAIGHT_QUOTES, SentenceSettings
 from zsl_jax.encoders.vocabulary import TOKENIZER_FILE, Vocabulary
 
 NETWORK_FILE = "onnx/model.onnx"
@@ -41,6 +41,11 @@ class OnnxSentences:
             if settings[:3] != SentenceSettings()[:3]:
                 hashed.update(repr(settings[:3]).encode())
         self.identity = str(identity.with_digest(hashed))
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        files = {"library": "onnxruntime", "network": NETWORK_FILE, "tokenizer": TOKENIZER_FILE}
+        return {**files, **self._settings._asdict(), "steps": STEPS}
 
     def read(self, text: str) -> list[Piece]:
         """Token ids. A long text goes in even pieces, each with the prompt and the marks."""

@@ -15,7 +15,7 @@ from zsl_jax.encoders.extras import require_extra, silenced
 from zsl_jax.encoders.hub import ModelFiles
 from zsl_jax.encoders.identity import Identity
 from zsl_jax.encoders.pieces import Piece, mean_of_pieces, split_text
-from zsl_jax.encoders.sentence_settings import MODULES_FILE, STRAIGHT_QUOTES, SentenceSettings
+from zsl_jax.encoders.sentence_settings import MODULES_FILE, STEPS, STRAIGHT_QUOTES, SentenceSettings
 from zsl_jax.encoders.vocabulary import Vocabulary
 
 # Each is in the digest, so a change to this list would disown stored runs.
@@ -38,6 +38,10 @@ class PyTorchSentences:
         hashed = pytorch.hash_files(files, _file_names(files))
         hashed.update(settings.prompt.encode())
         self.identity = str(identity.with_digest(hashed))
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        return {"library": "sentence-transformers", "prompt": self._prompt, "steps": STEPS}
 
     def read(self, text: str) -> list[Piece]:
         limit = self._network.max_seq_length or math.inf

@@ -57,6 +57,18 @@ class TransformerEncoder:
         has_text = self._model.family in _WITH_TEXT
         self.text_side = _TextSide(files, self._identity, self._model) if has_text else None
 
+    @property
+    def recipe(self) -> dict[str, Any]:
+        output = (
+            "get_image_features().pooler_output" if self.text_side else "last_hidden_state[:, 0]"
+        )
+        steps = f"Give the upright RGB image to AutoImageProcessor, and take {output}."
+        return {
+            "library": "transformers",
+            "whole_frame": self._identity.whole_frame,
+            "steps": steps,
+        }
+
     def read(self, sample: ImageLike) -> Inputs:
         image = open_for_network(sample, self._model.input_side, self._identity.version)
         with pytorch.LOADING:
@@ -80,6 +92,10 @@ class _TextSide:
     def __init__(self, files: ModelFiles, identity: Identity, model: "_Model") -> None:
         self.identity, self._version, self._model = str(identity), identity.version, model
         self.vocabulary, self.text_side = Vocabulary(files), self
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        return {"library": "transformers", "steps": "Take get_text_features of the lower case."}
 
     def read(self, text: str) -> list[Piece]:
         text = text.lower()  # All were trained on lower case, which not every tokenizer sees to.

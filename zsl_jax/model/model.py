@@ -17,6 +17,7 @@ from zsl_jax.core.shapes import Features
 from zsl_jax.data.class_set import ClassSet
 from zsl_jax.data.labels import UNLABELLED
 from zsl_jax.data.names import match_classes, name_finder, name_key, split_list, tidy
+from zsl_jax.decision.precision import least_confidence
 from zsl_jax.decision.probabilities import Calibrator, Inference, infer
 from zsl_jax.decision.ranking import Prediction, ranked
 from zsl_jax.decision.thresholds import HeldOutLabels, Thresholds, margins, upper_quantile
@@ -149,22 +150,25 @@ class Model:
         top: int = 1,
         only: Only = None,
         reject: float | None = None,
+        precision: float | None = None,
         ids: Sequence[str] | None = None,
     ) -> Prediction:
         """The `top` classes among all, or among `only`: "seen", "unseen" or a list of names.
 
         With `reject`, a sample that is like no class gets "" for each, at a cost of about that
-        share of the real ones. A sample that the model has a label for gets that label.
+        share of the real ones. With `precision`, so does one under `least_confidence`. A sample
+        that the model has a label for gets that label.
         """
         if top < 1:
             raise ZslError(f"{argument('--top')} is {top}, but must be at least 1.")
         allowed, rows = self.allowed(only), self.space.in_order(features)
-        limit = np.inf if reject is None else self._novelty_limit(_share("--reject", reject))
+        limit = np.inf if reject is None else self.novelty_limit(_share("--reject", reject))
+        least = 0.0 if precision is None else self.least_confidence(precision)
         parts, start = [], 0
         for batch in self.inferences(rows, allowed):
             place = slice(start, start := start + len(batch.raw))
             given = self.given_labels(rows[place], None if ids is None else ids[place])
-            parts.append(ranked(batch, given, allowed, top, limit))
+            parts.append(ranked(batch, given, allowed, top, limit, least))
         places, probability, *others = _joined(parts)
         names = np.array([*self.class_names, ""], object)[places]
         return Prediction(names, probability, np.append(self.seen, False)[places], *others)
@@ -194,7 +198,15 @@ class Model:
 
         A set is empty where even the best class is too unsure to be counted on.
         """
-        allowed, coverage = self.allowed(only), _share("--coverage", coverage)
+        allowed = self.allowed(only)
+        least = self.least_margins(_share("--coverage", coverage), allowed)
+        return allowed & self._inferred(
+            lambda batch: margins(np.where(allowed, batch.logits, -np.inf)) >= least, features
+        )
+
+    def least_margins(
+        self, coverage: float, allowed: Bool[np.ndarray, " classes"]
+    ) -> Float[np.ndarray, " classes"]:
         if not (self.thresholds and len(self.thresholds.margins[1])):
             raise ZslError(
                 f"{argument('--coverage')} needs held-out labelled samples. {_NO_VALIDATION}"
@@ -205,10 +217,15 @@ class Model:
                 "the samples of other classes."
             )
         unseen, seen = self.thresholds.least_margins(coverage, int(allowed.sum()))
-        least = unseen + self.calibrator.seen * (seen - unseen)
-        return allowed & self._inferred(
-            lambda batch: margins(np.where(allowed, batch.logits, -np.inf)) >= least, features
-        )
+        return unseen + self.calibrator.seen * (seen - unseen)
+
+    def least_confidence(self, precision: float) -> float:
+        """Of the samples whose first class is this probable, the share `precision` are right."""
+        if not (self.held_out or self.method.calibrates_itself):
+            raise ZslError(f"{argument('--precision')} needs held-out labels. {_NO_VALIDATION}")
+        confidence, is_right, *_ = self.held_out or (np.zeros(0), np.zeros(0, bool))
+        precision = _share("--precision", precision)
+        return least_confidence(confidence, is_right, self._unlabelled_confidence, precision)
 
     def nearest_samples(
         self, features: ArrayLike, count: int = 3
@@ -367,6 +384,10 @@ class Model:
         given = functools.partial(compiled(infer, "scoring"), *self._placed)
         return self._batches(lambda batch: given(batch, allowed), features)
 
+    def pure_function(self) -> Callable[[Features], Inference]:
+        """Among all classes, for JAX to trace."""
+        return functools.partial(infer, *self._placed, allowed=self.allowed(None))
+
     def allowed(self, only: Only) -> Bool[np.ndarray, " classes"]:
         if only is None:
             return np.ones(len(self.classes), bool)
@@ -392,7 +413,7 @@ class Model:
     def _labelled_samples(self) -> KeptSamples:
         return self.samples.take(self.samples.has_label)
 
-    def _novelty_limit(self, lost: float) -> float:
+    def novelty_limit(self, lost: float) -> float:
         if self.thresholds and len(self.thresholds.novelty[1]):
             return self.thresholds.novelty_limit(lost)
         return upper_quantile(self._unlabelled_novelty, 1 - lost)
@@ -405,6 +426,16 @@ class Model:
                 f"{argument('--reject')} needs real samples to set its limit by. {_NO_VALIDATION}"
             )
         return np.sort(self.novelty(rows))
+
+    @functools.cached_property
+    def _unlabelled_confidence(self) -> Float[np.ndarray, " rows"]:
+        if self.held_out and not self.counts.all():
+            warn(
+                f"{np.sum(self.counts == 0):,} classes have no label, so the precision is an "
+                "estimate, not a guarantee: it was set on the samples of other classes."
+            )
+        rows = self.samples.features[self.samples.labels == UNLABELLED]
+        return self._inferred(lambda batch: batch.probabilities.max(axis=1), rows)
 
     def _scaled(self, batch: Float[np.ndarray, "samples features"]) -> Features:
         return jnp.asarray(self.fit.scaling.apply(batch) if self.fit.scaling else batch)

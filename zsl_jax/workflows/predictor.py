@@ -1,15 +1,18 @@
 """A model with its encoder, which stay loaded between calls: for a service or a notebook."""
 
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float32
 
+from zsl_jax.data.settings import DataSettings
 from zsl_jax.encoders.registry import Models
 from zsl_jax.errors import ZslError
 from zsl_jax.files import PathLike
 from zsl_jax.model import Model, Prediction
+from zsl_jax.progress import Progress, no_progress
 from zsl_jax.runs.run import Run, load_model
 from zsl_jax.workflows.embedding import Batch, OwnEncoder
 from zsl_jax.workflows.inputs import in_memory
@@ -58,6 +61,7 @@ class Predictor:
         top: int = 1,
         only: str | Sequence[str] | None = None,
         reject: float | None = None,
+        precision: float | None = None,
     ) -> Prediction:
         """As `Model.predict`, with a row for each sample, even where just one is given.
 
@@ -66,9 +70,11 @@ class Predictor:
         """
         _, features, readable = self._encoded(samples, strict=reject is None)
         if readable.all():
-            return self.model.predict(features, top=top, only=only, reject=reject)
+            return self.model.predict(
+                features, top=top, only=only, reject=reject, precision=precision
+            )
         rows = features.reshape(-1, self.model.feature_count)
-        found = self.model.predict(rows, top=top, only=only, reject=reject)
+        found = self.model.predict(rows, top=top, only=only, reject=reject, precision=precision)
         # The blank row, which comes last, stands for every unreadable sample.
         places = np.where(readable, readable.cumsum() - 1, -1)
         blanks = ("", np.nan, False, np.nan, np.nan, False)
@@ -82,6 +88,20 @@ class Predictor:
     def _encoded(self, given: Any, *, strict: bool) -> Batch:
         samples = in_memory(given, self.model, self.encoder)
         return self.encoder.encode(samples, cache=False, strict=strict, may_be_empty=True)
+
+
+def prepared(
+    run: Predictor | Model | Run | PathLike,
+    seed: int | None,
+    keywords: Mapping[str, Any],
+    progress: Progress | None = None,
+) -> tuple[Model, OwnEncoder, DataSettings]:
+    """The model, with any classes that the `keywords` add; its encoder; and how to read data."""
+    model = chosen_model(run.model if isinstance(run, Predictor) else run, seed)
+    settings = settings_for(model, keywords)
+    own = run.encoder if isinstance(run, Predictor) else OwnEncoder(model.encoder, settings.weights)
+    encoder = dataclasses.replace(own, progress=progress or no_progress)
+    return model.with_classes(read_new_classes(model.classes, encoder, settings)), encoder, settings
 
 
 def chosen_model(run: Model | Run | PathLike, seed: int | None) -> Model:

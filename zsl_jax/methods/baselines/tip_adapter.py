@@ -56,7 +56,7 @@ class TipAdapter(Method):
 
     name = "tip-adapter"
     default_folds = 3
-    needs_names = teachable = True
+    needs_names = teachable = holds_samples = True
     reads_traits = False
 
     weight: float = option(

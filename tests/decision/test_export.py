@@ -1,0 +1,74 @@
+import dataclasses
+import json
+
+import jax.numpy as jnp
+import numpy as np
+import onnx
+import pytest
+
+import zsl_jax
+from tests.formats.record import HERE
+from zsl_jax.encoders.extras import import_extra
+from zsl_jax.registry import make_method
+from zsl_jax.store.onnx_graph import to_onnx
+
+# The latest stored run of each method.
+RUNS = {path.parent.name: path.parent for path in sorted(HERE.glob("*/runs/*/results.json"))}
+
+
+def run_onnx(path, features):
+    session = import_extra("onnxruntime").InferenceSession(str(path))
+    [result] = session.run(None, {"features": features.astype(np.float32)})
+    return result
+
+
+@pytest.mark.parametrize("name", sorted(RUNS.keys() - {"tip-adapter"}))
+def test_every_method_gives_our_probabilities_and_holds_no_sample(name, tmp_path):
+    model = zsl_jax.load_model(RUNS[name])
+    features = zsl_jax.load(RUNS[name].parents[1] / "data.npz").features.astype(np.float32)
+    zsl_jax.export(model, tmp_path)
+    onnx.checker.check_model(tmp_path / "model.onnx", full_check=True)
+    rows = np.concatenate([features, 0 * features[:1], 3 * features[:2]])
+    found = run_onnx(tmp_path / "model.onnx", rows)
+    np.testing.assert_allclose(found, model.probabilities(rows), atol=1e-3)
+    novelty = run_onnx(tmp_path / "novelty.onnx", rows)
+    np.testing.assert_allclose(novelty, model.novelty(rows), 1e-3, 1e-3)
+    assert run_onnx(tmp_path / "model.onnx", rows[:0]).shape == (0, len(model.classes))
+    assert (tmp_path / "classes.txt").read_text("utf-8").splitlines() == list(model.class_names)
+    written = b"".join(path.read_bytes() for path in tmp_path.iterdir())
+    assert not any(row[:2].tobytes() in written for row in features)
+
+
+def test_the_thresholds_give_the_decisions_of_predict(command, tmp_path):
+    run = HERE / "format-2" / "runs" / "gaussian"
+    later = run.parents[1] / "later.csv"
+    assert command("export", run, "--classes", later, "--out", tmp_path).status == 0
+    facts = json.loads((tmp_path / "model.json").read_text())
+    model = zsl_jax.Predictor(run, classes=later).model
+    assert facts["classes"][-1] == "later"
+    rows = np.random.default_rng(0).normal(size=(200, 5)) * np.geomspace(0.1, 9, 200)[:, None]
+    rejected = run_onnx(tmp_path / "novelty.onnx", rows) > facts["thresholds"]["reject"]["0.1"]
+    assert 0 < rejected.mean() < 1
+    assert (rejected == (model.predict(rows, reject=0.1).classes[:, 0] == "")).all()
+    shares = run_onnx(tmp_path / "model.onnx", rows)
+    second, first = np.sort(shares, axis=1)[:, -2:].T[..., None]
+    rival = np.where(shares == first, second, first)
+    with pytest.warns(zsl_jax.ZslWarning, match="an estimate"):
+        sets = model.prediction_sets(rows, 0.9)
+    assert ((shares >= rival * facts["thresholds"]["coverage"]["0.9"]) == sets).all()
+    again = command("export", run, "--out", tmp_path)
+    assert (again.status, "--overwrite" in again.err) == (2, True)
+
+
+def test_a_model_whose_weights_are_its_samples_is_refused(tmp_path):
+    model = zsl_jax.load_model(RUNS["gaussian"])
+    recipe = make_method("ensemble", {"members": "gaussian + tip-adapter"})
+    model = dataclasses.replace(model, fit=dataclasses.replace(model.fit, recipe=recipe))
+    with pytest.raises(zsl_jax.ZslError, match="training samples' vectors"):
+        zsl_jax.export(model, tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_an_unknown_operation_is_named():
+    with pytest.raises(zsl_jax.ZslError, match="its scores use 'sin'"):
+        to_onnx(jnp.sin, 3, "probabilities")

@@ -1,0 +1,67 @@
+import re
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from zsl_jax import ZslError
+from zsl_jax.decision.precision import least_confidence, trade
+
+NO_POOL = np.zeros(0)
+
+
+def answers(random, size):
+    """Of a model that is surer than it should be."""
+    confidence = random.beta(3, 0.6, size)
+    return confidence, random.random(size) < confidence**1.3
+
+
+def test_with_no_pool_the_threshold_is_the_lowest_that_clopper_and_pearson_allow():
+    confidence, is_right = answers(np.random.default_rng(0), 401)
+    confidence = confidence.round(2)  # equal ones can't be parted
+
+    def bound(threshold):
+        kept = is_right[confidence >= threshold]
+        return stats.binomtest(kept.sum(), len(kept), alternative="greater").proportion_ci(0.9).low
+
+    expected = min(value for value in set(confidence) if bound(value) >= 0.9)
+    assert least_confidence(confidence, is_right, NO_POOL, 0.9) == expected
+
+
+@pytest.mark.parametrize(
+    ("chance", "holds"),
+    [
+        (np.ones_like, 0.85),
+        (lambda sure: 1.15 - sure, 0.85),
+        (lambda sure: 0.15 + (sure > 0.9), 0.7),
+    ],
+)
+def test_the_precision_holds_whether_the_labels_were_random_doubtful_or_easy(chance, holds):
+    random = np.random.default_rng(1)
+    confidence, is_right = answers(random, 50_000)
+    shares, found = chance(confidence) / chance(confidence).sum(), []
+    for _ in range(60):
+        rows, pool = random.choice(50_000, 900, p=shares), random.choice(confidence, 4000)
+        found.append(least_confidence(confidence[rows], is_right[rows], pool, 0.9))
+    later = trade(confidence, is_right, np.array(found))
+    everything = trade(confidence, is_right, np.linspace(0, 1, 500))
+    assert np.mean(later.errors <= 0.1) >= holds
+    assert later.errors.mean() < 0.095
+    assert later.handled.mean() > 0.8 * everything.handled[everything.errors <= 0.1].max()
+
+
+@pytest.mark.parametrize(("labels", "more"), [(0, 45), (20, 25), (44, 1)])
+def test_too_few_labels_are_told_how_many_more_are_needed(labels, more):
+    confidence = np.linspace(0.5, 1, labels)
+    with pytest.raises(ZslError, match="needs about") as refusal:
+        least_confidence(confidence, confidence > 0, NO_POOL, 0.95)
+    said = int(re.search(r"about (\d+) more", str(refusal.value))[1])
+    assert more <= said <= more + 2
+    confidence = np.linspace(0.5, 1, labels + said)
+    assert least_confidence(confidence, confidence > 0, NO_POOL, 0.95) == 0.5
+
+
+def test_the_trade_counts_the_samples_at_a_threshold_as_handled():
+    confidence, is_right = np.array([0.9, 0.5, 0.7, 0.5]), np.array([True, False, False, True])
+    found = trade(confidence, is_right, np.array([0.5, 0.7, 0.95]))
+    np.testing.assert_allclose([found.handled, found.errors], [[1, 0.5, 0], [0.5, 0.5, np.nan]])
