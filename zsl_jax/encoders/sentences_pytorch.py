@@ -15,7 +15,12 @@ from zsl_jax.encoders.extras import require_extra, silenced
 from zsl_jax.encoders.hub import ModelFiles
 from zsl_jax.encoders.identity import Identity
 from zsl_jax.encoders.pieces import Piece, mean_of_pieces, split_text
-from zsl_jax.encoders.sentence_settings import MODULES_FILE, STEPS, STRAIGHT_QUOTES, SentenceSettings
+from zsl_jax.encoders.sentence_settings import (
+    MODULES_FILE,
+    STEPS,
+    STRAIGHT_QUOTES,
+    SentenceSettings,
+)
 from zsl_jax.encoders.vocabulary import Vocabulary
 
 # Each is in the digest, so a change to this list would disown stored runs.
