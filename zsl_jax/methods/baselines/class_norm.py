@@ -51,7 +51,8 @@ class ClassNorm(OneNetwork):
     name = "class-norm"
 
     epochs: int = learning.epochs_option(60)
-    patience: float = learning.patience_option(0.13)
+    # Its validation curve is level from about epoch 14, yet a longer refit still gains a point.
+    patience: float = learning.patience_option(1.0)
     batch_size: int = learning.batch_size_option(256)
     learning_rate: float = learning.learning_rate_option(5e-4, search=(3e-5, 3e-3))
     hidden: int = option(1024, "Units in each hidden layer.", high=2**16)
