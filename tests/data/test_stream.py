@@ -26,8 +26,7 @@ WRITERS = {
 
 @pytest.fixture(autouse=True)
 def _small_batches(monkeypatch):
-    for module in ("dispatch", "npz", "folder"):
-        monkeypatch.setattr(f"zsl_jax.data.io.{module}._MOST_ROWS", 3)
+    monkeypatch.setattr("zsl_jax.data.arrays._MOST_ROWS", 3)
 
 
 def batches(path, width=None):

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from zsl_jax.cli.flags import DataFlags, ProtocolFlags, flag, with_flag_sets
+from zsl_jax.cli.flags import DataFlags, Overwrite, ProtocolFlags, flag, with_flag_sets
 
 app = typer.Typer(help="Check, convert and download data.", no_args_is_help=True)
 
@@ -46,7 +46,7 @@ def folds(
     source: DataFlags,
     protocol: ProtocolFlags,
     out: Annotated[Path | None, flag("--out", "FILE.json", "By default, stdout.")] = None,
-    overwrite: Annotated[bool, flag("--overwrite", None, "Replace --out if it exists.")] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Write the splits that `zsl train` uses, for a rival in another framework."""
     from zsl_jax import Folds

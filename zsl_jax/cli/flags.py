@@ -46,69 +46,61 @@ def with_flag_sets(command: Callable[..., None]) -> Callable[..., None]:
 
 _data = functools.partial(flag, panel="Data")
 _DATA_HELP = "Photographs, a table of texts, a table folder, an .npz, a benchmark, or glyphs."
-Data = Annotated[str | None, typer.Argument(metavar="DATA", help=_DATA_HELP, show_default=False)]
-Features = Annotated[
-    Path | None, _data("--features", "FILE", "Other features for a folder: a .mat or .npy file.")
-]
-Classes = Annotated[
-    Path | None,
-    _data("--classes", "FILE", "The classes: a list of names, a table, JSON, a .mat or a matrix."),
-]
-ClassNames = Annotated[
-    Path | None,
-    _data("--class-names", "FILE", "The names, one a line, of a bare matrix's rows in --classes."),
-]
-WordVectors = Annotated[
-    Path | None,
-    _data("--word-vectors", "FILE", "Describe classes by their names: GloVe or word2vec text."),
-]
-NameVectors = Annotated[
-    Path | None,
-    _data("--name-vectors", "FILE", "A class table of the names' vectors, in the features' space."),
-]
-EncoderName = Annotated[
-    list[str] | None,
-    _data("--model", "NAME|PATH", "The encoder of photographs or texts. Repeat it for several."),
-]
-Prompt = Annotated[
-    list[str] | None,
-    _data("--prompt", "TEXT", "The sentence to put each class's {name} in; or one per --model."),
-]
-Weights = Annotated[
-    list[Path] | None,
-    _data("--weights", "PATH", "A local copy of each encoder that made the features."),
-]
-Unseen = Annotated[
-    str | None, _data("--unseen", "A,B|@FILE", "Classes to hold out of training, and to test on.")
-]
-ClassColumn = Annotated[
-    str | None,
-    _data("--class-column", "NAME", "The header of the class names, where that isn't 'class'."),
-]
-IgnoreColumns = Annotated[
-    str | None, _data("--ignore-columns", "A,B|@FILE", "Columns of the class table to leave out.")
-]
-FillBlanks = Annotated[
-    bool,
-    _data("--fill-blanks", None, "Fill the class table's blanks with the seen classes' mean."),
-]
 
 
 @dataclasses.dataclass
-class DataFlags:
-    data: Data = None
-    features: Features = None
-    classes: Classes = None
-    class_names: ClassNames = None
-    word_vectors: WordVectors = None
-    name_vectors: NameVectors = None
-    model: EncoderName = None
-    prompt: Prompt = None
-    weights: Weights = None
-    unseen: Unseen = None
-    class_column: ClassColumn = None
-    ignore_columns: IgnoreColumns = None
-    fill_blanks: FillBlanks = False
+class NewClassFlags:
+    """With `DataFlags`, these are the fields of `DataSettings`."""
+
+    classes: Annotated[
+        Path | None,
+        _data("--classes", "FILE", "Classes: a list of names, a table, JSON, a .mat or a matrix."),
+    ] = None
+    class_names: Annotated[
+        Path | None,
+        _data("--class-names", "FILE", "The names, one a line, of a bare matrix's rows."),
+    ] = None
+    word_vectors: Annotated[
+        Path | None, _data("--word-vectors", "FILE", "Describe classes by GloVe or word2vec text.")
+    ] = None
+    name_vectors: Annotated[
+        Path | None, _data("--name-vectors", "FILE", "A class table of the names' vectors.")
+    ] = None
+    weights: Annotated[
+        list[Path] | None,
+        _data("--weights", "PATH", "A local copy of each encoder of the features."),
+    ] = None
+    class_column: Annotated[
+        str | None, _data("--class-column", "NAME", "The header of the class names.")
+    ] = None
+    ignore_columns: Annotated[
+        str | None, _data("--ignore-columns", "A,B|@FILE", "Class table columns to leave out.")
+    ] = None
+    fill_blanks: Annotated[
+        bool, _data("--fill-blanks", None, "Fill its blanks with the seen classes' mean.")
+    ] = False
+
+
+@dataclasses.dataclass
+class DataFlags(NewClassFlags):
+    data: Annotated[
+        str | None, typer.Argument(metavar="DATA", help=_DATA_HELP, show_default=False)
+    ] = None
+    features: Annotated[
+        Path | None, _data("--features", "FILE", "Other features for a folder: .mat or .npy.")
+    ] = None
+    model: Annotated[
+        list[str] | None, _data("--model", "NAME|PATH", "The encoder. Repeat it for several.")
+    ] = None
+    prompt: Annotated[
+        list[str] | None,
+        _data(
+            "--prompt", "TEXT", "The sentence to put each class's {name} in; or one per --model."
+        ),
+    ] = None
+    unseen: Annotated[
+        str | None, _data("--unseen", "A,B|@FILE", "Classes to hold out of training, and test on.")
+    ] = None
 
     def load(self, **known: Any) -> "Dataset":
         from zsl_jax.workflows.loading import load
@@ -121,20 +113,6 @@ class DataFlags:
         """As arguments of `load`."""
         values = {"source" if name == "data" else name: v for name, v in vars(self).items()}
         return {name: value for name, value in values.items() if value not in (None, False)}
-
-
-@dataclasses.dataclass
-class NewClassFlags:
-    classes: Annotated[
-        Path | None, _data("--classes", "FILE", "Classes to add: their names, phrases or traits.")
-    ] = None
-    class_names: ClassNames = None
-    word_vectors: WordVectors = None
-    name_vectors: NameVectors = None
-    weights: Weights = None
-    class_column: ClassColumn = None
-    ignore_columns: IgnoreColumns = None
-    fill_blanks: FillBlanks = False
 
 
 _protocol = functools.partial(flag, panel="Protocol")

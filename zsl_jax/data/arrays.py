@@ -12,11 +12,11 @@ from numpy.typing import ArrayLike
 from zsl_jax.data.limits import MAX_WIDTH
 from zsl_jax.errors import ZslError
 
-BATCH_VALUES = 2**22
+BATCH_VALUES, _MOST_ROWS = 2**22, 4096
 
 
 def rows_per_batch(width: int) -> int:
-    return max(1, BATCH_VALUES // max(width, 1))
+    return min(max(1, BATCH_VALUES // max(width, 1)), _MOST_ROWS)
 
 
 def as_float32(values: Shaped[np.ndarray, "*shape"]) -> Float32[np.ndarray, "*shape"]:

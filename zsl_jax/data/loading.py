@@ -67,7 +67,7 @@ class Data(NamedTuple):
                 ids=None if samples.ids is None else tuple(samples.ids),
                 feature_names=samples.feature_names,
                 has_numeric_labels=self.own.has_numeric_labels,
-                describer=self.describer and str(self.describer),
+                describer=str(self.describer) if self.describer else None,
                 source=samples.source,
                 sources=None if samples.kind == "features" else tuple(samples.contents),
             )

@@ -91,7 +91,7 @@ def read_classes(
     A model that was trained on arrays has none: the columns are then taken in order, unscaled.
     The keywords are those of `zsl_jax.load`.
     """
-    own = {"classes": path, "class_column": encoding and encoding["class_column"]}
+    own: dict[str, Any] = {"classes": path, "class_column": encoding and encoding["class_column"]}
     classes = read_class_files(DataSettings(**own | settings))
     if classes is None or not (classes.table or classes.has_traits.any()):
         raise ZslError(f"{path} has only class names. Add columns that describe the classes.")

@@ -31,7 +31,7 @@ from zsl_jax.files import PathLike, replacing
 Reader = Callable[[Path, Request], SampleFile]
 
 SUFFIXES = (".npy", ".npz", ".mat", *TABLE_SUFFIXES)
-_MOST_ROWS, _MOST_RAW = 4096, 512
+_MOST_RAW = 512
 
 
 def locate(source: PathLike | None) -> Path | None:
@@ -118,7 +118,7 @@ def _checked(file: SampleFile, path: Path | None, request: Request) -> Iterator[
             check_matrix(part.contents.shape, part.contents.dtype, f"{where}: features")
             width = part.contents.shape[1]
             check_feature_names(part.feature_names, width, f"{where}: feature_names")
-            size = min(_MOST_ROWS, rows_per_batch(width))
+            size = rows_per_batch(width)
         for batch in [part] if request.labelled else part.batches(size):
             if order := ordered(batch.feature_names, request.feature_names, where):
                 contents, names = np.asarray(batch.contents[:, order]), request.feature_names

@@ -28,34 +28,20 @@ FEATURES_FILE = "features.npy"
 SETTINGS_FILE = "zsl.json"
 NAME_VECTORS = "name_vectors"
 _CLASS_LISTS = ("classes.json", "classes.txt")
-_MOST_ROWS = 4096
+_FIELDS = {"class_order": "order", "validation_classes": "validation"}
 
 
-@dataclasses.dataclass(frozen=True)
-class Settings:
-    """What the tables have no place for. `zsl data convert` writes it to `zsl.json`."""
-
-    class_order: tuple[str, ...] = ()
-    validation_classes: tuple[str, ...] = ()
-    encoder: str | None = None
-    feature_names: tuple[str, ...] = ()
-    class_column: str | None = None
-    scaled: bool = True
-    fill_blanks: bool = False
-    prompt: str | None = None
-
-
-def read_settings(folder: Path) -> Settings:
-    path = folder / SETTINGS_FILE
-    if not path.exists():
-        return Settings()
+def _read_settings(folder: Path) -> tuple[dict[str, Any], OwnClasses]:
+    """What the tables have no place for, of the samples and of the classes."""
+    if not (path := folder / SETTINGS_FILE).exists():
+        return {}, OwnClasses()
     with reading(path, "the settings of a table folder"):
-        given = Settings(**json.loads(path.read_bytes()))
-        return dataclasses.replace(
-            given,
-            class_order=tuple(map(tidy, given.class_order)),
-            validation_classes=tuple(map(tidy, given.validation_classes)),
-            feature_names=tuple(map(tidy, given.feature_names)),
+        found = {
+            _FIELDS.get(key, key): tuple(map(tidy, value)) if isinstance(value, list) else value
+            for key, value in json.loads(path.read_bytes()).items()
+        }
+        return {key: found.pop(key, None) for key in ("encoder", "feature_names")}, OwnClasses(
+            **found
         )
 
 
@@ -75,7 +61,7 @@ def own_class_file(folder: Path) -> Path | None:
 
 
 def open_folder(folder: Path, request: Request) -> SampleFile:
-    settings, own = read_settings(folder), folder / FEATURES_FILE
+    (facts, classes), own = _read_settings(folder), folder / FEATURES_FILE
     array = request.settings.features or (own if own.exists() else None)
     path = find_table(folder, "samples") or folder / "samples.csv"
     table = open_sample_table(path, request, has_array=bool(array))
@@ -85,20 +71,11 @@ def open_folder(folder: Path, request: Request) -> SampleFile:
         )
     file = _with_array(table, array, request.labelled) if array else table.file(request.labelled)
     # The settings name the columns of the folder's own array, and of no other.
-    names = settings.feature_names if array and own.exists() and own.samefile(array) else None
-    facts: dict[str, Any] = {
-        "encoder": settings.encoder,
-        "feature_names": names or table.feature_names,
-    }
-    classes = OwnClasses(
+    if not (facts.get("feature_names") and array and own.exists() and own.samefile(array)):
+        facts["feature_names"] = table.feature_names
+    classes = classes._replace(
         table=None if request.settings.classes else find_table(folder, "classes"),
         name_vector_table=find_table(folder, NAME_VECTORS),
-        order=settings.class_order,
-        validation=settings.validation_classes,
-        prompt=settings.prompt,
-        class_column=settings.class_column,
-        scaled=settings.scaled,
-        fill_blanks=settings.fill_blanks,
     )
     return SampleFile(
         lambda: (dataclasses.replace(part, **facts) for part in file.batches()), file.size, classes
@@ -116,7 +93,7 @@ def _with_array(table: SampleTable, array: Path, whole: bool) -> SampleFile:
         check_length(range(found), str(table.table.path), len(matrix), str(array))
 
     def parts() -> Iterator[Samples]:
-        remaining, size = rows(), min(_MOST_ROWS, rows_per_batch(matrix.shape[1]))
+        remaining, size = rows(), rows_per_batch(matrix.shape[1])
         for _, part in [(0, matrix)] if whole else batches(matrix, size):
             yield table.samples(table.keys_of(itertools.islice(remaining, len(part))), part)
         next(remaining, None)  # which checks the table's length
@@ -144,17 +121,17 @@ def write_folder(dataset: Dataset, path: Path) -> None:
     if dataset.name_vectors is not None:
         vectors = _numbered("v", dataset.name_vectors)
         _write_columns(path / f"{NAME_VECTORS}.csv", {"class": dataset.class_names, **vectors})
-    settings = Settings(
-        class_order=dataset.class_names,
-        validation_classes=dataset.validation_names,
-        encoder=dataset.encoder,
-        feature_names=dataset.feature_names or (),
-        class_column=key,
-        scaled=bool(table and table.scaled),
-        fill_blanks=bool(table and table.fill_blanks),
-        prompt=dataset.classes.prompt,
-    )
-    text = json.dumps(dataclasses.asdict(settings), indent=1, ensure_ascii=False)
+    settings = {
+        "class_order": dataset.class_names,
+        "validation_classes": dataset.validation_names,
+        "encoder": dataset.encoder,
+        "feature_names": dataset.feature_names or (),
+        "class_column": key,
+        "scaled": bool(table and table.scaled),
+        "fill_blanks": bool(table and table.fill_blanks),
+        "prompt": dataset.prompt,
+    }
+    text = json.dumps(settings, indent=1, ensure_ascii=False)
     (path / SETTINGS_FILE).write_text(text + "\n", encoding="utf-8")
 
 

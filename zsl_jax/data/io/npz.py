@@ -35,7 +35,6 @@ from zsl_jax.errors import did_you_mean, warn
 _CLASS_KEYS = ("class_names", "descriptions", "name_vectors")
 _OPTIONAL_KEYS = (*_CLASS_KEYS, "split", "ids", "validation_classes")
 _KNOWN_KEYS = {"features", "labels", "feature_names", "reads_names", *_OPTIONAL_KEYS}
-_MOST_ROWS = 4096
 
 
 def open_npz(path: Path, request: Request) -> SampleFile:
@@ -102,7 +101,7 @@ def _warn_of_misspelt_keys(archive: Archive) -> None:
 
 def _streamed(archive: Archive, blank: Samples) -> SampleFile:
     def batches() -> Iterator[Samples]:
-        size = min(_MOST_ROWS, rows_per_batch(shape[1]))
+        size = rows_per_batch(shape[1])
         ids = map(id_texts, archive.batches("ids", size)) if has_ids else itertools.repeat(None)
         for part, features in zip(ids, archive.batches(key, size), strict=False):
             yield dataclasses.replace(blank, contents=features, ids=part)
