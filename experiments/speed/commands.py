@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zsl_jax.data.io.cells import write_csv
+from zsl_jax.data.cells import write_csv
 
 RELEASE = "4c374d9"
 _ROOT = Path(__file__).parents[2]

@@ -8,8 +8,8 @@ from selenium.webdriver.support.ui import Select, WebDriverWait
 
 from zsl_jax.app.page import review_page
 from zsl_jax.app.review import Review
-from zsl_jax.data.io.cells import cell_text
-from zsl_jax.data.io.sheet import open_table
+from zsl_jax.data.cells import cell_text
+from zsl_jax.data.tables.sheet import open_table
 
 CLASSES = ["refund", "late parcel", "lost parcel", "password", "invoice"]
 

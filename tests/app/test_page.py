@@ -9,7 +9,7 @@ from selenium.webdriver import Keys
 from tests.app.browsing import made_up
 from zsl_jax.app.page import review_page
 from zsl_jax.app.review import Examples, Traits
-from zsl_jax.data.io.cells import write_rows
+from zsl_jax.data.cells import write_rows
 from zsl_jax.encoders.pixels import thumbnail
 from zsl_jax.errors import ZslError
 

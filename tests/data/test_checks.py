@@ -3,8 +3,8 @@ import pytest
 
 from zsl_jax import load
 from zsl_jax.data import Dataset
+from zsl_jax.data.cells import write_csv
 from zsl_jax.data.checks import input_warnings
-from zsl_jax.data.io.cells import write_csv
 from zsl_jax.errors import ZslError
 
 NAMES = list("qwertyuiopas")

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from zsl_jax import load
 from zsl_jax.cli.data import app
 from zsl_jax.data import download
-from zsl_jax.data.downloads import BENCHMARKS
+from zsl_jax.data.io.downloads import BENCHMARKS
 from zsl_jax.errors import ZslError, ZslWarning
 
 

@@ -4,7 +4,7 @@ import pytest
 from tests.data.test_convert import through_every_form
 from zsl_jax import load
 from zsl_jax.data import Dataset, save
-from zsl_jax.data.io.cells import write_csv
+from zsl_jax.data.cells import write_csv
 from zsl_jax.data.summary import summarise
 from zsl_jax.errors import ZslError
 

@@ -10,9 +10,9 @@ import pytest
 
 from zsl_jax import load
 from zsl_jax.data import read_classes
-from zsl_jax.data.io.cells import write_rows
-from zsl_jax.data.io.class_table import read_class_table
+from zsl_jax.data.cells import write_rows
 from zsl_jax.data.names import split_list
+from zsl_jax.data.tables.class_table import read_class_table
 from zsl_jax.errors import ZslError, ZslWarning
 
 pytestmark = pytest.mark.filterwarnings(
@@ -103,17 +103,17 @@ def test_workbooks(tables):
     ("name", "old", "new", "message"),
     [
         ("samples", "a2,Émeu", "a2,Emeu", "row 3, column 'class'.*no description.*mean 'Émeu'"),
-        ("samples", "1.25", "", "row 3, column 'f1': the cell is empty"),
-        ("samples", "1.25", "nan", "row 3, column 'f1': 'nan' is not a finite number"),
+        ("samples", "1.25", "", "row 3, column 'f1' .id 'a2'.: the cell is empty"),
+        ("samples", "1.25", "nan", "row 3, column 'f1' .id 'a2'.: 'nan' is not a finite number"),
         ("samples", "1.25", "1,25", "row 3 has 6 cells, but the header has 5"),
-        ("samples", "gull,test", "gull,", "row 7, column 'split': the cell is empty"),
+        ("samples", "gull,test", "gull,", "row 7, column 'split' .id 'a6'.: the cell is empty"),
         ("samples", "gull,test", "gull,tset", "row 7, column 'split'.*Did you mean 'test'"),
         ("samples", "a8,grey wolf,test", "Total,,", "row 9, column 'id'.*summary"),
         ("samples", "a6,gull", 'a6,"gull', "row 7: a quotation mark is not closed"),
         ("classes", "gull", "Grey Wolf", "row 7, column 'class'.*twice, here and in row 2"),
         ("classes", "gull", "", "row 7, column 'class': the class name is empty"),
         ("classes", "gull,", "gull,1,1,no,grey\nTotal,", "row 8.*summary"),
-        ("classes", "class,", "species,", "no column 'class'.*'species'.*`class_column`"),
+        ("classes", "class,", "animal,", "no column 'class'.*'animal'.*`class_column`"),
         ("classes", "length", "Mass", "'Mass' is given twice"),
         ("classes", "length", "", "column 3: the column has no header"),
     ],

@@ -16,6 +16,7 @@ SEEN = ["grey wolf", "Émeu", "007", "NA", '"hare, arctic"']
 
 def model_of(data):
     facts = {"classes": data.classes, "encoder": data.encoder, "encoding": data.encoding}
+    facts["space"] = SimpleNamespace(reading={})
     return SimpleNamespace(**facts, feature_count=data.features.shape[1], feature_names=None)
 
 

@@ -78,7 +78,7 @@ def paint(pattern, species=SPECIES, count=4):
 
 
 def table(path):
-    return list(csv.DictReader(Path(path).read_text(encoding="utf-8").splitlines()))
+    return list(csv.DictReader(Path(path).read_text(encoding="utf-8-sig").splitlines()))
 
 
 def mistaken(rows):

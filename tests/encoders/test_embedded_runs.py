@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.encoders.paints import SPECIES, mistaken, paint, table
-from zsl_jax.data.io.cells import write_csv
+from zsl_jax.data.cells import write_csv
 
 PREPROCESSING = {
     "input_size": [3, 32, 32],

@@ -8,7 +8,7 @@ import pytest
 
 import zsl_jax
 from tests.encoders.paints import SPECIES, mistaken, paint, table
-from zsl_jax.data.io.cells import write_csv
+from zsl_jax.data.cells import write_csv
 
 TRAITS = [
     ["class", "a", "b", "c"],
@@ -75,7 +75,7 @@ def test_reject_gives_strange_and_damaged_images_a_row_with_no_class(zsl, run):
     paint("new/{name}-{n}.png", ["empty"], 1)
     Path("new/cut.png").write_bytes(Path("new/cow-0.png").read_bytes()[:50])
     assert "cut.png" in zsl("predict run new --out all.csv").err
-    assert [bool(row["class"]) for row in table("all.csv")] == [True] * 17
+    assert [row["id"] for row in table("all.csv") if not row["class"]] == ["cut.png"]
     zsl("predict run new --reject 0.01 --out kept.csv")
     rows = {row["id"]: row for row in table("kept.csv")}
     assert len(rows) == 18
@@ -158,7 +158,7 @@ def test_a_typed_table_of_images_teaches_and_its_last_version_counts(zsl, run):
         ("predict run texts.csv", "trained on images"),
         ("predict run new --coverage 0.9", "Train again, with labelled samples"),
         ("predict run new --reject 5", "above 0 and below 1"),
-        ("predict run new --out found.xlsx", ".csv or .html"),
+        ("predict run new --out found.pdf", ".parquet or .html"),
     ],
 )
 def test_refusals(zsl, run, line, message):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from zsl_jax.data.io.class_table import read_class_table
+from zsl_jax.data.tables.class_table import read_class_table
 from zsl_jax.encoders import embed_text
 from zsl_jax.errors import ZslError, ZslWarning
 

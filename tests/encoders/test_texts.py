@@ -25,9 +25,9 @@ def run(word_counter, tmp_path, monkeypatch, command):
 
 def test_a_table_of_texts_is_predicted_and_teaches(run, command):
     outcome = command(*["predict", "run", "inbox.csv", "--weights", "model", "--out", "found.csv"])
-    assert "text 3: it is empty" in outcome.err
+    assert "empty, with the ids 'c'" in outcome.err
     found = {row["id"]: row["class"] for row in table("found.csv")}
-    assert found == {"a": "zebra", "b": "wolf", "d": "wolf"}
+    assert found == {"a": "zebra", "b": "wolf", "c": "", "d": "wolf"}
     Path("corrections.csv").write_text("id,class,text\nd,fog,grey\ne,fog,grey grey\n")
     taught = zsl_jax.teach(run, "corrections.csv", "taught", weights="model")
     rows = zsl_jax.predict(taught, ["grey", "dog"], weights="model")
@@ -88,6 +88,6 @@ def test_russian_texts_get_the_multilingual_model(real_data, tmp_path, monkeypat
 
 
 def test_texts_under_another_header_get_a_message(run, command):
-    Path("other.csv").write_text("id,message\na,grey dog\nb,striped horse\n")
+    Path("other.csv").write_text("id,remark\na,grey dog\nb,striped horse\n")
     outcome = command(*["predict", "run", "other.csv", "--weights", "model"])
     assert (outcome.status, "'text'" in outcome.err) == (2, True)

@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 
 from tests.encoders.paints import mistaken, paint, table
-from zsl_jax.data.io.cells import write_csv
+from zsl_jax.data.cells import write_csv
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")

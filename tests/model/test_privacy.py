@@ -14,7 +14,7 @@ import pytest
 import zsl_jax
 from tests.encoders.paints import SPECIES, Paints, paint
 from tests.helpers import QUICK
-from zsl_jax.data.io.cells import write_csv
+from zsl_jax.data.cells import write_csv
 from zsl_jax.store import trees
 from zsl_jax.workflows import embedding, loading
 

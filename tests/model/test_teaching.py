@@ -8,7 +8,7 @@ import pytest
 
 import zsl_jax
 from tests.encoders.paints import SPECIES, Paints, mistaken, paint, table
-from zsl_jax.data.io.cells import write_csv
+from zsl_jax.data.cells import write_csv
 from zsl_jax.testing import named_data
 
 FORMAT_2 = Path(__file__).parents[1] / "formats/format-2"

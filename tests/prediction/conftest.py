@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import zsl_jax
-from zsl_jax.data.io.cells import write_csv
+from zsl_jax.data.cells import write_csv
 
 NAMES = ["wolf", "Émeu", "007", "=cat", "hare, arctic", "ant", "NA", "gull", "lynx"]
 HEADERS = ["f1", "f2", "f3", "f4", "f5"]

@@ -9,7 +9,7 @@ import pytest
 
 import zsl_jax
 from tests.prediction.conftest import changed
-from zsl_jax.data.io.cells import cell_text, write_csv
+from zsl_jax.data.cells import cell_text, write_csv
 from zsl_jax.errors import ZslError
 
 
@@ -105,7 +105,7 @@ def test_a_model_of_arrays_refuses_a_table_of_another_width(run, array, tmp_path
 def test_python_and_a_file_give_what_stdout_does(zsl, run, array, tmp_path):
     printed = zsl("predict", run, array, "--top", 2)
     zsl("predict", run, array, "--top", 2, "--out", tmp_path / "new/out.csv")
-    assert (tmp_path / "new/out.csv").read_text(encoding="utf-8") == printed.out
+    assert (tmp_path / "new/out.csv").read_text(encoding="utf-8-sig") == printed.out
     returned = zsl_jax.predict(zsl_jax.load_model(run), array, top=2)
     assert [{key: str(row[key]) for key in row} for row in returned] == [
         {key: cell_text(row[key]) for key in row} for row in printed.rows
@@ -130,7 +130,7 @@ def test_a_late_fault_leaves_the_old_output(zsl, run, tmp_path):
         ("new.npy --only wolff", "Did you mean 'wolf'"),
         ("new.npy --only ,", "names no class"),
         ("new.npy --seed 7", "no seed 7"),
-        ("new.npy --out out.xlsx", "ends in .csv"),
+        ("new.npy --out out.pdf", "ends in .csv"),
         ("new.npy --out new.npy/out.csv", "Cannot write"),
         ("narrow.csv --out narrow.csv --overwrite", "would replace your input"),
         ("narrow.csv", "no column 'f3', 'f4', 'f5'"),

@@ -10,6 +10,7 @@ from zsl_jax.errors import ZslError
 
 pytest.importorskip("sklearn")
 from sklearn.base import clone
+from sklearn.ensemble import VotingClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import log_loss, make_scorer
 from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_validate
@@ -94,6 +95,15 @@ def test_cross_val_predict_gives_probabilities_or_says_what_to_use(make, split, 
         with pytest.raises(ZslError, match="Use cross_validate"):
             cross_val_predict(classifier, x, labels, cv=folds, method="predict_proba")
     assert set(cross_val_predict(make(), x, names, cv=folds)) <= set(world.names)
+
+
+def test_an_ensemble_that_numbers_the_labels_anew_gets_no_wrong_descriptions(make, split, world):
+    x, names, _ = split
+    voting = VotingClassifier([("own", make())], voting="hard").fit(x, names)
+    np.testing.assert_array_equal(voting.predict(x), make().fit(x, names).predict(x))
+    later = world.labels >= 2
+    with pytest.raises(ZslError, match="number the classes in y anew"):
+        VotingClassifier([("own", make(world.traits))]).fit(x[later], world.labels[later])
 
 
 def test_log_loss_takes_the_described_classes_as_labels(make, split, world):

@@ -9,7 +9,7 @@ import pytest
 import zsl_jax
 from tests.prediction.conftest import changed
 from zsl_jax.data.arrays import row_digests
-from zsl_jax.data.io.cells import write_csv
+from zsl_jax.data.cells import write_csv
 from zsl_jax.errors import ZslError, ZslWarning
 
 
@@ -147,7 +147,7 @@ def test_figures_are_written_and_json_stays_the_test_object(zsl, run, tables, tm
     assert "hare, arctic" in printed
     zsl("evaluate", run, "--out", tmp_path / "recorded.csv")
     scored, kept = (
-        list(csv.DictReader((tmp_path / name).read_text(encoding="utf-8").splitlines()))
+        list(csv.DictReader((tmp_path / name).read_text(encoding="utf-8-sig").splitlines()))
         for name in ("classes.csv", "recorded.csv")
     )
     assert kept == [row | {"top5": ""} for row in scored]

@@ -7,7 +7,7 @@ import pytest
 import zsl_jax
 from tests.prediction.conftest import changed
 from zsl_jax.data import save
-from zsl_jax.data.io.cells import write_csv
+from zsl_jax.data.cells import write_csv
 from zsl_jax.errors import ZslError, ZslWarning
 
 ORDER = [3, 0, 4, 1, 2]

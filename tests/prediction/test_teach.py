@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import zsl_jax
-from zsl_jax.data.io.cells import cell_text, write_csv
+from zsl_jax.data.cells import cell_text, write_csv
 
 FORMAT_1 = Path(__file__).parents[1] / "formats/format-1"
 

@@ -42,7 +42,7 @@ def evaluate(
     method: OwnMethod = None,
 ) -> None:
     """Score DATA with every seed of a run, and fit nothing."""
-    from zsl_jax.data.io.cells import write_csv
+    from zsl_jax.data.cells import write_csv
     from zsl_jax.runs.table import figures_table
     from zsl_jax.workflows.class_figures import ADDED, class_rows, classes_table, recorded_figures
 

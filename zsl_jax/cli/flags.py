@@ -58,7 +58,9 @@ class NewClassFlags:
     ] = None
     class_names: Annotated[
         Path | None,
-        _data("--class-names", "FILE", "The names, one a line, of a bare matrix's rows."),
+        _data(
+            "--class-names", "FILE", "The names, one a line, of numbered labels or a matrix's rows."
+        ),
     ] = None
     word_vectors: Annotated[
         Path | None, _data("--word-vectors", "FILE", "Describe classes by GloVe or word2vec text.")
@@ -79,6 +81,19 @@ class NewClassFlags:
     fill_blanks: Annotated[
         bool, _data("--fill-blanks", None, "Fill its blanks with the seen classes' mean.")
     ] = False
+    labels: Annotated[
+        Path | None, _data("--labels", "FILE", "A table of a folder's files and their classes.")
+    ] = None
+    text_column: Annotated[
+        list[str] | None,
+        _data("--text-column", "A,B", "The header of the texts; several are joined."),
+    ] = None
+    id_column: Annotated[
+        str | None, _data("--id-column", "NAME", "The header of the samples' ids.")
+    ] = None
+    charset: Annotated[
+        str | None, _data("--charset", "NAME", "Of files that are not Unicode, such as cp1251.")
+    ] = None
 
 
 @dataclasses.dataclass
@@ -112,7 +127,7 @@ class DataFlags(NewClassFlags):
     def given(self) -> dict[str, Any]:
         """As arguments of `load`."""
         values = {"source" if name == "data" else name: v for name, v in vars(self).items()}
-        return {name: value for name, value in values.items() if value not in (None, False)}
+        return {name: value for name, value in values.items() if value not in (None, False, [])}
 
 
 _protocol = functools.partial(flag, panel="Protocol")

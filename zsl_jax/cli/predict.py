@@ -36,9 +36,12 @@ def predict(
         float | None,
         flag("--coverage", "SHARE", "Give as many classes as hold the true one this often."),
     ] = None,
+    keep_columns: Annotated[
+        bool, flag("--keep-columns", None, "Write the input table's other columns after ours.")
+    ] = False,
     out: Annotated[
         Path | None,
-        flag("--out", "FILE", "A .csv file in place of stdout, or a .html review page."),
+        flag("--out", "FILE", "A .csv, .xlsx, .jsonl or .parquet file, or a .html review page."),
     ] = None,
     overwrite: flags.Overwrite = False,
     method: flags.OwnMethod = None,
@@ -59,6 +62,7 @@ def predict(
             reject=reject,
             coverage=coverage,
             seed=seed,
+            keep_columns=keep_columns,
             overwrite=overwrite,
             progress=report,
         )

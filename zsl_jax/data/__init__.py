@@ -1,9 +1,9 @@
 """Samples, classes and data sets, and a reader for each form of file. Nothing here imports JAX."""
 
 from zsl_jax.data.dataset import Dataset
-from zsl_jax.data.downloads import download
 from zsl_jax.data.io.class_files import read_classes
 from zsl_jax.data.io.dispatch import save
+from zsl_jax.data.io.downloads import download
 from zsl_jax.data.labels import UNLABELLED
 
 __all__ = ["UNLABELLED", "Dataset", "download", "read_classes", "save"]

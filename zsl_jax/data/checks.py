@@ -24,7 +24,8 @@ def input_warnings(dataset: Dataset) -> list[str]:
 def _twins(dataset: Dataset) -> str | None:
     alike = collections.defaultdict(list)
     for name, description in zip(dataset.class_names, dataset.descriptions, strict=True):
-        alike[(description + 0.0).tobytes()].append(name)  # which makes -0.0 a plain zero
+        if dataset.has_traits or description.any():
+            alike[(description + 0.0).tobytes()].append(name)  # which makes -0.0 a plain zero
     twins = [some_of(names) for names in alike.values() if len(names) > 1]
     if not twins:
         return None

@@ -8,11 +8,33 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float32, Int
 
-from zsl_jax.data.io.class_table import ClassTable
-from zsl_jax.data.names import name_finder
-from zsl_jax.data.spelling import respelt
+from zsl_jax.data.names import name_finder, name_key
+from zsl_jax.data.spelling import clean_names, respelt
+from zsl_jax.data.tables.class_table import ClassTable
 from zsl_jax.data.trait_coding import TraitCoding, encode, plain_coding
 from zsl_jax.errors import ZslError
+
+# As a class's phrase, this says that the class is none of the others.
+OTHER_MARK = "*"
+_OTHER = {
+    "other",
+    "others",
+    "none of these",
+    "none of the above",
+    "something else",
+    "everything else",
+}
+_OTHER |= {
+    "anything else",
+    "misc",
+    "miscellaneous",
+    "out of scope",
+    "oos",
+    "not listed",
+    "no class",
+}
+# These may be meant as words, as beside `full`, and a phrase says so.
+_OTHER_IF_BARE = {"none", "unknown", "empty", "blank", "nothing", "unidentified"}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -20,6 +42,7 @@ class ClassSet:
     """A class may lack traits, a name vector, or both. Its row is then 0, and its mask False.
 
     `coding` says how `table` became `traits`, and `prompt` what the names were put in.
+    `codes` has the name for each code that a list gave, by which labels may call the classes.
     """
 
     names: tuple[str, ...]
@@ -31,6 +54,7 @@ class ClassSet:
     coding: TraitCoding | None = None
     prompt: str | None = None
     table: ClassTable | None = None
+    codes: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def of(
@@ -53,6 +77,7 @@ class ClassSet:
         for given in (traits, name_vectors):
             rows = np.zeros((len(names), 0)) if given is None else given
             parts += [np.asarray(rows, np.float32), np.full(len(names), given is not None)]
+        parts[3] &= parts[2].any(axis=1)  # a file holds a row of zeros where there is no vector
         return cls(tuple(names), *parts, **more)
 
     def __len__(self) -> int:
@@ -62,6 +87,27 @@ class ClassSet:
     def descriptions(self) -> Float32[np.ndarray, "classes size"]:
         """The traits, or the name vectors where no class has any."""
         return self.traits if self.has_traits.any() else self.name_vectors
+
+    @property
+    def reads_names(self) -> bool:
+        """Whether names go through an encoder, even if none of these has a meaning."""
+        return self.name_vectors.shape[1] > 0
+
+    @property
+    def is_other(self) -> Bool[np.ndarray, " classes"]:
+        """The classes that mean "none of the rest". Nothing describes them."""
+        found = ~(self.has_traits | self.has_name_vector)
+        for place, said in enumerate(clean_names(self.names) if found.any() else ()):
+            key, own = name_key(said).replace("-", " "), self.phrases.get(self.names[place], ())
+            found[place] &= (
+                key in _OTHER or OTHER_MARK in own or (key in _OTHER_IF_BARE and not own)
+            )
+        return found
+
+    def without_name_vectors(self, dropped: Bool[np.ndarray, " classes"]) -> "ClassSet":
+        vectors = np.where(dropped[:, None], np.float32(0), self.name_vectors)
+        has = self.has_name_vector & ~dropped
+        return dataclasses.replace(self, name_vectors=vectors, has_name_vector=has)
 
     def take(self, places: Int[np.ndarray, " taken"]) -> "ClassSet":
         arrays = {name: getattr(self, name)[places] for name in _ARRAYS}
@@ -77,7 +123,10 @@ class ClassSet:
         table = self.table and dataclasses.replace(
             self.table, names=tuple(new.get(name, name) for name in self.table.names)
         )
-        return dataclasses.replace(self, names=tuple(names), phrases=phrases, table=table)
+        codes = {code: new.get(name, name) for code, name in self.codes.items()}
+        return dataclasses.replace(
+            self, names=tuple(names), phrases=phrases, table=table, codes=codes
+        )
 
     def coded(self, coding: TraitCoding | None) -> "ClassSet":
         """With its table as traits. With no coding, the columns are taken as they stand."""
@@ -90,15 +139,14 @@ class ClassSet:
 
     def with_name_vectors(self, named: "ClassSet") -> "ClassSet":
         """With the vector of each class that `named` has one for."""
-        named = named.take(np.flatnonzero(named.has_name_vector))
-        if not named:
+        if not named.reads_names:
             return self
         vectors = np.zeros((len(self), named.name_vectors.shape[1]), np.float32)
         if self.has_name_vector.any():
             vectors[:] = self.name_vectors
         has, find = self.has_name_vector.copy(), name_finder(named.names)
         for row, places in enumerate(map(find, respelt(self.names, named.names))):
-            if places:
+            if places and named.has_name_vector[places[0]]:
                 vectors[row], has[row] = named.name_vectors[places[0]], True
         return dataclasses.replace(self, name_vectors=vectors, has_name_vector=has)
 
@@ -106,11 +154,13 @@ class ClassSet:
         """With other classes after these. What these don't have at all, they don't gain."""
         arrays: dict[str, Any] = {}
         for rows, mask in (_ARRAYS[:2], _ARRAYS[2:]):
-            old, has = getattr(self, rows), getattr(more, mask) & getattr(self, mask).any()
+            old = getattr(self, rows)
+            has = getattr(more, mask) & (old.shape[1] > 0)
             new = getattr(more, rows) if has.any() else np.zeros((len(more), old.shape[1]))
             arrays[rows] = np.concatenate([old, new], dtype=np.float32)
             arrays[mask] = np.concatenate([getattr(self, mask), has])
         phrases = {**more.phrases, **self.phrases}
+        arrays["codes"] = {**self.codes, **more.codes}
         return dataclasses.replace(
             self, names=self.names + more.names, phrases=phrases, table=None, **arrays
         )

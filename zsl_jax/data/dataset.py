@@ -42,6 +42,7 @@ class Dataset:
     `has_numeric_labels` says that the user gave the labels as rows of `descriptions`.
     `describer` is the file that the user gave to describe the classes, in place of the data's own.
     `source` is the file or folder of the samples, and `sources` are the images' paths or the texts.
+    `reading` says, as JSON, which columns and codes were read, for a run to remember.
     """
 
     name: str
@@ -58,6 +59,7 @@ class Dataset:
     describer: str | None = None
     source: Path | None = None
     sources: tuple[str, ...] | None = None
+    reading: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     # A Dataset that is made from another does not come from the same files, so it has none.
     origin: Mapping[str, Any] | None = dataclasses.field(default=None, init=False)
 
@@ -129,6 +131,10 @@ class Dataset:
 
     def require_trainable(self) -> None:
         """Refuse data that can be scored, but that no zero-shot model can be trained on."""
+        if len(self.classes) < 2:
+            raise ZslError(
+                f"{self.name} has only the class {self.class_names[0]!r}. Give two or more."
+            )
         if not self.train_rows.size and self.name_vectors is None:
             raise ZslError(
                 f"{self.name} has no training samples. Give some samples a class and the split "
@@ -151,7 +157,7 @@ class Dataset:
     @property
     def name_vectors(self) -> Float32[np.ndarray, "classes features"] | None:
         """The classes' names in the features' own space."""
-        return self.classes.name_vectors if self.classes.has_name_vector.any() else None
+        return self.classes.name_vectors if self.classes.reads_names else None
 
     @property
     def encoding(self) -> Mapping[str, Any] | None:

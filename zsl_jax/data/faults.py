@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from zsl_jax.errors import ZslError, did_you_mean
+from zsl_jax.errors import ZslError, argument, did_you_mean
 
 
 @contextlib.contextmanager
@@ -20,6 +20,11 @@ def reading(path: Path, form: str) -> Iterator[None]:
         raise
     except MemoryError as error:
         raise _too_large(path) from error
+    except UnicodeError as error:
+        raise ZslError(
+            f"{path} is not all in one character set ({error}). Save it as UTF-8, or name its own "
+            f"with {argument('--charset')}."
+        ) from error
     except PermissionError as error:
         raise ZslError(f"{path} can't be opened: permission denied.") from error
     except Exception as error:  # parsers fail on damaged bytes with every type of exception

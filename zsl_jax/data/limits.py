@@ -10,6 +10,10 @@ MAX_AXIS = 100_000_000
 MAX_WIDTH = 1_000_000
 MAX_BYTES_IN_MEMORY = 32 * 2**30
 MAX_DESCRIPTION_CELLS = 200_000_000
+# In characters: a table's cell or a text file, and a table's row or a JSON record.
+MAX_CELL, MAX_ROW = 2**24, 2**26
+MAX_NESTING = 32
+MAX_UNPACKED = 2 * 2**30
 # Real features deflate to a tenth at best; a run of zeros deflates to a thousandth.
 MAX_EXPANSION = 200
 FREE_EXPANSION_BYTES = 256 * 2**20
@@ -41,3 +45,10 @@ def check_description_size(path: Path, classes: int, width: int) -> None:
             f"{path}: {classes:,} classes of {width:,} values each are over the limit of "
             f"{MAX_DESCRIPTION_CELLS:,}. Leave columns with many categories out."
         )
+
+
+def too_long(where: object, part: str) -> ZslError:
+    limits = {"cell": f"{MAX_CELL:,} characters", "row": f"{MAX_ROW:,} characters"}
+    limit = limits.get(part, f"{MAX_UNPACKED // 2**30} GiB, unpacked,")
+    remedy = "Check that no quotation mark is left open" if part == "row" else "Split it"
+    return ZslError(f"{where} is over the limit of {limit} for a {part}. {remedy}.")

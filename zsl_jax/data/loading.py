@@ -11,16 +11,20 @@ from jaxtyping import Int, Num
 
 from zsl_jax.data.class_set import ClassSet
 from zsl_jax.data.dataset import Dataset, check_name_width
+from zsl_jax.data.duplicates import without_duplicates
 from zsl_jax.data.faults import blaming
 from zsl_jax.data.io.class_files import (
     check_class_files,
     listed_names,
     read_class_files,
     read_name_vectors,
+    with_missing_filled,
 )
 from zsl_jax.data.io.dispatch import GLYPHS, locate, open_samples
+from zsl_jax.data.io.file_folders import without_sites
 from zsl_jax.data.io.matrix import read_names
 from zsl_jax.data.io.reader import OwnClasses, Request
+from zsl_jax.data.label_cells import as_class_names
 from zsl_jax.data.labels import (
     TEST,
     TRAIN,
@@ -33,12 +37,13 @@ from zsl_jax.data.merge import merge
 from zsl_jax.data.names import match_classes, name_finder, name_key, only_place, some_of
 from zsl_jax.data.samples import Samples
 from zsl_jax.data.settings import DataSettings
-from zsl_jax.data.spelling import distinct_spellings, respelt
+from zsl_jax.data.spelling import distinct_spellings, is_code, respelt
 from zsl_jax.data.trait_coding import fit_coding
 from zsl_jax.errors import ZslError, argument, did_you_mean, warn
 from zsl_jax.files import PathLike
 
 _NO_CLASS_REMEDY = " If it is no class, move the subfolder into one named 'unlabelled'."
+_CODE_REMEDY = " If it is a code, write it before the class's name, as in '0: name'."
 
 
 class Data(NamedTuple):
@@ -52,13 +57,19 @@ class Data(NamedTuple):
 
     def dataset(self, features: Num[np.ndarray, "samples features"]) -> Dataset:
         samples, find = self.samples, name_finder(self.classes.names)
+        if not self.own.benchmark:  # whose split is published as it is
+            samples = without_duplicates(samples, features, self.where)
+        codes = {"codes": dict(self.classes.codes)} if self.classes.codes else {}
+        reading = {**samples.reading, **codes}
         validation = [place for name in self.own.validation for place in find(name)]
-        codes, names = distinct_names(samples.labels)
+        places, names = distinct_names(samples.labels)
         with blaming(self.where):
-            dataset = Dataset(
-                samples.source.resolve().name.removesuffix(".npz") if samples.source else GLYPHS,
+            return Dataset(
+                samples.source.resolve().name.removesuffix(".npz")
+                if samples.source
+                else self.where,
                 features,
-                renumber(codes, match_classes(names, self.classes.names, "labels")),
+                renumber(places, match_classes(names, self.classes.names, "labels")),
                 self.classes,
                 np.flatnonzero(samples.split == TRAIN),
                 np.flatnonzero(samples.split == TEST),
@@ -70,9 +81,8 @@ class Data(NamedTuple):
                 describer=str(self.describer) if self.describer else None,
                 source=samples.source,
                 sources=None if samples.kind == "features" else tuple(samples.contents),
+                reading=reading,
             )
-        _warn_of_shared_ids(self.where, dataset)
-        return dataset
 
 
 def read_data(source: PathLike | None, request: Request, known: ClassSet | None = None) -> Data:
@@ -80,27 +90,41 @@ def read_data(source: PathLike | None, request: Request, known: ClassSet | None 
     path = locate(source)
     settings, where = request.settings.inside(path), str(path or GLYPHS)
     check_class_files(settings)
-    file = open_samples(source, request._replace(settings=settings))
-    samples, own = _with_listed_names(file.whole(), file.classes, listed_names(settings))
-    classes, describer = _classes(samples, own, settings, known, where)
+    file = open_samples(source, request._replace(settings=settings, class_names=()))
+    samples, own = _with_listed_names(file.whole(), file.classes, settings)
+    listed, describer = _classes(samples, own, settings, known, where)
+    codes = {**request.reading.get("codes", {}), **(listed.codes if listed else {})}
+    if listed and own.are_subfolders:
+        samples = without_sites(samples, [*listed.names, *codes])
+    if samples.places or codes:
+        samples = as_class_names(samples, listed.names if listed else (), codes)
+    classes = listed or _named_by(samples, own, where)
+    if len(classes) < 2 and settings.describer and not classes.table:
+        raise ZslError(
+            f"{describer} names only the class {classes.names[0]!r}, which every sample would "
+            "get. List two classes or more: in JSON, as a list of names or with a key for each."
+        )
     labels, classes = _matched(samples, classes, own.order, describer, where)
     with blaming(where):
         split = settled_split(
             labels, samples.split, settings.unseen, classes.names, is_benchmark=bool(own.benchmark)
         )
+    seen = np.unique(labels[split == TRAIN]) if TRAIN in split else np.arange(len(classes))
     if classes.table and not known:
-        seen = np.array(classes.names)[np.unique(labels[split == TRAIN])].tolist() or classes.names
-        rows = match_classes(seen, classes.table.names, describer)
+        rows = match_classes(classes.take(seen).names, classes.table.names, describer)
         classes = classes.coded(fit_coding(classes.table, rows))
+    elif settings.classes and settings.class_names and not known:
+        classes = with_missing_filled(classes, classes.traits[seen], settings.classes)
     samples = dataclasses.replace(samples, labels=label_names(labels, classes.names), split=split)
     return Data(samples, classes, own, settings.describer, where)
 
 
 def _with_listed_names(
-    samples: Samples, own: OwnClasses, names: tuple[str, ...]
+    samples: Samples, own: OwnClasses, settings: DataSettings
 ) -> tuple[Samples, OwnClasses]:
     """Classes that the data only numbers take the list's names, in order."""
     (codes, numbers), first = distinct_names(samples.labels), own.first_number
+    names = () if first is None else listed_names(settings)
     if not names or first is None or any(map(name_finder(names), numbers)):
         return samples, own
     labels = renumber(codes, np.array(numbers, dtype=np.int64) - first)
@@ -117,12 +141,12 @@ def _with_listed_names(
 
 def _classes(
     samples: Samples, own: OwnClasses, settings: DataSettings, known: ClassSet | None, where: str
-) -> tuple[ClassSet, str]:
-    """Those of the user's files, or else the data's own; and what to call their source."""
+) -> tuple[ClassSet | None, str]:
+    """Those of the user's files, or else the data's own if it has any; and their source."""
     labels = (*distinct_names(samples.labels)[1], *own.order)
-    vectors = own.arrays if own.arrays and own.arrays.has_name_vector.any() else None
+    vectors = own.arrays if own.arrays and own.arrays.reads_names else None
     if table := settings.name_vectors or own.name_vector_table:
-        vectors = read_name_vectors(table, settings.class_column, labels)
+        vectors = read_name_vectors(table, settings, labels)
         if samples.kind == "features":
             check_name_width(vectors.name_vectors, samples.contents.shape[1], str(table))
     reads_names = bool(samples.kind != "features" or samples.reads_names or vectors)
@@ -140,7 +164,8 @@ def _classes(
         raise ZslError(
             f"{where} has no {lacks}. Add that, or give a table with {argument('--classes FILE')}."
         )
-    classes = classes or vectors or _named_by(own.arrays.names if own.arrays else labels, where)
+    if not (classes := classes or vectors):
+        return None, source
     if vectors:
         # An encoder of our own can name the classes that the data's file lacks.
         if table or not (samples.reads_names or "@sha256:" in (samples.encoder or "")):
@@ -174,7 +199,7 @@ def _described(
         settings = dataclasses.replace(settings, classes=own.table, class_column=column)
         scaled, fill_blanks = own.scaled, fill_blanks or own.fill_blanks
     elif own.table and settings.word_vectors:
-        labels = (*read_names(own.table, settings.class_column), *labels)
+        labels = (*read_names(own.table, settings), *labels)
     classes = own.arrays if own.arrays and own.arrays.has_traits.any() else None
     if settings.describer and str(settings.describer) != own.benchmark:
         classes = read_class_files(
@@ -198,8 +223,11 @@ def _described(
     return classes
 
 
-def _named_by(names: Sequence[str], where: str) -> ClassSet:
+def _named_by(samples: Samples, own: OwnClasses, where: str) -> ClassSet:
     """With no list, the classes are those that the samples' labels or subfolders name."""
+    names = distinct_names(samples.labels)[1]
+    if own.arrays:  # which has the classes with no sample too
+        names += tuple(name for name in own.arrays.names if name not in samples.places)
     if len(names := distinct_spellings(names)) < 2:
         found = f"only the class {names[0]!r}" if names else "no class"
         raise ZslError(
@@ -225,7 +253,7 @@ def _matched(
     ):
         place = samples.places.get(label, where)
         if not find(spelt):
-            other = _NO_CLASS_REMEDY if samples.kind == "image" else ""
+            other = _CODE_REMEDY if is_code(label) else _NO_CLASS_REMEDY * (samples.kind == "image")
             raise ZslError(
                 f"{place}: the class {label!r} has no description in {describer}."
                 f"{did_you_mean(label, names)} Correct the name, or add a row for the class.{other}"
@@ -238,14 +266,3 @@ def _matched(
     rest = sorted(set(range(len(names))) - set(fixed), key=lambda i: (name_key(names[i]), names[i]))
     final = np.array(fixed + rest, dtype=np.int64)
     return renumber(codes, np.argsort(final)[np.array(rows, dtype=np.int64)]), classes.take(final)
-
-
-def _warn_of_shared_ids(where: str, dataset: Dataset) -> None:
-    if dataset.ids and dataset.test_rows.size:
-        tested = {dataset.ids[row] for row in dataset.test_rows.tolist()} - {""}
-        shared = [dataset.ids[r] for r in dataset.train_rows.tolist() if dataset.ids[r] in tested]
-        if shared:
-            warn(
-                f"{where}: the training and test samples overlap in the ids {some_of(shared)}. "
-                "If those are the same samples, the test figures are too high: remove one of each."
-            )

@@ -41,7 +41,7 @@ def merge(known: ClassSet, given: ClassSet, source: object) -> ClassSet:
 
 def _in_terms_of(known: ClassSet, given: ClassSet, source: object) -> ClassSet:
     """With the model's spelling, and with traits in the model's units or else none."""
-    vector_width = known.name_vectors.shape[1] if known.has_name_vector.any() else None
+    vector_width = known.name_vectors.shape[1]
     if vector_width:
         given = given.renamed(respelt(given.names, known.names))
         if given.has_name_vector.any():
@@ -55,8 +55,10 @@ def _in_terms_of(known: ClassSet, given: ClassSet, source: object) -> ClassSet:
         return given
     if not known.has_traits.any():
         width = len(given.table.columns) if given.table else given.traits.shape[1]
-        bare = ClassSet.of(given.names, phrases=given.phrases).with_name_vectors(given)
-        if width == vector_width and not given.has_name_vector.any():
+        bare = ClassSet.of(given.names, phrases=given.phrases, codes=given.codes).with_name_vectors(
+            given
+        )
+        if width == vector_width > 0 and not given.has_name_vector.any():
             return bare.with_name_vectors(ClassSet.of(given.names, None, given.coded(None).traits))
         warn(f"{source}: the model was trained without traits, so only the names are used.")
         return bare

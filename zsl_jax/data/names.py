@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Int
 
+from zsl_jax.data.cells import FENCE, cell_text
 from zsl_jax.data.faults import reading
-from zsl_jax.data.io.cells import FENCE, cell_text, open_text
+from zsl_jax.data.text_files import open_text
 from zsl_jax.errors import ZslError, did_you_mean
 
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u00ad"))
@@ -100,9 +101,9 @@ def _split_commas(text: str, known: Sequence[str]) -> list[str]:
     return [item for item in items if item]
 
 
-def read_lines(path: Path, form: str) -> list[tuple[int, str]]:
+def read_lines(path: Path, form: str, charset: str | None = None) -> list[tuple[int, str]]:
     """The lines that hold anything, after their numbers."""
-    with reading(path, form), open_text(path) as file:
+    with reading(path, form), open_text(path, charset) as file:
         lines = [(number, line.strip()) for number, line in enumerate(file, 1) if tidy(line)]
     return [(number, line) for number, line in lines if not FENCE.fullmatch(line)]
 

@@ -21,7 +21,8 @@ class Samples:
     `labels` are class names, with "" for none, and `split` has the codes of `data.labels`.
     `columns` are the user's other columns, by header. `source` is the file or folder that was read.
     `encoder` names what made the features, and `reads_names` says that it has a text side.
-    `places` says where each label first stands in the files, for messages.
+    `places` says where each label first stands in the files, for messages. `reading` has the
+    headers of the columns that were read, for a run to remember.
     """
 
     kind: Kind
@@ -35,6 +36,7 @@ class Samples:
     reads_names: bool = False
     feature_names: Names = None
     places: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    reading: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.contents)

@@ -5,14 +5,16 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from zsl_jax.data.names import tidy
+from zsl_jax.data.tables.records import as_path
+from zsl_jax.errors import ZslError, argument
 from zsl_jax.files import PathLike
 
-FILES = ("features", "classes", "class_names", "word_vectors", "name_vectors")
+FILES = ("features", "classes", "class_names", "word_vectors", "name_vectors", "labels")
 
 
 @dataclasses.dataclass(frozen=True)
 class DataSettings:
-    """A file may be given as a string, and a list as `"A,B"` or `"@FILE"`.
+    """A table may be a DataFrame, and a list be given as `"A,B"` or `"@FILE"`.
 
     Args:
         features: Another `.mat` for a benchmark folder, or another `.npy` for a table folder.
@@ -29,6 +31,10 @@ class DataSettings:
         class_column: The header of the class names in tables, where that isn't `class`.
         ignore_columns: Columns of the class table to leave out.
         fill_blanks: Fill empty cells of the class table with the seen classes' mean.
+        labels: A table of file names and classes, for a folder of photographs or text files.
+        text_column: The header of the texts, or several whose cells are joined.
+        id_column: The header of the samples' ids, or of the files' names in `labels`.
+        charset: The character set of files that are not in Unicode, such as "cp1251".
     """
 
     features: Path | None = None
@@ -43,15 +49,29 @@ class DataSettings:
     class_column: str | None = None
     ignore_columns: str | Iterable[str] | None = None
     fill_blanks: bool = False
+    labels: Path | None = None
+    text_column: Sequence[str] = ()
+    id_column: str | None = None
+    charset: str | None = None
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             if name in FILES:
-                object.__setattr__(self, name, Path(value) if value else None)
+                is_given = hasattr(value, "columns") or value
+                object.__setattr__(self, name, as_path(value) if is_given else None)
             elif name == "prompt" and not isinstance(value, str | None):
                 object.__setattr__(self, name, "\n".join(value) or None)
             elif name in ("unseen", "ignore_columns") and not isinstance(value, str | None):
                 object.__setattr__(self, name, [tidy(item) for item in value])
+        texts = [self.text_column] if isinstance(self.text_column, str) else self.text_column
+        object.__setattr__(self, "text_column", list(texts or ()))
+        try:
+            "".encode(self.charset or "utf-8")
+        except LookupError:
+            raise ZslError(
+                f"{argument('--charset')}: there is no character set {self.charset!r}. Give one "
+                "such as cp1250, cp1251, cp1252, gbk, shift_jis or utf-16."
+            ) from None
 
     @property
     def files(self) -> list[Path]:
@@ -60,7 +80,7 @@ class DataSettings:
     @property
     def describer(self) -> Path | None:
         """The file that describes the classes, in place of the data's own."""
-        return self.word_vectors or self.classes
+        return self.word_vectors or self.classes or self.class_names
 
     def inside(self, folder: Path | None) -> "DataSettings":
         """A file that isn't in the working directory may be meant as one of the folder's."""

@@ -10,6 +10,25 @@ _LETTER = r"(?=[^\W\d])"
 # "001.albatross", "12) otter" and "03 lynx" are surely numbered. "12 otter" looks like "7 up".
 _SURE_NUMBER = re.compile(rf"(\d+[.):] ?{_LETTER}|\d+[.):] |0\d+[.): -]+)(?=.*[^\W\d])")
 _POSSIBLE_NUMBER = re.compile(rf"\d+( - |[ -]){_LETTER}")
+# "BookRestaurant" and "HTTPError", but not "iPhone", "McCown" or "ATMs".
+_HUMP = re.compile(
+    r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|(?<=[A-Z][a-z])(?<!Mc)(?=[A-Z])"
+)
+_CODE = re.compile(
+    r"[\W\d_]+|[a-z]|(?=.*\d)[\da-f-]{8,}"
+    r"|([a-z]{1,3}|class|label|category|cluster|group|topic|type|code)[ _.#-]?\d[\d_.-]*[a-z]?",
+    re.IGNORECASE | re.ASCII,
+)
+
+
+def is_code(name: str) -> bool:
+    """Whether a name is no word but a number or a code, such as `3`, `n02391049` or `class_7`."""
+    return name.isascii() and bool(_CODE.fullmatch(name))
+
+
+def stem(name: str) -> str:
+    """The same for `star` and `Stars`."""
+    return re.sub(r"(?<=\w{3})(e?s|en?)$", "", name_key(name))
 
 
 def clean_names(names: Sequence[str]) -> list[str]:
@@ -19,12 +38,17 @@ def clean_names(names: Sequence[str]) -> list[str]:
     None goes that tells two names apart, as in "10 euro" and "20 euro".
     """
     spaced = [" ".join(re.sub(r"_|(?<=\w)\+(?=\w)", " ", name).split()) or name for name in names]
+    spaced = [_HUMP.sub(" ", name) for name in spaced]
     numbers = [_SURE_NUMBER.match(name) or _POSSIBLE_NUMBER.match(name) for name in spaced]
     if 2 * sum(map(bool, numbers)) < len(names):
         numbers = [_SURE_NUMBER.match(name) for name in spaced]
     bare = [name[n.end() :] if n else name for name, n in zip(spaced, numbers, strict=True)]
     counts = collections.Counter(bare)
-    return [short if counts[short] == 1 else name for name, short in zip(spaced, bare, strict=True)]
+    stems = collections.Counter(stem(short) for short, n in zip(bare, numbers, strict=True) if n)
+    is_needed = [counts[short] > 1 or stems[stem(short)] > 1 for short in bare]
+    return [
+        name if keep else short for name, short, keep in zip(spaced, bare, is_needed, strict=True)
+    ]
 
 
 def respelt(names: Sequence[str], known: Sequence[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """What was understood of the data, in words."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ def summarise(dataset: Dataset) -> dict[str, str]:
     lines = {
         "data": dataset.name,
         "samples": f"{samples:,}, each of {width:,} features",
+        "columns": _header_line(dataset.reading),
         "encoder": dataset.encoder_name or "",
         "classes": f"{len(dataset.class_names):,}, each described by "
         f"{dataset.descriptions.shape[1]:,} numbers",
@@ -41,7 +43,17 @@ def _name_vector_line(dataset: Dataset) -> str:
         return ""
     use = "beside the descriptions" if dataset.has_traits else "which serve as the descriptions"
     prompt = f"; in the prompt {dataset.classes.prompt!r}" if dataset.classes.prompt else ""
-    return f"one for each class, {use}{prompt}"
+    classes, lacking = dataset.classes, ""
+    for mask, why in ((classes.is_other, "none of the rest"), (~classes.is_other, "a code")):
+        if names := [classes.names[n] for n in np.flatnonzero(mask & ~classes.has_name_vector)]:
+            lacking += f"; but none for {some_of(names)} ({why})"
+    return f"one for each class, {use}{prompt}{lacking}"
+
+
+def _header_line(reading: Mapping[str, Any]) -> str:
+    found = {part: reading.get(f"{part}_column") for part in ("text", "class", "id")}
+    lists = {part: [name] if isinstance(name, str) else name for part, name in found.items()}
+    return "; ".join(f"{part}: {some_of(names)}" for part, names in lists.items() if names)
 
 
 def _listed(dataset: Dataset, ids: Iterable[int]) -> str:

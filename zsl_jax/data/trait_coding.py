@@ -8,20 +8,24 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float32, Float64, Int
+from jaxtyping import Float, Float32, Float64, Int
 
 from zsl_jax.data.arrays import as_float32, check_finite
-from zsl_jax.data.io.class_table import ClassTable, vector_place
 from zsl_jax.data.limits import check_description_size
 from zsl_jax.data.names import name_key, some_of
-from zsl_jax.data.traits import encode_trait, fit_trait, trait_numbers, unscaled
+from zsl_jax.data.tables.class_table import ClassTable, vector_place
+from zsl_jax.data.traits import MARKED_MISSING, encode_trait, fit_trait, trait_numbers, unscaled
 from zsl_jax.errors import ZslError, ZslWarning, argument, warn
 
 TraitCoding = Mapping[str, Any]
+_MANY_VALUES = 30
 
 
 def fit_coding(table: ClassTable, seen: Int[np.ndarray, " seen"]) -> TraitCoding:
     """`seen` are rows of the table. Only they count, so that the others can't move any weight."""
+    numbers = np.stack([table.numbers(header) for header in table.columns], axis=1)
+    if has_marks := table.scaled and marks_missing(numbers):
+        table = _without_marks(table)
     # By name, so that moving a column changes nothing. Unscaled columns are an array's.
     headers = sorted(table.columns, key=name_key) if table.scaled else table.columns
     # An encoder's numbers share one unit, and scaling each would bend the space that they span.
@@ -48,7 +52,24 @@ def fit_coding(table: ClassTable, seen: Int[np.ndarray, " seen"]) -> TraitCoding
         "fill_blanks": table.fill_blanks,
         "columns": traits,
         **({"encoder": table.encoder} if table.encoder else {}),
+        **({"missing": -1} if has_marks else {}),
     }
+
+
+def marks_missing(values: Float[np.ndarray, "classes traits"]) -> bool:
+    """Whether -1 stands for a missing trait, as in AwA, and is no step of a short scale."""
+    marked = values[:, (values == -1).any(axis=0)]
+    is_scale = np.isin(marked[~np.isnan(marked)], range(-1, 4)).all()
+    is_plain = (values == -1).sum() > 1 or values.size >= _MANY_VALUES
+    return bool(is_plain and not is_scale and not ((values < 0) & (values != -1)).any())
+
+
+def _without_marks(table: ClassTable) -> ClassTable:
+    columns = {
+        header: np.where(table.numbers(header) == -1, MARKED_MISSING, cells).tolist()
+        for header, cells in table.columns.items()
+    }
+    return dataclasses.replace(table, columns=columns)
 
 
 def plain_coding(table: ClassTable) -> TraitCoding:
@@ -65,6 +86,7 @@ def plain_coding(table: ClassTable) -> TraitCoding:
 def encode(table: ClassTable, encoding: TraitCoding) -> Float32[np.ndarray, "classes attributes"]:
     """Columns are matched by name, so their order doesn't matter."""
     table = dataclasses.replace(table, fill_blanks=table.fill_blanks or encoding["fill_blanks"])
+    table = _without_marks(table) if "missing" in encoding else table
     _require_encoder(table, encoding.get("encoder"))
     traits = encoding["columns"]
     descriptions = as_float32(np.hstack([encode_trait(table, trait) for trait in traits]))

@@ -8,13 +8,16 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float64, Int
 
-from zsl_jax.data.io.class_table import ClassTable
-from zsl_jax.data.io.numerals import readings
+from zsl_jax.data.cells import ERRORS
 from zsl_jax.data.limits import check_description_size
 from zsl_jax.data.names import name_key, some_of
+from zsl_jax.data.tables.class_table import ClassTable
+from zsl_jax.data.tables.numerals import readings
 from zsl_jax.errors import ZslError, argument, did_you_mean, warn
 
 _BLANKS = {"", "na", "n/a", "n.a", "#n/a", "<na>", "nan", "null", "?", "-", "--"}
+MARKED_MISSING = "-1 (missing)"
+_BLANKS |= {MARKED_MISSING, *map(name_key, ERRORS)}
 _ANSWERS = dict.fromkeys(["yes", "true", "y", "t", "✓", "✔"], 1.0)
 _ANSWERS |= dict.fromkeys(["no", "false", "n", "f", "✗", "✘"], 0.0)
 _TICKS = {"x", "1", "yes", "y", "true", "✓", "✔"}

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float32
 
-from zsl_jax.data.io.cells import write_csv
-from zsl_jax.data.io.class_table import ClassTable, marked, read_class_table
+from zsl_jax.data.cells import write_csv
 from zsl_jax.data.names import name_key, some_of, tidy
+from zsl_jax.data.tables.class_table import ClassTable, marked, read_class_table
 from zsl_jax.encoders.encoder import unit_length
 from zsl_jax.encoders.identity import Identity
 from zsl_jax.encoders.language import default_text_model, warn_of_foreign_texts

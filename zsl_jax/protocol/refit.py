@@ -41,7 +41,7 @@ def final_model(choice: Choice, refit: Fit, split: Split, splitter: Splitter) ->
     keeps_all = method.teachable and counts.sum() * data.features.shape[1] <= _MOST_NUMBERS
     model = Model(
         splitter.classes,
-        FeatureSpace(data.features.shape[1], data.feature_names, data.encoder),
+        FeatureSpace(data.features.shape[1], data.feature_names, data.encoder, data.reading),
         fit.Fit(
             method,
             split.seed,

@@ -7,10 +7,10 @@ from statistics import harmonic_mean
 from typing import NamedTuple
 
 from zsl_jax.contracts import SETTINGS
-from zsl_jax.data.io.cells import cell_text
-from zsl_jax.data.io.numerals import read_numbers
-from zsl_jax.data.io.sheet import Sheet, open_table
+from zsl_jax.data.cells import cell_text
 from zsl_jax.data.names import name_key, some_of, tidy
+from zsl_jax.data.tables.numerals import read_numbers
+from zsl_jax.data.tables.sheet import Sheet, open_table
 from zsl_jax.errors import ZslError, did_you_mean, warn
 
 # The field's name for each of our figures.

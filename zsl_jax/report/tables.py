@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from markupsafe import Markup, escape
 from more_itertools import run_length
 
-from zsl_jax.data.io.cells import write_rows
+from zsl_jax.data.cells import write_rows
 from zsl_jax.report.latex import booktabs, latex_groups, latex_row, latex_text
 
 Cell = str | int | float | None

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from zsl_jax.data.io.cells import write_rows
+from zsl_jax.data.cells import write_rows
 from zsl_jax.errors import ZslError, argument
 from zsl_jax.files import PathLike
 from zsl_jax.store import older_formats

@@ -1,6 +1,7 @@
 """The one place where samples and class names go through an encoder."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from jaxtyping import Bool
 
 from zsl_jax.data.class_set import ClassSet
+from zsl_jax.data.names import some_of
 from zsl_jax.data.samples import Samples
 from zsl_jax.encoders.encoder import Encoder, Modality
 from zsl_jax.encoders.identity import Identity
@@ -15,7 +17,7 @@ from zsl_jax.encoders.language import warn_of_foreign_texts
 from zsl_jax.encoders.names import name_vectors
 from zsl_jax.encoders.registry import Models, recall_encoder
 from zsl_jax.encoders.samples import encode_samples
-from zsl_jax.errors import ZslError
+from zsl_jax.errors import ZslError, warn
 from zsl_jax.progress import Progress, no_progress
 
 
@@ -80,24 +82,35 @@ class OwnEncoder:
         def report(label: str, count: int, _: int) -> None:
             self.progress(label, done + count, max(size or 0, done + len(samples)))
 
-        done, any_read = 0, may_be_empty
+        done, any_read, empty = 0, may_be_empty, []
         for samples in parts:
+            where = samples.source or "The input"
             if samples.kind == "features":
                 batch = Batch(samples, samples.contents, np.ones(len(samples), bool))
             else:
                 encoder = self.open(samples.kind)
                 if samples.kind == "text" and samples.source and not done:
                     warn_of_foreign_texts(encoder, samples.contents, samples.source)
-                encoded = encode_samples(
-                    encoder, samples.contents, cache=cache, strict=strict, progress=report
+                # An empty text is named here, by its id, which the encoder doesn't know.
+                readable = np.array([not _is_blank(samples, n) for n in range(len(samples))], bool)
+                empty += [_id(samples, place) for place in np.flatnonzero(~readable)]
+                if strict and empty:
+                    raise ZslError(f"{where}: the text with the id {empty[0]!r} is empty.")
+                given = list(itertools.compress(samples.contents, readable))
+                features, is_read = encode_samples(
+                    encoder, given, cache=cache, strict=strict, progress=report
                 )
-                batch = Batch(dataclasses.replace(samples, encoder=encoder.identity), *encoded)
+                readable[readable] = is_read
+                batch = Batch(
+                    dataclasses.replace(samples, encoder=encoder.identity), features, readable
+                )
             yield batch
             done, any_read = done + len(samples), any_read or batch.readable.any()
+        if empty:
+            warn(f"{where}: {len(empty):,} of the texts are empty, with the ids {some_of(empty)}.")
         if done and not any_read:
             raise ZslError(
-                f"{samples.source or 'The input'}: none of its {samples.kind}s can be read. The "
-                "warnings give the causes."
+                f"{where}: none of its {samples.kind}s can be read. The warnings give the causes."
             )
 
     def named(self, classes: ClassSet, wanted: Bool[np.ndarray, " classes"]) -> ClassSet:
@@ -109,4 +122,14 @@ class OwnEncoder:
         # A file's names go in together, since they show each other whether a number is a numbering.
         phrases = {**dict.fromkeys(names, ()), **classes.phrases}
         rows = name_vectors(self.open(), phrases, prompt=classes.prompt, progress=self.progress)
-        return classes.with_name_vectors(ClassSet.of(names, None, rows[: len(names)]))
+        named = classes.with_name_vectors(ClassSet.of(names, None, rows[: len(names)]))
+        return named.without_name_vectors(wanted & classes.is_other)
+
+
+def _is_blank(samples: Samples, place: int) -> bool:
+    text = samples.contents[place]
+    return samples.kind == "text" and isinstance(text, str) and not text.strip()
+
+
+def _id(samples: Samples, place: int) -> str:
+    return samples.ids[place] if samples.ids else str(place)

@@ -68,6 +68,7 @@ class ZeroShotClassifier(ClassifierMixin, BaseEstimator):
         features = validate_data(self, X, dtype=np.float32)
         classes, descriptions = _described(self.descriptions)
         _refuse_renumbered_labels(classes)
+        classes = _as_an_ensemble_numbers(classes, y)
         labels = _label_ids(y, classes)
         data = Dataset.from_arrays(features, labels, descriptions, classes, name="The data")
         is_numbered = np.array_equal(classes, np.arange(len(classes)))
@@ -137,6 +138,32 @@ def _refuse_renumbered_labels(classes: np.ndarray) -> None:
                 "cross_validate(..., return_estimator=True, return_indices=True), and call each "
                 "fold's predict_proba on its test rows."
             )
+
+
+def _as_an_ensemble_numbers(classes: np.ndarray, y: ArrayLike) -> np.ndarray:
+    """VotingClassifier and its like number the labels from 0, in sorted order, for their members.
+
+    The numbers are our classes' places only if each described class has a sample.
+    """
+    modules = ("sklearn.ensemble.", "sklearn.multiclass")
+    frames = [
+        f
+        for f, _ in traceback.walk_stack(None)
+        if f.f_globals.get("__name__", "").startswith(modules)
+    ]
+    if not frames:
+        return classes
+    # With n_jobs, the ensemble itself is in another process, and only the numbers are to be seen.
+    known = (getattr(frame.f_locals.get("self"), "classes_", None) for frame in frames)
+    own = next((given for given in known if given is not None), classes)
+    places = np.arange(len(classes))
+    if not (np.array_equal(own, classes) and np.array_equal(np.unique(np.asarray(y)), places)):
+        raise ZslError(
+            "scikit-learn's ensembles, such as VotingClassifier, number the classes in y anew and "
+            "predict no others. So they work only if every described class is in y, and no row is "
+            "unlabelled. Fit the members apart, and average their predict_proba by classes_."
+        )
+    return places
 
 
 def _label_ids(y: ArrayLike, classes: np.ndarray) -> Int[np.ndarray, " samples"]:

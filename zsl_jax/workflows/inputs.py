@@ -20,12 +20,13 @@ from zsl_jax.workflows.new_classes import request_for
 
 
 class Input(NamedTuple):
-    """`origin` finds the input again from any folder."""
+    """`origin` finds the input again from any folder. `columns` are the headers of those kept."""
 
     kind: Kind
     origin: str | None
     batches: Iterator[Batch]
     file: SampleFile
+    columns: Sequence[str] = ()
 
     @property
     def size(self) -> int | None:
@@ -35,35 +36,50 @@ class Input(NamedTuple):
     def samples(self) -> Sequence[Any] | None:
         """All images or texts, which this reads again."""
         parts = (part.contents for part in self.file.batches())
-        return None if self.kind == "features" else list(itertools.chain.from_iterable(parts))
+        return None if self.kind == "features" else _joined(parts)
 
 
 def open_input(
-    model: Model, encoder: OwnEncoder, source: Any, settings: DataSettings, *, keep_all: bool
+    model: Model,
+    encoder: OwnEncoder,
+    source: Any,
+    settings: DataSettings,
+    *,
+    keep_all: bool,
+    keep_columns: bool = False,
 ) -> Input:
     """Unless `keep_all`, an input of which nothing can be read is refused."""
     is_file = _is_path(source, encoder)
-    if is_file:
-        file = open_samples(source, request_for(model, settings, labelled=False))
+    if is_file or _is_table(source):
+        request = request_for(model, settings, labelled=False)
+        file = open_samples(source, request._replace(keep_columns=keep_columns))
     else:
         file = SampleFile.of(in_memory(source, model, encoder))
     first = next(rest := iter(file.batches()))
     parts: Iterator[Samples] = itertools.chain([first], rest)
     if first.kind != "features":
         encoder.open(first.kind)
-    elif is_file:
+    elif is_file or _is_table(source):
+        name = source if is_file else "The DataFrame"
         if encoder.weights and not encoder.opened:
-            warn(f"{argument('--weights')} does nothing here: {source} holds features, not images.")
-        model.space.require_encoder(first.encoder, str(source))
-        model.space.require_width(first.contents.shape[1], str(source))
+            warn(f"{argument('--weights')} does nothing here: {name} holds features, not images.")
+        model.space.require_encoder(first.encoder, str(name))
+        model.space.require_width(first.contents.shape[1], str(name))
         parts = _reported(parts, file.size, encoder)
     strict = file.size == 1 and not keep_all
     batches = encoder.batches(parts, file.size, strict=strict, may_be_empty=keep_all)
-    return Input(first.kind, str(first.source or GLYPHS) if is_file else None, batches, file)
+    origin = str(first.source or GLYPHS) if is_file else None
+    return Input(first.kind, origin, batches, file, list(first.columns))
 
 
 def in_memory(given: Any, model: Model, encoder: OwnEncoder) -> Samples:
     """One image, text or row of features, or many. An image's id is its path, if it has one."""
+    if _is_table(given):
+        request = request_for(model, DataSettings(), labelled=False)
+        parts = list(open_samples(given, request).batches())
+        join = np.concatenate if parts[0].kind == "features" else _joined
+        ids = _joined(part.ids for part in parts)
+        return Samples(parts[0].kind, join([part.contents for part in parts]), ids)
     contents = _contents(given, model, encoder)
     if not isinstance(contents, list):
         return Samples("features", contents)
@@ -83,7 +99,7 @@ def _contents(given: Any, model: Model, encoder: OwnEncoder) -> Any:
             return np.atleast_2d(given)
         return [given] if given.ndim == 2 or given.shape[2:] in [(1,), (3,), (4,)] else list(given)
     if hasattr(given, "columns"):
-        return list(given["text"]) if "text" in given.columns and encoder.is_ours else given
+        return given if len(given) else np.empty((0, model.feature_count), np.float32)
     if isinstance(given, ImageLike) and not isinstance(given, np.ndarray):
         return [given]
     if hasattr(given, "read"):
@@ -108,6 +124,17 @@ def names_a_file(source: Any) -> bool:
     """`Path.exists` would fail on a text that is too long for a file's name."""
     is_name = isinstance(source, str | os.PathLike)
     return is_name and os.path.exists(os.path.expanduser(source))  # noqa: PTH110, PTH111
+
+
+def _is_table(given: Any) -> bool:
+    """A DataFrame that holds more than features."""
+    if not (hasattr(given, "columns") and len(given)):
+        return False
+    return "id" in given.columns or np.asarray(given[:1]).dtype.kind not in "biuf"
+
+
+def _joined(parts: Iterable[Any]) -> list[Any]:
+    return list(itertools.chain.from_iterable(parts))
 
 
 def _is_path(source: Any, encoder: OwnEncoder) -> bool:

@@ -8,8 +8,11 @@ import numpy as np
 from zsl_jax.data import Dataset
 from zsl_jax.data.class_set import ClassSet
 from zsl_jax.data.io.reader import Request
+from zsl_jax.data.labels import TRAIN
 from zsl_jax.data.loading import Data, read_data
 from zsl_jax.data.settings import DataSettings
+from zsl_jax.data.spelling import is_code
+from zsl_jax.data.tables.records import Frame
 from zsl_jax.encoders.language import default_text_model
 from zsl_jax.encoders.registry import open_encoder
 from zsl_jax.errors import ZslError, argument, warn
@@ -30,7 +33,7 @@ def load(
     """Read a folder of photographs, a table of texts, or any other DATA.
 
     Args:
-        source: A path, `"glyphs"` (the default), or the name of a downloaded benchmark.
+        source: A path, a DataFrame, `"glyphs"` (the default), or a downloaded benchmark's name.
         like: A trained `Model`, whose encoder, prompt, classes and trait coding are to be used.
         settings: The flags of `zsl data check`, such as `classes` and `unseen`. They are the
             fields of `zsl_jax.data.settings.DataSettings`, which describes them.
@@ -46,7 +49,8 @@ def load(
         classes = with_new_names(data.classes, like.classes, encoder)
     batch = encoder.encode(data.samples)
     dataset = data._replace(samples=batch.kept, classes=classes).dataset(batch.features)
-    if like is None:  # which no file could give again
+    in_memory = hasattr(source, "columns") or any(isinstance(file, Frame) for file in given.files)
+    if like is None and not in_memory:  # which no file could give again
         note_origin(dataset, {"source": source, **vars(given)})
     return dataset
 
@@ -88,7 +92,13 @@ def _with_names(data: Data, settings: DataSettings, encoder: OwnEncoder) -> Clas
     is_phrased = np.array([bool(settings.prompt or classes.phrases.get(n)) for n in classes.names])
     if not settings.name_vectors and encoder.is_ours and _can_name(data, encoder):
         classes = dataclasses.replace(classes, prompt=settings.prompt or classes.prompt)
-        return encoder.named(classes, is_phrased | ~classes.has_name_vector)
+        named = encoder.named(classes, is_phrased | ~classes.has_name_vector)
+        # A code says nothing of its class. But one with no sample has nothing else to go by.
+        is_seen = np.isin(classes.names, data.samples.labels[data.samples.split == TRAIN])
+        are_codes = np.array(list(map(is_code, classes.names)))
+        return named.without_name_vectors(
+            are_codes & ~is_phrased & ~classes.has_name_vector & is_seen
+        )
     if not classes.descriptions.size:
         raise ZslError(
             f"{data.describer or data.own.table or data.where} has only class names, which mean "
@@ -103,7 +113,7 @@ def _with_names(data: Data, settings: DataSettings, encoder: OwnEncoder) -> Clas
 
 def _can_name(data: Data, encoder: OwnEncoder) -> bool:
     """Features whose file doesn't say that their encoder reads names need no download."""
-    samples, has_vectors = data.samples, data.classes.has_name_vector.any()
+    samples, has_vectors = data.samples, data.classes.reads_names
     is_needed = has_vectors or not data.classes.has_traits.any()
     if samples.kind != "features":
         return bool(is_needed) or encoder.open().text_side is not None

@@ -28,20 +28,34 @@ def settings_for(model: "Model", keywords: Mapping[str, Any]) -> DataSettings:
             f"A run has its own encoder and prompt, so leave out {argument('--model')} and "
             f"{argument('--prompt')}. A local copy of the encoder goes in {argument('--weights')}."
         )
-    column = settings.class_column or (model.encoding or {}).get("class_column")
+    column = (model.encoding or {}).get("class_column")
+    column = settings.class_column or (None if column == "class" else column)
     return dataclasses.replace(settings, class_column=column)
 
 
-def request_for(model: "Model", settings: DataSettings, *, labelled: bool = True) -> Request:
-    has_encoder = OwnEncoder(model.encoder).is_ours
-    return Request(settings, labelled, model.feature_count, model.feature_names, has_encoder)
+def request_for(
+    model: "Model",
+    settings: DataSettings,
+    *,
+    labelled: bool = True,
+    classes: ClassSet | None = None,
+) -> Request:
+    """`classes` are the model's, with any that it has gained."""
+    classes = classes or model.classes
+    codes = {**model.space.reading.get("codes", {}), **classes.codes}
+    reading = {
+        **model.space.reading,
+        "codes": {c: n for c, n in codes.items() if n in classes.names},
+    }
+    features = (model.feature_count, model.feature_names, OwnEncoder(model.encoder).is_ours)
+    return Request(settings, labelled, *features, reading, classes.names)
 
 
 def read_new_classes(known: ClassSet, encoder: OwnEncoder, settings: DataSettings) -> ClassSet:
     """Those of the files' classes that are not `known`, for `Model.with_classes`."""
-    given = read_class_files(settings, known=known, reads_phrases=known.has_name_vector.any())
+    given = read_class_files(settings, known=known, reads_phrases=known.reads_names)
     if settings.name_vectors:
-        vectors = read_name_vectors(settings.name_vectors, settings.class_column, known.names)
+        vectors = read_name_vectors(settings.name_vectors, settings, known.names)
         given = given.with_name_vectors(vectors) if given else vectors
     if given is None:
         if settings.ignore_columns or settings.fill_blanks:
@@ -70,9 +84,9 @@ def read_new_classes(known: ClassSet, encoder: OwnEncoder, settings: DataSetting
 def with_new_names(classes: ClassSet, known: ClassSet, encoder: OwnEncoder) -> ClassSet:
     """With a name vector for each class that is not `known`, if the known ones have such."""
     wanted = ~np.isin(classes.names, known.names) & ~classes.has_name_vector
-    if known.has_name_vector.any() and encoder.is_ours:
+    if known.reads_names and encoder.is_ours:
         return encoder.named(classes, wanted)
-    if bare := np.array(classes.names)[wanted & ~classes.has_traits].tolist():
+    if bare := np.array(classes.names)[wanted & ~classes.has_traits & ~classes.is_other].tolist():
         raise ZslError(
             f"There are only names for {some_of(bare)}, and this model has no encoder to read "
             f"them. Give their vectors, made as the model's were, with "

@@ -11,9 +11,9 @@ from typing import Any, TextIO
 import numpy as np
 from jaxtyping import Float
 
-from zsl_jax.data.io.cells import write_csv, write_rows
 from zsl_jax.data.names import split_list
 from zsl_jax.data.settings import DataSettings
+from zsl_jax.data.tables.output import SUFFIXES, beside, write_table
 from zsl_jax.errors import ZslError, ZslWarning, argument
 from zsl_jax.files import PathLike, check_output, replacing
 from zsl_jax.model import Model
@@ -25,10 +25,11 @@ from zsl_jax.workflows.new_classes import read_new_classes, settings_for
 from zsl_jax.workflows.predictor import Predictor, chosen_model
 from zsl_jax.workflows.reviewing import review_of
 
-COLUMNS = ("id", "rank", "class", "probability", "seen", "uncertainty", "doubt", "labelled")
+COLUMNS = {"id": str, "rank": int, "class": str, "probability": float, "seen": bool}
+COLUMNS |= {"uncertainty": float, "doubt": float, "labelled": bool}
 _DECIMALS = 6
 
-Row = tuple[str, int, str, float | None, bool, float | None, float | None, bool]
+Row = tuple[Any, ...]
 
 
 def predict(
@@ -41,6 +42,7 @@ def predict(
     reject: float | None = None,
     coverage: float | None = None,
     seed: int | None = None,
+    keep_columns: bool = False,
     overwrite: bool = False,
     progress: Progress | None = None,
     **keywords: Any,
@@ -48,7 +50,7 @@ def predict(
     """Each sample's `top` classes. The arguments are those of `zsl predict`.
 
     `source` is the path of images, of texts, of features or of any DATA; or samples as a
-    `Predictor` takes them. The rows are streamed as CSV to `out`, a path or an open text file.
+    `Predictor` takes them. The rows are streamed to `out`: a table's path, or an open text file.
     Without `out` they are returned, each as a dict. A path that ends in .html gets the review page.
     The other `keywords`, such as `classes`, are fields of `zsl_jax.data.settings.DataSettings`.
     """
@@ -71,7 +73,9 @@ def predict(
         only = split_list(only, model.class_names)  # once, and not for each batch
     choice = _Choice(model, only, top, reject, coverage)
     choice.check()
-    given = open_input(model, encoder, source, settings, keep_all=reject is not None)
+    given = open_input(
+        model, encoder, source, settings, keep_all=reject is not None, keep_columns=keep_columns
+    )
     if page:
         from zsl_jax.app.page import review_page  # Jinja is slow to import
 
@@ -80,16 +84,21 @@ def predict(
             scratch.write_text(text, encoding="utf-8")
         return None
     rows = itertools.chain.from_iterable(map(choice.rows, given.batches))
+    columns = beside(COLUMNS, given.columns)
     if out is None:
-        return [dict(zip(COLUMNS, row, strict=True)) for row in rows]
-    _write(out, rows)
+        return [dict(zip(columns, row, strict=True)) for row in rows]
+    write_table(out, columns, rows)
     return None
 
 
 def _check_out(out: Path, overwrite: bool, source: Any, settings: DataSettings) -> None:
-    read = (source, Path(source, "samples.csv")) if names_a_file(source) else ()
+    read = (
+        (source, Path(source, "samples.csv"), *Path(source).glob("metadata.*"))
+        if names_a_file(source)
+        else ()
+    )
     inputs = [*settings.files, *read]
-    suffix = out.suffix if out.suffix in (".csv", ".html") else ".csv or .html"
+    suffix = out.suffix if out.suffix in (*SUFFIXES, ".html") else f"{', '.join(SUFFIXES)} or .html"
     check_output(out, suffix, overwrite=overwrite, inputs=inputs)
 
 
@@ -112,13 +121,14 @@ class _Choice:
 
     def rows(self, batch: Batch) -> Iterator[Row]:
         found = self._of_readable(batch)
-        for name, is_readable in zip(batch.ids, batch.readable.tolist(), strict=True):
+        kept = batch.samples.columns.values()
+        for name, is_readable, *own in zip(batch.ids, batch.readable.tolist(), *kept, strict=True):
             if is_readable:
                 classes, *figures = next(found)
                 for rank, (label, probability, seen) in enumerate(classes, 1):
-                    yield name, rank, label, probability, seen, *figures
-            elif self.reject is not None:
-                yield name, 1, "", None, False, None, None, False
+                    yield name, rank, label, probability, seen, *figures, *own
+            else:
+                yield name, 1, "", None, False, None, None, False, *own
 
     def _of_readable(self, batch: Batch) -> Iterator[Any]:
         """Each sample's classes, as `(name, probability, seen)`, and then its own figures."""
@@ -154,13 +164,3 @@ class _Choice:
 
 def _rounded(values: Float[np.ndarray, "*shape"]) -> list[Any]:
     return np.abs(values.astype(np.float64).round(_DECIMALS)).tolist()  # never -0.0
-
-
-def _write(out: PathLike | TextIO, rows: Iterator[Row]) -> None:
-    # The first row is made before the header is written, so that a refused input writes nothing.
-    table = itertools.chain([COLUMNS, *itertools.islice(rows, 1)], rows)
-    if isinstance(out, str | os.PathLike):
-        with replacing(Path(out)) as scratch:
-            write_csv(scratch, table)
-    else:
-        write_rows(out, table)

@@ -4,7 +4,7 @@ import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -13,10 +13,11 @@ from zsl_jax.data.arrays import as_float32
 from zsl_jax.data.class_set import ClassSet
 from zsl_jax.data.faults import blaming
 from zsl_jax.data.io.dispatch import open_samples
+from zsl_jax.data.io.reader import Request
 from zsl_jax.data.labels import TRAIN, distinct_names, settled_split
 from zsl_jax.data.merge import warn_of_misspellings
 from zsl_jax.data.names import name_finder, split_list, tidy
-from zsl_jax.data.settings import DataSettings
+from zsl_jax.data.samples import Samples
 from zsl_jax.data.spelling import distinct_spellings, respelt
 from zsl_jax.errors import ZslError, argument, warn
 from zsl_jax.files import PathLike
@@ -34,6 +35,14 @@ from zsl_jax.workflows.execution import Output, execute
 from zsl_jax.workflows.new_classes import read_new_classes, request_for, settings_for
 
 Source = Dataset | PathLike
+
+
+class _Given(NamedTuple):
+    """`sources` are the paths or texts of a Dataset, whose samples are features by now."""
+
+    where: str
+    samples: Samples
+    sources: Sequence[str] | None
 
 
 def teach(
@@ -58,19 +67,22 @@ def teach(
     _check_out(Path(out), run, overwrite)
     model = run if isinstance(run, Model) else run.model()
     settings, labelled = settings_for(model, keywords), model.labelled()
-    sources = [data] if isinstance(data, Dataset | str | os.PathLike) else list(data)
+    is_one = isinstance(data, Dataset | str | os.PathLike) or hasattr(data, "columns")
+    sources: list[Any] = [data] if is_one else list(cast(Sequence[Source], data))
     if not (sources or settings.files or rename or remove):
         flags = ", ".join(map(argument, ("--classes", "--rename", "--remove")))
         raise ZslError(f"There is nothing to teach. Give DATA, or one of {flags}.")
     encoder = OwnEncoder(model.encoder, settings.weights, progress or no_progress)
     described = read_new_classes(model.classes, encoder, settings)
     labelled = labelled._replace(classes=model.classes.extended(described))
-    for source in sources:
-        samples, labels = _read(model, encoder, source, settings)
+    request = request_for(model, settings, classes=labelled.classes)
+    # All files are read before the first is encoded, so that a fault in the last costs no wait.
+    for given in [_read(model, source, request) for source in sources]:
+        samples, labels = _encoded(model, encoder, given)
         blank = np.flatnonzero(np.array(labels) == "")
         had = model.given_labels(samples.features[blank], samples.ids[blank].tolist())
         if lost := np.count_nonzero(had != UNLABELLED):
-            warn(f"{source}: {lost:,} samples have an empty class, which takes their labels back.")
+            warn(f"{given.where}: {lost:,} samples have an empty class, which takes labels back.")
         labelled = with_named_labels(labelled, samples, labels, encoder)
     labelled = with_renamed(labelled, rename or {}, encoder)
     labelled = labelled.without(split_list(remove, labelled.classes.names))
@@ -96,7 +108,7 @@ def with_named_labels(
     new = sorted(distinct_spellings([name for name in spelt if not find(name)]))
     warn_of_misspellings("The labels", new, known.names)
     added = ClassSet.of(new, prompt=known.prompt)
-    if known.has_name_vector.any() and encoder.is_ours:
+    if known.reads_names and encoder.is_ours:
         added = encoder.named(added, np.ones(len(new), bool))
     spelling = dict(zip(given, respelt(spelt, [*known.names, *new]), strict=True))
     longer = labelled._replace(classes=known.extended(added))
@@ -107,7 +119,7 @@ def with_renamed(labelled: Labelled, rename: Mapping[str, str], encoder: OwnEnco
     """A renamed class is known by its new name, unless phrases describe it."""
     before, renamed = labelled.classes.names, labelled.renamed(rename)
     classes = renamed.classes
-    if classes.has_name_vector.any() and encoder.is_ours:
+    if classes.reads_names and encoder.is_ours:
         changed = {*map(tidy, rename.values())} - ({*before} - {*map(tidy, rename)})
         classes = encoder.named(classes, np.isin(classes.names, list(changed)))
     return renamed._replace(classes=classes)
@@ -153,14 +165,13 @@ def _check_out(out: Path, run: Run | Model, overwrite: bool) -> None:
     check_folder(out, overwrite=overwrite)
 
 
-def _read(
-    model: Model, encoder: OwnEncoder, source: Source, settings: DataSettings
-) -> tuple[KeptSamples, list[str]]:
-    """The training rows and their labels, with a table's rows whose label is empty."""
+def _read(model: Model, source: Source, request: Request) -> _Given:
+    """The training rows, with a table's rows whose label is empty."""
     if isinstance(source, Dataset):
         where, samples = source.name, source.samples.with_features(model.feature_names, source.name)
     else:
-        where, samples = str(source), open_samples(source, request_for(model, settings)).whole()
+        samples = open_samples(source, request).whole()
+        where = "The DataFrame" if hasattr(source, "columns") else str(source)
     codes, names = distinct_names(samples.labels)
     with blaming(where):
         is_taken = settled_split(codes, samples.split, None, names) == TRAIN
@@ -175,12 +186,16 @@ def _read(
             else "Give some samples a class, and no split but 'train'."
         )
         raise ZslError(f"{where} has no labelled training sample. {remedy}")
-    batch = encoder.encode(samples.take(rows))
+    sources = source.sources if isinstance(source, Dataset) else None
+    return _Given(where, samples.take(rows), [sources[row] for row in rows] if sources else None)
+
+
+def _encoded(model: Model, encoder: OwnEncoder, given: _Given) -> tuple[KeptSamples, list[str]]:
+    where, batch = given.where, encoder.encode(given.samples)
     model.space.require_encoder((kept := batch.kept).encoder, where)
     model.space.require_width(batch.features.shape[1], where)
-    contents = None if kept.kind == "features" else kept.contents
-    if isinstance(source, Dataset) and source.sources:
-        contents = [source.sources[row] for row in rows]
-    labels = np.array([*names, ""], object)[codes[rows][batch.readable]].tolist()
+    contents = given.sources if kept.kind == "features" else kept.contents
     features, none = as_float32(batch.features), np.full(len(kept), UNLABELLED)
-    return KeptSamples.of(features, none, kept.ids, contents, samples.source), labels
+    return KeptSamples.of(features, none, kept.ids, contents, kept.source), np.asarray(
+        kept.labels
+    ).tolist()

@@ -28,7 +28,7 @@ function setLabel(place, name) {
 
 // What Python's str.strip takes for space. The table reader strips each cell.
 const SPACE = /[\t-\r\x1c-\x20\x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]/;
-// As in data/tables/cells.py, whose reader takes the apostrophe off again.
+// As in data/cells.py, whose reader takes the apostrophe off again.
 const FORMULA = /^'*[=+\-@]/;
 
 function csvCell(cell) {

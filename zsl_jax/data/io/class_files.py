@@ -1,5 +1,6 @@
 """The one reader of files that describe classes: lists, tables, matrices and word vectors."""
 
+import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,14 +11,14 @@ from jaxtyping import Float32
 from zsl_jax.data.class_set import ClassSet
 from zsl_jax.data.io.attributes import read_attributes
 from zsl_jax.data.io.class_lists import read_class_list_file
-from zsl_jax.data.io.class_table import read_class_table, unnamed_rows
 from zsl_jax.data.io.matrix import read_matrix, read_names
 from zsl_jax.data.io.word_vectors import describe_by_words
 from zsl_jax.data.names import name_finder
 from zsl_jax.data.samples import Samples
 from zsl_jax.data.settings import DataSettings
-from zsl_jax.data.trait_coding import TraitCoding, encode, plain_coding
-from zsl_jax.errors import ZslError, argument
+from zsl_jax.data.tables.class_table import read_class_table, unnamed_rows
+from zsl_jax.data.trait_coding import TraitCoding, encode, marks_missing, plain_coding
+from zsl_jax.errors import ZslError, argument, warn
 from zsl_jax.files import PathLike
 
 
@@ -36,9 +37,10 @@ def read_class_files(
     """
     check_class_files(settings)
     path, words = settings.classes, settings.word_vectors
-    if path and not (words or settings.class_names or path.suffix.lower() in (".mat", ".npy")):
+    is_list = not (words or (path and settings.class_names))
+    if is_list and (listed := settings.describer) and listed.suffix.lower() not in (".mat", ".npy"):
         return read_class_list_file(
-            path, settings, [*labels, *(known.names if known else ())], reads_phrases
+            listed, settings, [*labels, *(known.names if known else ())], reads_phrases
         )
     if settings.describer and known and known.coding and known.coding["scaled"]:
         raise ZslError(
@@ -53,7 +55,10 @@ def read_class_files(
             raise ZslError(f"List the classes to describe, with {argument('--class-names FILE')}.")
         return ClassSet.of(names, describe_by_words(words, names, known))
     if path and settings.class_names:
-        return ClassSet.of(names, read_matrix(path, settings.class_names, len(names)))
+        classes = ClassSet.of(names, read_matrix(path, settings.class_names, len(names)))
+        return (
+            with_missing_filled(classes, known.traits[known.has_traits], path) if known else classes
+        )
     width = known.descriptions.shape[1] if known else None
     return ClassSet.of(*read_attributes(path, samples, width)) if path else None
 
@@ -63,11 +68,8 @@ def check_class_files(settings: DataSettings) -> None:
     suffix = settings.classes.suffix.lower() if settings.classes else None
     if settings.word_vectors and suffix and (suffix in (".mat", ".npy") or settings.class_names):
         raise ZslError(f"Both {classes} and {words} describe the classes. Leave one out.")
-    if settings.class_names and (not settings.describer or suffix == ".mat"):
-        raise ZslError(
-            f"{names} names the rows of a bare matrix. Give that, as .txt, .csv or .npy, with "
-            f"{classes}; or describe the names with {words}."
-        )
+    if settings.class_names and suffix == ".mat":
+        raise ZslError(f"{names} names the rows of a bare matrix, and a .mat has its own names.")
     if settings.classes and suffix == ".npy" and not settings.class_names:
         raise unnamed_rows(settings.classes)
 
@@ -75,11 +77,25 @@ def check_class_files(settings: DataSettings) -> None:
 def listed_names(settings: DataSettings) -> tuple[str, ...]:
     """The names of a bare matrix's rows, or those that word vectors are to describe."""
     path = settings.class_names or (settings.classes if settings.word_vectors else None)
-    return read_names(path, settings.class_column) if path else ()
+    return read_names(path, settings) if path else ()
 
 
-def read_name_vectors(path: Path, class_column: str | None, labels: Sequence[str]) -> ClassSet:
-    table = read_class_table(path, class_column, known_names=labels)
+def with_missing_filled(classes: ClassSet, seen: np.ndarray, path: Path) -> ClassSet:
+    """Where -1 marks a matrix's missing values, with the mean of the `seen` rows in their place."""
+    if not marks_missing(classes.traits) or seen.shape[1:] != classes.traits.shape[1:]:
+        return classes
+    is_missing, is_given = classes.traits == -1, seen != -1
+    warn(
+        f"{path} has no negative value but -1, which is taken for a missing one. Its "
+        f"{is_missing.sum():,} cells get the mean of the seen classes."
+    )
+    means = np.sum(seen, axis=0, where=is_given) / np.maximum(is_given.sum(axis=0), 1)
+    traits = np.where(is_missing, means, classes.traits).astype(np.float32)
+    return dataclasses.replace(classes, traits=traits)
+
+
+def read_name_vectors(path: Path, settings: DataSettings, labels: Sequence[str]) -> ClassSet:
+    table = read_class_table(path, settings.class_column, None, labels, charset=settings.charset)
     return ClassSet.of(table.names, None, encode(table, plain_coding(table)))
 
 

@@ -11,20 +11,22 @@ import numpy as np
 from zsl_jax.data.arrays import check_finite, check_matrix, rows_per_batch
 from zsl_jax.data.columns import check_feature_names, match_columns
 from zsl_jax.data.dataset import Dataset
-from zsl_jax.data.downloads import BENCHMARKS, benchmark_folder
 from zsl_jax.data.io.benchmark import open_benchmark, open_mat, write_benchmark
-from zsl_jax.data.io.cells import TABLE_SUFFIXES
 from zsl_jax.data.io.corrections import features_by_id
+from zsl_jax.data.io.downloads import BENCHMARKS, benchmark_folder
+from zsl_jax.data.io.file_folders import open_files, open_image
 from zsl_jax.data.io.folder import find_table, open_folder, write_folder
 from zsl_jax.data.io.glyphs import GLYPHS, draw_glyphs
-from zsl_jax.data.io.image_files import holds_images
+from zsl_jax.data.io.image_files import holds_images, holds_texts
 from zsl_jax.data.io.npy import open_npy
 from zsl_jax.data.io.npz import open_npz, write_npz
-from zsl_jax.data.io.photographs import open_photographs
 from zsl_jax.data.io.reader import Request, SampleFile
 from zsl_jax.data.io.sample_table import open_sample_table
+from zsl_jax.data.label_cells import as_class_names, refuse_unknown_numbers
 from zsl_jax.data.samples import Samples
 from zsl_jax.data.settings import DataSettings
+from zsl_jax.data.tables.records import Frame, as_path
+from zsl_jax.data.tables.sheet import TABLE_SUFFIXES
 from zsl_jax.errors import ZslError, argument, did_you_mean
 from zsl_jax.files import PathLike, replacing
 
@@ -36,9 +38,13 @@ _MOST_RAW = 512
 
 def locate(source: PathLike | None) -> Path | None:
     """The file or folder, or None for the built-in data. A path that exists wins over a name."""
-    if source is None or (source == GLYPHS and not _feature_reader(Path(GLYPHS), labelled=True)):
+    if source is None or (
+        isinstance(source, str)
+        and source == GLYPHS
+        and not _feature_reader(Path(GLYPHS), labelled=True)
+    ):
         return None
-    path = Path(source).expanduser()
+    path = as_path(source)
     if path.exists():
         return path
     if folder := benchmark_folder(str(source)):
@@ -60,7 +66,13 @@ def open_samples(source: PathLike | None, request: Request) -> SampleFile:
             f"{argument('--features')} is for folders: {path or GLYPHS} holds its own. Leave "
             "it out."
         )
-    file = _reader(path, request.labelled)(path, request) if path else draw_glyphs()
+    reader = path and _reader(path, request.labelled)
+    if request.settings.labels and reader is not open_files:
+        raise ZslError(
+            f"{argument('--labels')} is for a folder of photographs or text files, and "
+            f"{path or GLYPHS} is none. Put the classes in its own column 'class'."
+        )
+    file = reader(path, request) if path and reader else draw_glyphs()
     return file._replace(batches=functools.partial(_checked, file, path, request))
 
 
@@ -73,16 +85,18 @@ def _reader(path: Path, labelled: bool) -> Reader:
     # A data folder may keep its photographs beside its features, so features are asked for first.
     if reader := _feature_reader(path, labelled):
         return reader
-    if holds_images(path) and (path.is_dir() or not labelled):
-        return open_photographs
+    if path.is_dir() and (holds_images(path) or holds_texts(path)):
+        return open_files
+    if holds_images(path) and not labelled:
+        return open_image
     if not labelled:
         raise ZslError(
             f"{path} holds neither features nor images. Give an image, a folder of images, a "
-            "table with a column 'text', DATA, or a .npy, .npz, .mat, .csv or .xlsx file."
+            f"folder of text files, DATA, or a file that ends in {', '.join(SUFFIXES)}."
         )
     remedy = "" if path.is_dir() else " For a .mat or .npy file of features, give its folder."
     raise ZslError(
-        f"{path} is not DATA, which is a folder of photographs, a table with a column 'text', an "
+        f"{path} is not DATA, which is a folder of photographs or text files, a table of texts, an "
         ".npz file, a folder with samples.csv and classes.csv, or a folder with att_splits.mat "
         f"and features.{remedy}"
     )
@@ -102,7 +116,7 @@ def _feature_reader(path: Path, labelled: bool) -> Reader | None:
 
 def _open_table(path: Path, request: Request) -> SampleFile:
     table = open_sample_table(path, request)
-    if table.kind != "source":
+    if table.roles.kind != "source":
         return table.file(request.labelled)
     rows, streaming = table.file(whole=True).whole(), request._replace(labelled=False)
     files = {name: open_samples(name, streaming) for name in dict.fromkeys(rows.contents)}
@@ -113,7 +127,11 @@ def _checked(file: SampleFile, path: Path | None, request: Request) -> Iterator[
     where, start = str(path or GLYPHS), 0
     ordered = functools.cache(match_columns)  # which warns of other columns once
     for part in file.batches():
-        part, size = dataclasses.replace(part, source=path and path.absolute()), _MOST_RAW
+        source = None if path is None or isinstance(path, Frame) else path.absolute()
+        part, size = dataclasses.replace(part, source=source), _MOST_RAW
+        if request.labelled and request.class_names:
+            part = as_class_names(part, request.class_names, request.reading.get("codes"))
+            refuse_unknown_numbers(part, request.class_names)
         if part.kind == "features":
             check_matrix(part.contents.shape, part.contents.dtype, f"{where}: features")
             width = part.contents.shape[1]

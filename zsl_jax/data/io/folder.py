@@ -11,16 +11,16 @@ import numpy as np
 from jaxtyping import Num
 
 from zsl_jax.data.arrays import batches, check_length, check_matrix, given, rows_per_batch
+from zsl_jax.data.cells import write_csv
 from zsl_jax.data.dataset import Dataset
 from zsl_jax.data.faults import reading
-from zsl_jax.data.io.cells import TABLE_SUFFIXES, write_csv
-from zsl_jax.data.io.class_table import marked
 from zsl_jax.data.io.npy import map_npy
 from zsl_jax.data.io.reader import OwnClasses, Request, SampleFile
 from zsl_jax.data.io.sample_table import SampleTable, open_sample_table
-from zsl_jax.data.io.sheet import Row
 from zsl_jax.data.names import name_key, some_of, tidy
 from zsl_jax.data.samples import Samples
+from zsl_jax.data.tables.class_table import marked
+from zsl_jax.data.tables.sheet import TABLE_SUFFIXES, Row
 from zsl_jax.data.trait_coding import plain_cells
 from zsl_jax.errors import ZslError
 
@@ -65,7 +65,7 @@ def open_folder(folder: Path, request: Request) -> SampleFile:
     array = request.settings.features or (own if own.exists() else None)
     path = find_table(folder, "samples") or folder / "samples.csv"
     table = open_sample_table(path, request, has_array=bool(array))
-    if table.kind != "features":
+    if table.roles.kind != "features":
         return table.file(request.labelled)._replace(
             classes=OwnClasses(table=own_class_file(folder))
         )

@@ -1,4 +1,4 @@
-"""Which files of a folder are images, and which class each belongs to."""
+"""Which files of a folder are images, and which are texts."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -40,12 +40,27 @@ def list_images(
     for path in _walk(folder, frozenset([without.resolve()] if without else [])):
         if _is_image(path):
             images.append(ImageFile(str(path), _id(path, root)))
-        elif path.resolve() not in [file.resolve() for file in expected if file]:
+        elif path.resolve() not in [file.resolve() for file in expected if isinstance(file, Path)]:
             others.append(_id(path, folder))
     if not images:
         raise ZslError(f"{folder}: has no images (files that end in {', '.join(_SUFFIXES)}).")
     _warn_skipped(folder, "files that are not named as images", others)
     return images
+
+
+def holds_texts(folder: Path) -> bool:
+    return any(_is_text(path, folder) for path in _walk(folder))
+
+
+def list_texts(folder: Path, expected: Sequence[Path | None]) -> list[ImageFile]:
+    """As `list_images`, for `.txt` files."""
+    own = {file.resolve() for file in expected if isinstance(file, Path)}
+    paths = [path for path in _walk(folder) if path.resolve() not in own]
+    others = [_id(path, folder) for path in paths if not _is_text(path, folder)]
+    _warn_skipped(folder, "files that are not texts", others)
+    if not (texts := [path for path in paths if _is_text(path, folder)]):
+        raise ZslError(f"{folder}: has no images and no text files.")
+    return [ImageFile(str(path), _id(path, folder)) for path in texts]
 
 
 def list_labelled_images(folder: Path, unlabelled: Path | None) -> list[ImageFile]:
@@ -92,6 +107,11 @@ def _entries(folder: Path) -> list[Path]:
 
 def _is_image(path: Path) -> bool:
     return path.suffix.lower() in _SUFFIXES
+
+
+def _is_text(path: Path, folder: Path) -> bool:
+    is_about = path.parent == folder and path.stem.lower() in ("readme", "license", "classes")
+    return path.suffix.lower() == ".txt" and not is_about
 
 
 def _id(path: Path, root: Path) -> str:

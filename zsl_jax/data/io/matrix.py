@@ -1,37 +1,38 @@
 """Descriptions as a bare matrix, with a list of its rows' names, as AwA and CUB ship theirs."""
 
 import functools
-import re
 from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float32, Float64
 
 from zsl_jax.data.arrays import as_float32, as_matrix
-from zsl_jax.data.io.cells import cell_text
-from zsl_jax.data.io.class_table import names_column
+from zsl_jax.data.cells import cell_text
+from zsl_jax.data.io.name_lists import entries
 from zsl_jax.data.io.npy import map_npy
-from zsl_jax.data.io.numerals import decimal_marks, read_numbers
-from zsl_jax.data.io.sheet import open_table
-from zsl_jax.data.io.workbook import WORKBOOK_SUFFIXES
 from zsl_jax.data.limits import check_description_size
-from zsl_jax.data.names import bare_name, read_lines, tidy
+from zsl_jax.data.names import read_lines, tidy
+from zsl_jax.data.settings import DataSettings
+from zsl_jax.data.tables.class_table import names_column
+from zsl_jax.data.tables.numerals import decimal_marks, read_numbers
+from zsl_jax.data.tables.sheet import open_table
 from zsl_jax.errors import ZslError, argument
 
-_NUMBERED = re.compile(r'"?(?P<number>\d+)"?(?P<gap>[.):]?\s+|[,;]\s*)(?P<name>\S.*)')
 
-
-def read_names(path: Path, class_column: str | None = None) -> tuple[str, ...]:
-    """A list with a name on each line, perhaps numbered; or the class column of a table."""
-    is_workbook = path.suffix.lower() in WORKBOOK_SUFFIXES
-    table = open_table(path, (class_column, "class"))
-    has_key = table.first_of(class_column, "class") is not None
-    if is_workbook or has_key or table.row_labels() is not None:
-        key = names_column(table, class_column, ())
+def read_names(path: Path, settings: DataSettings) -> tuple[str, ...]:
+    """A list with a name on each line, in the order of any numbers; or a table's class column."""
+    column = settings.class_column
+    table = open_table(path, (column, "class"), settings.charset)
+    has_key = table.first_of(column, "class") is not None
+    if table.delimiter is None or has_key or table.row_labels() is not None:
+        key = names_column(table, column, ())
         listed = [(row.number, tidy(cell_text(row.cells[key]))) for row in table.rows()]
     else:
-        lines = read_lines(path, "a list of class names")
-        listed = _unnumbered([(n, line) for n, line in lines if not line.startswith("#")])
+        lines = read_lines(path, "a list of class names", settings.charset)
+        lines = [(number, line) for number, line in lines if not line.startswith("#")]
+        found = list(zip(lines, entries([line for _, line in lines]), strict=True))
+        found.sort(key=lambda item: int(code) if (code := item[1].code or "").isdecimal() else 0)
+        listed = [(line[0], entry.name) for line, entry in found]
     first_lines: dict[str, int] = {}
     for number, name in listed:
         if name and (first := first_lines.setdefault(name, number)) != number:
@@ -42,17 +43,6 @@ def read_names(path: Path, class_column: str | None = None) -> tuple[str, ...]:
     if not first_lines:
         raise ZslError(f"{path} names no class. Write one name on each line.")
     return tuple(first_lines)
-
-
-def _unnumbered(lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
-    """In the order of their numbers. Those of `747 jet` and `7 up` are no numbering."""
-    found = [(n, match) for n, line in lines if (match := _NUMBERED.fullmatch(line))]
-    found.sort(key=lambda item: int(item[1]["number"]))
-    numbers = [int(match["number"]) for _, match in found]
-    counts = any(numbers == list(range(first, first + len(found))) for first in (0, 1))
-    if len(found) == len(lines) and (counts or all(match["gap"] != " " for _, match in found)):
-        lines = [(number, match["name"]) for number, match in found]
-    return [(number, bare_name(line)) for number, line in lines]
 
 
 def read_matrix(path: Path, list_path: Path, count: int) -> Float32[np.ndarray, "classes values"]:

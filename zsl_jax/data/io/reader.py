@@ -1,8 +1,8 @@
 """What every reader of samples is asked, and what it gives."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from zsl_jax.data.class_set import ClassSet
 from zsl_jax.data.columns import Names
@@ -14,7 +14,8 @@ class Request(NamedTuple):
     """With `labelled`, the samples come as one batch with their labels. Otherwise they stream.
 
     `width` and `feature_names` are those of the features that a trained model expects, and
-    `has_encoder` says that it takes images or texts too.
+    `has_encoder` says that it takes images or texts too. `reading` is how its training data was
+    read, and `class_names` are its classes. `keep_columns` asks for the table's other columns.
     """
 
     settings: DataSettings = DataSettings()
@@ -22,6 +23,9 @@ class Request(NamedTuple):
     width: int | None = None
     feature_names: Names = None
     has_encoder: bool = False
+    reading: Mapping[str, Any] = {}
+    class_names: tuple[str, ...] = ()
+    keep_columns: bool = False
 
 
 class OwnClasses(NamedTuple):
@@ -39,6 +43,7 @@ class OwnClasses(NamedTuple):
     validation: tuple[str, ...] = ()
     first_number: int | None = None
     has_numeric_labels: bool = False
+    are_subfolders: bool = False
     # The file that holds a benchmark's split and descriptions.
     benchmark: str | None = None
     prompt: str | None = None

@@ -10,9 +10,9 @@ from jaxtyping import Float32
 from zsl_jax.data.arrays import as_float32
 from zsl_jax.data.class_set import ClassSet
 from zsl_jax.data.faults import reading
-from zsl_jax.data.io.cells import open_text
-from zsl_jax.data.io.numerals import readings
 from zsl_jax.data.names import name_key, some_of
+from zsl_jax.data.tables.numerals import readings
+from zsl_jax.data.text_files import open_text
 from zsl_jax.errors import ZslError, warn
 
 Vectors = dict[str, Float32[np.ndarray, " width"]]

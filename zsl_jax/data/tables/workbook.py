@@ -3,7 +3,11 @@
 import collections
 import contextlib
 import dataclasses
+import datetime
+import functools
 import itertools
+import posixpath
+import re
 import zipfile
 from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
@@ -11,13 +15,15 @@ from typing import IO, Any
 from xml.etree import ElementTree
 
 from zsl_jax.data.faults import quietly, reading
-from zsl_jax.data.limits import check_declared
+from zsl_jax.data.limits import MAX_UNPACKED, check_declared, too_long
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 # Stands for a formula with no saved value. No cell of a workbook can hold this character.
 UNCOMPUTED = "\0"
-_MAX_SHEET_ROWS = 2**20
+MAX_SHEET_ROWS = 2**20
 _ROWS_AT_ONCE = 64
+_DIGITS = re.compile(r"(0+)(?:\.(0+))?")
+_ESCAPE = re.compile(r"_x(00[01][0-9A-F]|005F)_")
 
 
 @dataclasses.dataclass
@@ -41,9 +47,8 @@ def sheet_rows(path: Path, name: str) -> Generator[list[str]]:
     with _workbook(path) as book:
         sheet = book[name]
         sheet.reset_dimensions()  # the declared size is often wrong, and may be absurd
-        with sheet._get_source() as source:
-            layout = _read_layout(source, _awaits_calculation(path))
-        yield from itertools.islice(_unmerged(_rows(sheet, layout), layout), _MAX_SHEET_ROWS)
+        layout = _layout(path, name, path.stat().st_mtime_ns)
+        yield from itertools.islice(_unmerged(_rows(sheet, layout), layout), MAX_SHEET_ROWS)
 
 
 @contextlib.contextmanager
@@ -53,6 +58,8 @@ def _workbook(path: Path) -> Generator[Any]:
     with reading(path, "an .xlsx workbook"):
         with zipfile.ZipFile(path) as archive:
             unpacked = sum(member.file_size for member in archive.infolist())
+        if unpacked > MAX_UNPACKED:
+            raise too_long(path, "workbook")
         check_declared(path, "the size of its contents", (unpacked // 1024, 1024), item_bytes=1)
         with quietly():
             book = openpyxl.load_workbook(path, read_only=True, data_only=True)
@@ -60,11 +67,26 @@ def _workbook(path: Path) -> Generator[Any]:
             yield book
 
 
-def _awaits_calculation(path: Path) -> bool:
-    """A program that computes no formula marks its file so, and may save 0 for each value."""
+@functools.lru_cache(maxsize=2)  # a sheet is read several times, to find its header and its size
+def _layout(path: Path, name: str, changed_at: int) -> _Layout:
     with zipfile.ZipFile(path) as archive:
-        parts = (name for name in archive.namelist() if name.endswith("workbook.xml"))
-        return any(b'fullCalcOnLoad="1"' in archive.read(name) for name in parts)
+        main = _related(archive, "", "Type", "/officeDocument")
+        book = ElementTree.fromstring(archive.read(main))
+        sheet = next(part for part in book.iterfind("{*}sheets/*") if part.get("name") == name)
+        key = next(value for key, value in sheet.attrib.items() if key.endswith("}id"))
+        # A program that computes no formula marks its file so, and may save 0 for each value.
+        is_uncomputed = book.find("{*}calcPr[@fullCalcOnLoad='1']") is not None
+        with archive.open(_related(archive, main, "Id", key)) as source:
+            return _read_layout(source, is_uncomputed)
+
+
+def _related(archive: zipfile.ZipFile, part: str, attribute: str, value: str) -> str:
+    """The member of the archive that one of this part's relationships points to."""
+    folder, name = posixpath.split(part)
+    links = ElementTree.fromstring(archive.read(posixpath.join(folder, "_rels", f"{name}.rels")))
+    matches = str.endswith if attribute == "Type" else str.__eq__
+    target = next(link.attrib["Target"] for link in links if matches(link.attrib[attribute], value))
+    return posixpath.normpath(posixpath.join("/", folder, target)).lstrip("/")
 
 
 def _read_layout(source: IO[bytes], zero_is_no_value: bool) -> _Layout:
@@ -108,9 +130,16 @@ def _rows(sheet: Any, layout: _Layout) -> Iterator[list[str]]:
 
 
 def _shown(cell: Any) -> str:
-    if type(cell.value) is int and set(cell.number_format) == {"0"}:
-        return str(cell.value).zfill(len(cell.number_format))  # 7 shown as 007
-    return "" if cell.value is None else str(cell.value)
+    """With the zeros of its format, as in 007 and 1.10, but never rounded."""
+    value = cell.value
+    if type(value) in (int, float) and (digits := _DIGITS.fullmatch(cell.number_format)):
+        shown = f"{value:0{len(digits[0])}.{len(digits[2] or '')}f}"
+        return shown if float(shown) == value else str(value)
+    if isinstance(value, str):
+        return _ESCAPE.sub(lambda match: chr(int(match[1], 16)).strip(UNCOMPUTED), value)
+    if isinstance(value, datetime.datetime):
+        return str(value).removesuffix(" 00:00:00")
+    return "" if value is None else str(value)
 
 
 def _unmerged(rows: Iterable[list[str]], layout: _Layout) -> Iterator[list[str]]:

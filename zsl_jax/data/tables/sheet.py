@@ -4,20 +4,25 @@ import contextlib
 import dataclasses
 import functools
 import itertools
+import re
 import statistics
 from collections.abc import Callable, Container, Generator, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from zsl_jax.data.io.cells import cell_text, csv_rows
-from zsl_jax.data.io.numerals import readings
-from zsl_jax.data.io.workbook import UNCOMPUTED, WORKBOOK_SUFFIXES, sheet_names, sheet_rows
+from zsl_jax.data.cells import cell_text, csv_rows
+from zsl_jax.data.faults import reading
 from zsl_jax.data.names import name_key, some_of, tidy
+from zsl_jax.data.tables.numerals import readings
+from zsl_jax.data.tables.records import RECORD_SUFFIXES, open_records
+from zsl_jax.data.tables.workbook import UNCOMPUTED, WORKBOOK_SUFFIXES, sheet_names, sheet_rows
+from zsl_jax.data.text_files import charset_of
 from zsl_jax.errors import ZslError, argument, did_you_mean, warn
 
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES, *RECORD_SUFFIXES)
 # A comma comes last, because it also stands inside numbers.
 _DELIMITERS = "\t;|,"
-_HEAD_ROWS = 50
+_HEAD_ROWS, _ROWS_TO_JUDGE = 50, 200
 _NOTE_HEADERS = ("note", "notes", "comment", "comments", "remark", "remarks")
 _SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
 _ROW_LABEL_HEADERS = ("", "unnamed: 0")
@@ -30,25 +35,37 @@ class Row(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Sheet:
-    """Rows are read from the file as they are asked for, and numbered as a spreadsheet does."""
+    """Rows are read from the file as they are asked for, and numbered as a spreadsheet does.
+
+    A workbook has no `delimiter`, and nor has a table that `is_typed`, as JSON and Parquet are.
+    """
 
     path: Path
     header: tuple[str, ...]
     header_row: int
     delimiter: str | None
     read: Callable[[], Iterator[list[str]]]
+    is_typed: bool = False
 
     def rows(
-        self, *, keep_empty: bool = False, unread: Container[int | None] = ()
+        self, *, keep_empty: bool = False, in_line: bool = False, unread: Container[int | None] = ()
     ) -> Iterator[Row]:
-        """The rows below the header, each as wide as it is. `unread` columns may hold anything."""
-        width = len(self.header)
+        """The rows below the header, each as wide as it is. `unread` columns may hold anything.
+
+        With `in_line`, an empty row between others counts, as it does in a spreadsheet.
+        """
+        width, held = len(self.header), []
         below = itertools.islice(self.read(), self.header_row, None)
         for number, cells in enumerate(below, self.header_row + 1):
-            if not keep_empty and not any(map(str.strip, cells)):
+            is_written = self.is_typed or (cells == [""] and width == 1 and self.delimiter)
+            if not (keep_empty or (in_line and is_written) or any(map(str.strip, cells))):
+                if in_line and (len(cells) > 1 or width == 1 or self.delimiter is None):
+                    held.append(number)
                 continue
+            yield from (Row(empty, [""] * width) for empty in held)
+            held.clear()
             if len(cells) != width:
-                if len(cells) == 1 and cells[0].startswith("#"):
+                if len(cells) == 1 and re.match(r"#(\W|$)", cells[0]):
                     continue
                 cells = self._fitted(number, cells)
             if self.delimiter is None:
@@ -116,10 +133,19 @@ class Sheet:
 
     def holds_words(self, column: int) -> bool:
         """Whether most of a column's first cells are no numbers: a feature may be named `text`."""
-        rows = self.rows(unread=range(len(self.header)))
-        cells = filter(None, (row.cells[column].strip() for row in rows))
-        are_words = [not readings(cell) for cell in itertools.islice(cells, _HEAD_ROWS)]
+        are_words = [not readings(cell) for cell in self.first_cells(column)]
         return 2 * sum(are_words) >= len(are_words)
+
+    def first_cells(self, column: int) -> list[str]:
+        """Those that hold anything, among the rows of `head`."""
+        cells = (cell_text(cells[column]) for cells in self.head if column < len(cells))
+        return [cell for cell in cells if cell]
+
+    @functools.cached_property
+    def head(self) -> list[list[str]]:
+        """Enough rows to judge the columns by."""
+        below = itertools.islice(self.read(), self.header_row, None)
+        return list(itertools.islice((row for row in below if any(row)), _ROWS_TO_JUDGE))
 
     def refuse_summary(self, last_row: int, column: int, name: str) -> None:
         if name_key(name).rstrip(":") in _SUMMARIES:
@@ -133,10 +159,17 @@ class Sheet:
         return f"{self.path}, row {row}, column {name}"
 
 
-def open_table(path: Path, keys: Sequence[str | None] = ("class",)) -> Sheet:
-    """A `.csv` or `.xlsx` file. A row with one of the column names in `keys` is the header."""
-    is_workbook = path.suffix.lower() in WORKBOOK_SUFFIXES
-    rows = functools.partial(sheet_rows if is_workbook else csv_rows, path)
+def open_table(
+    path: Path, keys: Sequence[str | None] = ("class",), charset: str | None = None
+) -> Sheet:
+    """A table in any form. A row with one of the column names in `keys` is the header."""
+    if records := open_records(path, charset):
+        return Sheet(path, tuple(map(tidy, records[0])), 0, None, records[1], is_typed=True)
+    if is_workbook := path.suffix.lower() in WORKBOOK_SUFFIXES:
+        rows = functools.partial(sheet_rows, path)
+    else:
+        with reading(path, "a table"):
+            rows = functools.partial(csv_rows, path, charset_of(path, charset))
     peek = rows if is_workbook else functools.partial(rows, strict=False)
     heads = {way: _head(peek(way)) for way in (sheet_names(path) if is_workbook else _DELIMITERS)}
     heads = {way: head for way, head in heads.items() if head}
@@ -144,13 +177,22 @@ def open_table(path: Path, keys: Sequence[str | None] = ("class",)) -> Sheet:
         raise ZslError(f"{path} is empty. It needs a header and a row for each item.")
     wanted = {name_key(key) for key in keys if key}
     keyed = {way: row for way, head in heads.items() if (row := _keyed_header(head, wanted))}
+    if not is_workbook:
+        keyed = {way: row for way, row in keyed.items() if not _is_in_a_text(row, way, heads)}
     headers = keyed or {way: _plain_header(head) for way, head in heads.items()}
     if is_workbook:
         way = _first_sheet(path, list(headers))
     elif keyed:
         way = max(keyed, key=lambda way: len(keyed[way].cells))
     else:
-        way = next((way for way in headers if len(headers[way].cells) > 1), ",")
+        ways = [way for way in headers if len(headers[way].cells) > 1]
+        way = max(ways, key=lambda way: _share_as_wide(peek(way), headers[way]), default=",")
+        if (
+            ways
+            and headers[way].number > heads[way][0].number
+            and _share_as_wide(peek(way), headers[way]) < 0.6
+        ):
+            way = next((way for way in headers if way not in ways), way)  # the texts' own commas
     row = headers[way]
     if is_workbook and keyed:
         row = _lowest_tier(heads[way], row, wanted)
@@ -161,6 +203,20 @@ def open_table(path: Path, keys: Sequence[str | None] = ("class",)) -> Sheet:
     table = Sheet(path, header, row.number, delimiter, functools.partial(rows, way))
     table.require_values(row)
     return table
+
+
+def _is_in_a_text(row: Row, delimiter: str, heads: dict[str, list[Row]]) -> bool:
+    """Whether, under another delimiter, this row is a line of a quoted cell."""
+    cells = (cell for way in heads.keys() - {delimiter} for row in heads[way] for cell in row.cells)
+    lines = (line for cell in cells if "\n" in cell for line in cell.splitlines()[1:])
+    wanted = re.sub(r"\W", "", "".join(row.cells))
+    return row.number > 1 and any(re.sub(r"\W", "", line) == wanted for line in lines)
+
+
+def _share_as_wide(rows: Generator[list[str]], header: Row) -> float:
+    with contextlib.closing(rows):
+        head = list(itertools.islice(rows, header.number + _HEAD_ROWS))
+    return statistics.fmean(len(cells) == len(head[header.number - 1]) for cells in head if cells)
 
 
 def _lowest_tier(head: list[Row], header: Row, keys: set[str]) -> Row:
@@ -194,12 +250,18 @@ def _head(rows: Generator[list[str]]) -> list[Row]:
 def _keyed_header(head: list[Row], keys: set[str]) -> Row | None:
     """The widest row that has a key, since a title may have one too."""
     longest = max(map(len, keys), default=0)
-    keyed = [
-        row
-        for row in head
-        if any(name_key(cell) in keys for cell in row.cells if len(cell.strip()) <= 2 * longest)
-    ]
-    return max(keyed, key=lambda row: len(row.cells), default=None)
+
+    def count(row: Row) -> int:
+        return len({name_key(c) for c in row.cells if len(c.strip()) <= 2 * longest} & keys)
+
+    found = max(filter(count, head), key=lambda row: len(row.cells), default=None)
+    if found is None or count(found) > 1:
+        return found
+    # Straight below a header of its width, it is a sample that happens to say `text` or `image`.
+    above = [row for row in head if row.number < found.number]
+    is_joined = bool(above) and len(above) == found.number - above[0].number
+    is_header = is_joined and not re.search(r"[#:=]|\d\d", "".join(above[0].cells))
+    return None if is_header and len(above[0].cells) >= len(found.cells) else found
 
 
 def _plain_header(head: list[Row]) -> Row:

@@ -11,10 +11,11 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float64
 
-from zsl_jax.data.io.cells import cell_text
-from zsl_jax.data.io.numerals import decimal_marks, read_numbers, readings
-from zsl_jax.data.io.sheet import Row, Sheet, open_table
+from zsl_jax.data.cells import ERRORS, cell_text
 from zsl_jax.data.names import name_finder, name_key, some_of, split_list, tidy
+from zsl_jax.data.tables.numerals import decimal_marks, read_numbers, readings
+from zsl_jax.data.tables.records import as_path
+from zsl_jax.data.tables.sheet import Row, Sheet, open_table
 from zsl_jax.errors import ZslError, argument, did_you_mean
 
 _VECTOR_COLUMN = re.compile(r"text(\d+)", re.IGNORECASE)
@@ -81,12 +82,13 @@ def read_class_table(
     ignore_columns: str | Iterable[str] | None = None,
     known_names: Iterable[str] = (),
     text_column: str | None = None,
+    charset: str | None = None,
 ) -> ClassTable:
     """Names that differ only in letter case are one class, unless `known_names` has both.
 
     `text_column` is kept even where its header says that it holds notes.
     """
-    table, known = open_table(Path(path), (class_column, "class")), set(known_names)
+    table, known = open_table(as_path(path), (class_column, "class"), charset), set(known_names)
     key = names_column(table, class_column, known)
     ignored = ignored_columns(table, ignore_columns, [key, table.find(text_column or "class")])
     rows = list(table.rows(unread={*ignored, table.find("id")} - {key}))
@@ -110,13 +112,13 @@ def class_table_of(
     key: int,
     ignored: Sequence[int],
     known: set[str],
-    apart: int | None = None,
+    apart: Sequence[int | None] = (),
 ) -> ClassTable:
-    """The classes of these rows, named in the column `key`. The column `apart` is no trait."""
+    """The classes of these rows, named in the column `key`. The columns `apart` are no traits."""
     path = table.path
     if not rows:
         raise ZslError(f"{path} has a header but no classes. Add a row for each class.")
-    columns = _columns(table, rows, {key, table.find("id"), table.row_labels(), apart, *ignored})
+    columns = _columns(table, rows, {key, table.find("id"), table.row_labels(), *apart, *ignored})
     marks = {header: mark for header in columns if (mark := _MARKED_HEADER.fullmatch(header))}
     if len(marks) > 1:
         raise ZslError(f"{path} has vectors of several encoders: {some_of(list(marks))}. Keep one.")
@@ -197,8 +199,9 @@ def _names(table: Sheet, rows: list[Row], key: int, known: set[str]) -> tuple[st
         spellings[name_key(name)].add(name)
     for name, row in zip(names, rows, strict=True):
         where = table.where(row.number, key)
-        if not name:
-            raise ZslError(f"{where}: the class name is empty. Name the class, or remove the row.")
+        if not name or name in ERRORS:
+            fault = f"the class name is {f'the error {name}' if name else 'empty'}"
+            raise ZslError(f"{where}: {fault}. Name the class, or remove the row.")
         identity = name if spellings[name_key(name)] <= known else name_key(name)
         first = first_rows.setdefault(identity, row.number)
         if first != row.number:

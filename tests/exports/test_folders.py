@@ -1,0 +1,67 @@
+import pandas as pd
+import pytest
+
+from zsl_jax import ZslError, ZslWarning
+
+pytestmark = pytest.mark.filterwarnings("error::zsl_jax.errors.ZslWarning")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("photos/metadata.csv", "file_name,label\nsite/007.png,fox\nsite/8.JPG,ox\n"),
+        (
+            "photos/metadata.jsonl",
+            '{"file": "8.jpg", "class": "ox"}{"file": "007", "class": "fox"}',
+        ),
+        ("l.csv", "id,breed\n7,fox\n8.0,ox\n"),
+        ("l.csv", ";Species;Path\n7;ox;C:\\data\\site\\8.JPG\n8;fox;C:\\data\\site\\007.png\n"),
+        ("l.csv", "image,choice\nhttp://host/site/007.png,fox\nphotos/site/8.JPG,ox\n"),
+    ],
+)
+def test_a_table_gives_the_labels(read, photos, write, name, text):
+    folder, table = photos("site/007.png", "site/8.JPG"), write(name, text)
+    data = read(folder, labels=None if "metadata" in name else table)
+    assert (data.samples.labels.tolist(), data.classes.names) == (["fox", "ox"], ("fox", "ox"))
+
+
+def test_each_part_of_a_split_has_its_own_table(read, photos, write):
+    photos("train/a.png", "train/b.png", "test/a.png")
+    write("photos/train/metadata.csv", "file_name,label\na.png,fox\nb.png,ox\n")
+    write("photos/test/metadata.csv", "file_name,label\na.png,ox\n")
+    samples = read("photos").samples
+    assert (samples.labels.tolist(), samples.split.tolist()) == (["ox", "fox", "ox"], [1, 0, 0])
+
+
+def test_rows_and_files_that_lack_each_other_are_named(read, photos):
+    frame = pd.DataFrame({"file": ["a", "b", "gone"], "class": ["fox", "ox", "ox"]})
+    with pytest.warns(ZslWarning) as said:
+        data = read(photos("a.png", "b.png", "c.png"), labels=frame)
+    assert data.samples.labels.tolist() == ["fox", "ox", ""]
+    assert ["'gone'" in str(said[0].message), "'c.png'" in str(said[1].message)] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("file,class\na,fox\n", "could be any of 'x/a.png', 'y/a.png'"),
+        ("file,class\nb,fox\nb.png,ox\n", "a sample has one class"),
+        ("file,class\nc,fox\n", "names none of the folder's files"),
+        ("file,fox,ox\nb,1,0\n", "`class_column`"),
+        ("b.png,fox\nx/a.png,ox\n", "has no header"),
+    ],
+)
+def test_a_doubtful_table_is_refused(read, photos, write, text, message):
+    with pytest.raises(ZslError, match=message):
+        read(photos("x/a.png", "y/a.png", "b.png"), labels=write("l.csv", text))
+
+
+def test_subfolders_that_are_sites(read, photos, write):
+    names = write("n.txt", "fox\ngrey wolf\n")
+    with pytest.warns(ZslWarning, match="so no sample is labelled"):
+        assert not any(read(photos("a/1/x.png", "b/x.png"), classes=names).samples.labels)
+    with pytest.warns(ZslWarning, match="inside them give the classes"):
+        data = read(photos("b/Grey_wolf/x.png"), classes=names)
+    assert data.samples.labels.tolist() == ["", "grey wolf", ""]
+    with pytest.raises(ZslError, match="'a' has no description"):
+        read(photos("fox/x.png"), classes=names)

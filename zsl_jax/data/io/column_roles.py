@@ -1,0 +1,132 @@
+"""Which column of an export holds the texts, the classes and the ids."""
+
+import re
+import statistics
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from zsl_jax.data.io.reader import Request
+from zsl_jax.data.names import name_key, some_of, split_list
+from zsl_jax.data.tables.numerals import readings
+from zsl_jax.data.tables.sheet import Sheet
+from zsl_jax.errors import ZslError, argument, did_you_mean
+
+# The likeliest first. Hugging Face's tables have a numbered `label`, and its name beside it.
+CLASS_HEADERS = ("class name", "label text", "label name", "label", "labels", "category", "intent")
+CLASS_HEADERS += ("species", "topic", "sentiment", "choice", "target", "annotations")
+_TEXT_HEADERS = ("sentence", "utterance", "message", "body", "content", "review", "comment")
+_TEXT_HEADERS += ("description", "question", "query", "tweet", "document", "data", "data.text")
+_FEWEST_FEATURES = 8
+# Chinese and Japanese have no spaces, and about two characters in a word.
+_WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[\u0e00-\u0e7f]{1,4}|[^\W\d]\S*")
+
+
+class Roles(NamedTuple):
+    """`kind` is that of `Samples`, or "source" where each row names a file that has its id."""
+
+    kind: Any
+    contents: list[int]
+    label: int | None
+    id: int | None
+    split: int | None
+
+    def as_reading(self, table: Sheet) -> dict[str, Any]:
+        """For a run to remember."""
+        named = {"class_column": self.label, "id_column": self.id}
+        found: dict[str, Any] = {
+            key: table.header[at] for key, at in named.items() if at is not None
+        }
+        texts = [table.header[place] for place in self.contents if self.kind == "text"]
+        return {key: name for key, name in (found | {"text_column": texts}).items() if name}
+
+
+def header_words(request: Request) -> list[str | None]:
+    """Cells by which the header is told from a title above it."""
+    settings, before = request.settings, request.reading
+    texts = [*settings.text_column, *",".join(settings.text_column).split(",")]
+    own = (settings.class_column, settings.id_column, *texts, *before.get("text_column", ()))
+    return [*own, before.get("class_column"), "class", "id", "text", "image", "label"]
+
+
+def key_roles(table: Sheet, request: Request) -> Roles:
+    """The class, the id and the split. The other columns are taken for features."""
+    settings, before = request.settings, request.reading
+    label = table.first_of(settings.class_column, before.get("class_column"), "class")
+    if label is None and not settings.class_column:
+        spelt = {name_key(header).replace("_", " "): header for header in table.header}
+        found = (spelt.get(header) for header in CLASS_HEADERS)
+        taken = (*(request.feature_names or ()), *settings.text_column, settings.id_column)
+        label = table.first_of(*(header for header in found if header not in taken))
+    if settings.id_column:
+        id_place: int | None = named_column(table, settings.id_column, "--id-column")
+    elif (id_place := table.first_of(before.get("id_column"), "id")) is None:
+        id_place = table.row_labels()
+    keys = (label, id_place, table.find("split"))
+    others = (at for at, header in enumerate(table.header) if header and at not in keys)
+    return Roles("features", [at for at in others if at != table.row_labels()], *keys)
+
+
+def find_roles(table: Sheet, request: Request) -> Roles:
+    """A feature may be named `text` too, so a column of samples must hold words."""
+    roles, expected = key_roles(table, request), set(request.feature_names or ())
+    if texts := _named_texts(table, request.settings.text_column, request.reading):
+        return roles._replace(kind="text", contents=texts)
+    refers = request.labelled and table.find("id") is not None and not expected & {*table.header}
+    for kind in ("text", "image") * (not expected) + ("source",) * refers:
+        if (place := table.find(kind)) is not None and table.holds_words(place):
+            return roles._replace(kind=kind, contents=[place])
+    is_narrow = len(table.header) < (request.width or 0)
+    if expected or (request.width and not (request.has_encoder and is_narrow)):
+        return roles
+    wordy = [place for place in roles.contents if table.holds_words(place)]
+    numbers = len(roles.contents) - len(wordy)
+    may_be_features = numbers >= (1 if table.path.stem.lower() == "samples" else _FEWEST_FEATURES)
+    if not is_narrow and (not wordy or (may_be_features and all(map(table.is_note, wordy)))):
+        return roles
+    texts = [place for place in wordy if holds_sentences(table, place)]
+    known = [place for place in wordy if name_key(table.header[place]) in _TEXT_HEADERS]
+    if len(found := sorted({*texts, *known})) == 1 and (known or _has_header(table, found[0])):
+        return roles._replace(kind="text", contents=found)
+    if may_be_features and not (found or is_narrow):
+        return roles
+    raise ZslError(
+        f"{table.path} has no column 'text', and none that plainly holds the texts. Its columns "
+        f"are {some_of(table.header, 40)}. Name one or several with {argument('--text-column')}"
+        f"{'' if _has_header(table, (*found, 0)[0]) else ', or add a header if this is none'}. "
+        "Paths of photographs go in a column 'image', and features must all be numbers."
+    )
+
+
+def named_column(table: Sheet, name: str, flag: str) -> int:
+    if (place := table.find(name)) is None:
+        raise ZslError(
+            f"{argument(flag)}: {table.path} has no column {name!r}."
+            f"{did_you_mean(name, table.header)} It has {some_of(table.header, 40)}."
+        )
+    return place
+
+
+def holds_sentences(table: Sheet, place: int) -> bool:
+    """Several words, which seldom repeat."""
+    cells = table.first_cells(place)
+    words = statistics.fmean([len(_WORD.findall(cell)) for cell in cells] or [0])
+    return words >= 2.5 and (2 * len(set(cells)) > len(cells) or words >= 5)
+
+
+def _named_texts(table: Sheet, named: Sequence[str], before: Mapping[str, Any]) -> list[int]:
+    """The user's columns; or the run's, unless this table has the usual one in their place."""
+    names = [name for given in named for name in split_list(given, table.header)]
+    if not names:
+        names = before.get("text_column", [])
+        found = [table.find(name) is not None for name in names]
+        if not all(found) and (table.find("text") is not None or not any(found)):
+            return []
+    return [named_column(table, name, "--text-column") for name in names]
+
+
+def _has_header(table: Sheet, text: int) -> bool:
+    """A file with none would lose its first sample. In one column, nothing shows it."""
+    header = table.header
+    recurs = any(cell in table.first_cells(at) or readings(cell) for at, cell in enumerate(header))
+    is_title = len(_WORD.findall(header[text])) <= 3 and not header[text].endswith((".", "?", "!"))
+    return table.is_typed or (is_title and not recurs and (len(header) > 1 or " " not in header[0]))

@@ -1,0 +1,86 @@
+"""Lines that name classes: each a name, perhaps after a code or before a description."""
+
+import collections
+import re
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from zsl_jax.data.names import bare_name, name_finder, name_key
+from zsl_jax.data.spelling import is_code, stem
+
+_BULLET = re.compile(r"^[-*•–] +")
+_CODED = re.compile(
+    r"""["']?(?P<code>-?[\w.-]*?\w)["']?(?P<gap>\s*(?:[:=,;|\t]|[.)](?=\s)|\s[-–—]\s)\s*| +)"""
+    r"(?P<name>\S.*)"
+)
+_DESCRIBED = re.compile(r"(?P<name>.+?)(?::\s|\t|\s[-–—=]\s|[;|])\s*(?P<text>\S.*)")
+_AFTER_COMMA = re.compile(r'(?P<name>[^,]+),(?P<text>[^ ].*| ".*)')
+
+
+class Entry(NamedTuple):
+    """Where a class has several codes, each is a line of `code`."""
+
+    name: str
+    code: str | None = None
+    phrase: str = ""
+
+
+def entries(lines: Sequence[str], labels: Collection[str] = ()) -> list[Entry]:
+    """All lines are read in one way. The data's `labels` settle what the lines leave open."""
+    if all(map(_BULLET.match, lines)):
+        lines = [_BULLET.sub("", line) for line in lines]
+    whole = [Entry(bare_name(line)) for line in lines]
+    are_labels = labels and all(map(name_finder([entry.name for entry in whole]), labels))
+    if not are_labels and (coded := _coded(lines, labels)):
+        described = _described([entry.name for entry in coded], (), _DESCRIBED) or coded
+        return [own._replace(code=entry.code) for own, entry in zip(described, coded, strict=True)]
+    return _described(lines, labels, _DESCRIBED) or _described(lines, labels, _AFTER_COMMA) or whole
+
+
+def _coded(lines: Sequence[str], labels: Collection[str]) -> list[Entry] | None:
+    """The number in `747 jet` and `7 up` is no code, and `2 stars` needs its own."""
+    found = [match for line in lines if (match := _CODED.fullmatch(line.rstrip(",;")))]
+    codes = [match["code"] for match in found]
+    if len(found) < len(lines) or len(set(codes)) < len(codes):
+        return None
+    is_used = bool(labels) and 2 * sum(map(bool, map(name_finder(codes), labels))) > len(labels)
+    is_spaced = any(not match["gap"].strip(" ") for match in found)
+    if not all(any(map(str.isdigit, code)) and is_code(code) for code in codes):
+        is_abbreviation = is_used and all(map(str.isupper, codes))
+        return _with_codes(found) if is_abbreviation else None
+    if not is_spaced:
+        return _with_codes(found)
+    stems = collections.Counter(stem(match["name"]) for match in found)
+    if 2 * max(stems.values()) > len(found) > 1:
+        return [Entry(bare_name(line), code) for line, code in zip(lines, codes, strict=True)]
+    numbers = sorted(int(code) for code in codes if code.isdecimal())
+    counts = any(numbers == list(range(first, first + len(codes))) for first in (0, 1))
+    is_series = len(codes) > 1 and {len(code) for code in codes} == {max(len(codes[0]), 6)}
+    return _with_codes(found) if counts or is_used or is_series else None
+
+
+def _with_codes(found: Sequence[re.Match[str]]) -> list[Entry]:
+    names = (re.sub(r"^'(.*)'$", r"\1", bare_name(match["name"])) for match in found)
+    return [Entry(name, match["code"]) for name, match in zip(names, found, strict=True)]
+
+
+def _described(
+    lines: Sequence[str], labels: Collection[str], form: re.Pattern[str]
+) -> list[Entry] | None:
+    """`billing: refund` may be one name, but a few words after each name describe it."""
+    found = [form.fullmatch(line.rstrip(",;")) for line in lines]
+    split = [
+        Entry(bare_name(match["name"]), None, bare_name(match["text"])) if match else None
+        for match in found
+    ]
+    pairs = [entry for entry in split if entry]
+    names = [entry.name for entry in pairs]
+    words = sum(len(entry.phrase.split()) for entry in pairs)
+    is_used = any(map(name_finder(names), labels))
+    is_prose = words >= 3 * len(pairs) and len(set(map(name_key, names))) == len(names)
+    find = name_finder([bare_name(line) for line, own in zip(lines, split, strict=True) if own])
+    if 2 * len(pairs) < len(lines) or not (is_used or is_prose) or any(map(find, labels)):
+        split = [entry if entry and entry.phrase == "*" else None for entry in split]
+    if not any(split):
+        return None
+    return [entry or Entry(bare_name(line)) for entry, line in zip(split, lines, strict=True)]

@@ -1,0 +1,143 @@
+"""Labels that are no names: marks for "no class", several classes in one cell, and codes."""
+
+import ast
+import collections
+import dataclasses
+import re
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from zsl_jax.data.cells import ERRORS
+from zsl_jax.data.labels import distinct_names, label_names
+from zsl_jax.data.names import name_finder, name_key, some_of, tidy
+from zsl_jax.data.samples import Samples
+from zsl_jax.data.spelling import is_code, respelt
+from zsl_jax.errors import ZslError, argument, warn
+
+_MISSING = {*map(name_key, ERRORS), "nan", "null", "<na>", "n/a", "\\n", "?", "-", "--"}
+_MISSING |= {"unlabelled", "unlabeled"}
+_WHOLE = re.compile(r"-?\d+([.,]0+)?")
+_CHOICES = re.compile(r"""["']choices["']: *(\[.*?\])""")
+_SEPARATOR = re.compile(r" *[;|,/+&#] *| and ")
+
+
+def as_class_names(
+    samples: Samples, listed: Sequence[str] = (), codes: Mapping[str, str] | None = None
+) -> Samples:
+    """With a name or "" for each label. Whatever is `listed` as a class is one.
+
+    `codes` has the name that each code stands for.
+    """
+    places, cells = distinct_names(samples.labels)
+    where = [samples.places.get(cell, str(samples.source)) for cell in cells]
+    find, find_code = name_finder(listed), name_finder(list(codes or ()))
+    named = list((codes or {}).values())
+    labels = [
+        cell if find(cell) else _only_item(cell, at) for cell, at in zip(cells, where, strict=True)
+    ]
+    is_listed = [bool(find(label)) for label in respelt(labels, listed)]
+    # Among classes named 1 to 5, the label 1 is a name, whatever the codes.
+    for place, label in enumerate(labels if not all(is_listed) else ()):
+        if found := find_code(label):
+            labels[place], is_listed[place] = named[found[0]], True
+    is_known = name_finder([*labels, *listed])
+    for place in np.flatnonzero(~np.array(is_listed, bool)).tolist():
+        label, count = labels[place], int((places == place).sum())
+        if _means_no_class(label, labels, where[place], any(is_listed)):
+            warn(f"{where[place]}: {label!r} is no class, so {_samples(count)} unlabelled.")
+            labels[place] = ""
+        elif label == "NA":
+            warn(f"{where[place]}: 'NA' is taken for a class. If it means none, empty those cells.")
+        elif _are_several(label, labels, is_known):
+            raise _several(where[place], label)
+    found_at = dict(zip(labels[::-1], where[::-1], strict=True))
+    return dataclasses.replace(samples, labels=label_names(places, labels), places=found_at)
+
+
+def refuse_unknown_numbers(samples: Samples, names: Sequence[str]) -> None:
+    """Numbered labels for a model of named classes would each become a new class."""
+    labels = distinct_names(samples.labels)[1]
+    if labels and None not in map(_number, labels) and not any(map(is_code, names)):
+        raise ZslError(
+            f"{samples.source or 'The data'} has the labels {some_of(labels)}, but the model's "
+            f"classes are {some_of(names)}. Give {argument('--classes')} a list that has each "
+            "name after its number, as in '0: name'."
+        )
+
+
+def numbered(labels: Sequence[str], names: Sequence[str], where: object) -> list[str]:
+    """The code of each name of a plain list, where the labels are the names' places."""
+    numbers = [_number(label) for label in labels if name_key(label) not in _MISSING]
+    given = {number for number in numbers if number is not None and number >= 0}
+    if not given or None in numbers or any(map(name_finder(names), labels)):
+        return []
+    fits = [first for first in (0, 1) if first <= min(given) and max(given) - first < len(names)]
+    if len(fits) != 1 or (-1 in numbers and max(given) + 1 < len(names)):
+        raise ZslError(
+            f"{where} has {len(names):,} names, and the labels {some_of(sorted(labels))} don't "
+            "show which is which. Write each name after its number, as in '0: name'."
+        )
+    return [str(fits[0] + place) for place in range(len(names))]
+
+
+def _number(label: str) -> int | None:
+    return int(re.split("[.,]", label)[0]) if _WHOLE.fullmatch(label) else None
+
+
+def _means_no_class(label: str, labels: Sequence[str], where: str, has_list: bool) -> bool:
+    """scikit-learn marks an unlabelled sample -1, but a scale may run from -1 to 1."""
+    if _number(label) not in (-1, -100):
+        return name_key(label) in _MISSING
+    others = [_number(other) for other in labels if other and other != label]
+    numbers = [number for number in others if number is not None]
+    if has_list or not numbers or min(numbers) < 0 or max(numbers) > 1:
+        return has_list or min(numbers, default=0) >= 0
+    raise ZslError(
+        f"{where}: is {label!r} a class, or does it mean no class? The labels are "
+        f"{some_of(sorted(labels))}. List the classes in a file for {argument('--classes')}, as in "
+        "'-1: negative', or empty the cells that have no class."
+    )
+
+
+def _only_item(cell: str, where: str) -> str:
+    """Labelling tools write a list of classes, even where it has one."""
+    if not re.fullmatch(r"\[\s*([\"'{\[\d-].*)?\]|\{.*\}", cell):
+        return cell
+    try:
+        lists = [ast.literal_eval(text) for text in _CHOICES.findall(cell) or [cell]]
+        items = list(dict.fromkeys(item for given in lists for item in given))
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        lists = items = [None, None]
+    if len(items) > 1 or not all(isinstance(given, list) for given in lists):
+        raise _several(where, cell)
+    return tidy(items[0]) if items else ""
+
+
+def _are_several(label: str, labels: Sequence[str], is_known: Callable[[str], object]) -> bool:
+    """`hare, arctic` is one name, and so is a path in a taxonomy, whose parts keep their places."""
+    parts = [part for part in _SEPARATOR.split(label) if part]
+    if len(parts) < 2:
+        return False
+    if all(map(is_known, parts)):
+        return True
+    if not (mark := re.search("[;|]", label)):
+        return any(_SEPARATOR.split(other) == parts[::-1] for other in labels)
+    levels = collections.defaultdict(set)
+    for other in labels:
+        for level, part in enumerate(other.split(mark[0])):
+            levels[part.strip()].add(level)
+    is_taxonomy = all(mark[0] in other for other in labels if other)
+    return not is_taxonomy or any(len(levels[part]) > 1 for part in parts)
+
+
+def _several(where: str, label: str) -> ZslError:
+    return ZslError(
+        f"{where}: {label[:80]!r} looks like several classes, but a sample has one class. Keep "
+        f"one, or empty the cell. If this is one name, list it in a file for "
+        f"{argument('--classes')}."
+    )
+
+
+def _samples(count: int) -> str:
+    return "1 sample is" if count == 1 else f"{count:,} samples are"

@@ -1,0 +1,1 @@
+"""Tables in any form of file, as rows of text cells. Nothing here knows of samples."""

@@ -1,0 +1,209 @@
+"""Tables whose cells are named and typed: JSON, JSON Lines, Parquet, DataFrames and fastText."""
+
+import dataclasses
+import datetime
+import functools
+import itertools
+import json
+import os
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TextIO, cast
+
+from zsl_jax.data.faults import reading
+from zsl_jax.data.limits import (
+    MAX_CELL,
+    MAX_NESTING,
+    MAX_ROW,
+    MAX_UNPACKED,
+    MAX_WIDTH,
+    too_long,
+)
+from zsl_jax.data.text_files import charset_of
+from zsl_jax.errors import ZslError
+
+RECORD_SUFFIXES = (".jsonl", ".ndjson", ".json", ".parquet")
+_FASTTEXT = re.compile(r"__label__(\S+)\s*")
+_GAP = re.compile(r"[\s,]*")
+_BLOCK, _PARQUET_ROWS = 2**18, 1024
+
+Records = tuple[tuple[str, ...], Callable[[], Iterator[list[str]]]]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Frame(os.PathLike[str]):
+    """A DataFrame, with as much of a `Path` as lets it go wherever a table's file does."""
+
+    frame: Any
+    name = stem = "DataFrame"
+    suffix, parent = ".parquet", Path()
+
+    def __fspath__(self) -> str:
+        return "The DataFrame"
+
+    __str__ = __fspath__
+
+    def exists(self) -> bool:
+        return True
+
+    def is_dir(self) -> bool:
+        return False
+
+
+def as_path(given: Any) -> Path:
+    if isinstance(given, Frame) or hasattr(given, "columns"):
+        return cast(Path, given if isinstance(given, Frame) else Frame(given))
+    return Path(given).expanduser()
+
+
+def open_records(path: Path, charset: str | None) -> Records | None:
+    """The header, and a function that reads the rows. None for a file of another form."""
+    if isinstance(path, Frame):
+        return _of_frame(path.frame)
+    if path.suffix.lower() == ".parquet":
+        return _of_parquet(path)
+    if path.suffix.lower() not in (*RECORD_SUFFIXES, ".txt"):
+        return None
+    with reading(path, "a table"):
+        charset = charset_of(path, charset)
+        with path.open(encoding=charset) as file:
+            if path.suffix.lower() == ".txt" and not _FASTTEXT.match(file.read(100)):
+                return None
+    records = functools.partial(_records, path, charset)
+    header = tuple(dict.fromkeys(key for record in records() for key in record))
+    if not 0 < len(header) <= MAX_WIDTH:
+        raise ZslError(f"{path} is empty, or has over {MAX_WIDTH:,} keys. It needs a record a row.")
+    return header, lambda: ([_cell(record.get(key)) for key in header] for record in records())
+
+
+def too_deep(where: object) -> ZslError:
+    return ZslError(f"{where} is nested over the limit of {MAX_NESTING} levels. Flatten it.")
+
+
+def _records(path: Path, charset: str) -> Iterator[dict[str, Any]]:
+    with reading(path, "JSON"), path.open(encoding=charset) as file:
+        try:
+            is_json = path.suffix.lower() != ".txt"
+            values = _unwrapped(path, _values(path, file)) if is_json else _fasttext(file)
+            for number, value in enumerate(values, 1):
+                where = f"{path}, row {number}"
+                if isinstance(value, list):
+                    raise ZslError(f'{where} is a list. Write {{"text": ..., "class": ...}}.')
+                _check_limits(value, where)
+                yield dict(_flat(value)) if isinstance(value, dict) else {"text": value}
+        except RecursionError:
+            raise too_deep(path) from None
+
+
+def _values(path: Path, file: TextIO) -> Iterator[Any]:
+    """The items of a list, or values that follow each other, with one block in memory."""
+    decoder = json.JSONDecoder(parse_float=str)  # 1.10 stays as it is written
+    text, lines = file.read(_BLOCK).lstrip(), 0
+    at = is_list = int(text.startswith("[") and path.suffix.lower() == ".json")
+    while True:
+        at = gap.end() if (gap := _GAP.match(text, at)) else at
+        try:
+            value, at = decoder.raw_decode(text, at)
+        except json.JSONDecodeError as error:
+            is_cut = error.msg.startswith("Unterminated") or error.pos > len(text) - 16
+            if len(text) - at > MAX_ROW:
+                raise too_long(f"{path}, line {lines + error.lineno}", "row") from None
+            if is_cut and (more := file.read(max(_BLOCK, len(text) - at))):
+                text, at, lines = text[at:] + more, 0, lines + text.count("\n", 0, at)
+                continue
+            if text[at:].rstrip() == "]" * is_list:
+                return
+            raise ZslError(
+                f"{path}, line {lines + error.lineno} is not JSON, or is cut short ({error.msg})."
+            ) from None
+        yield value
+
+
+def _unwrapped(path: Path, values: Iterator[Any]) -> Iterator[Any]:
+    """An export may be one object, in which the records are a list: `{"data": [...]}`."""
+    first = list(itertools.islice(values, 2))
+    if len(first) != 1 or not isinstance(first[0], dict) or path.suffix.lower() != ".json":
+        return itertools.chain(first, values)
+    parts = [part for part in first[0].values() if isinstance(part, list | dict) and len(part) > 1]
+    lists = [part for part in parts if isinstance(part, list) and isinstance(part[0], dict)]
+    if len(lists) == 1 or not parts:
+        return iter(lists[0] if lists else first)
+    raise ZslError(
+        f"{path} is one object, not a list of records. Save an object for each row, as pandas "
+        "does with orient='records'."
+    )
+
+
+def _fasttext(file: TextIO) -> Iterator[dict[str, Any]]:
+    for line in filter(str.strip, file):
+        yield {"text": _FASTTEXT.sub("", line), "class": _FASTTEXT.findall(line)}
+
+
+def _check_limits(value: Any, where: str, depth: int = 0) -> None:
+    if depth > MAX_NESTING:
+        raise too_deep(where)
+    if isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            _check_limits(part, where, depth + 1)
+    elif isinstance(value, str) and len(value) > MAX_CELL:
+        raise too_long(where, "cell")
+
+
+def _flat(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """`{"data": {"text": ...}}` is the column `data.text`."""
+    for key, value in record.items():
+        is_nested = isinstance(value, dict)
+        yield from _flat(value, f"{prefix}{key}.") if is_nested else [(prefix + key, value)]
+
+
+def _of_parquet(path: Path) -> Records:
+    def rows() -> Iterator[list[str]]:
+        with reading(path, "a Parquet file"), opened() as file:
+            for batch in file.iter_batches(_PARQUET_ROWS, use_threads=False):
+                columns = [column.to_pylist() for column in batch.columns]
+                for place, names in class_names.items():
+                    columns[place] = [names.get(label) for label in columns[place]]
+                yield from ([*map(_cell, row)] for row in zip(*columns, strict=True))
+
+    import pyarrow.parquet  # slow to import, and needed for these files alone
+
+    opened = functools.partial(
+        pyarrow.parquet.ParquetFile, path, buffer_size=_BLOCK, pre_buffer=False
+    )
+    with reading(path, "a Parquet file"), opened() as file:
+        header, notes = tuple(file.schema_arrow.names), file.schema_arrow.metadata or {}
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        if max((group.total_byte_size for group in groups), default=0) > MAX_UNPACKED:
+            raise too_long(path, "row group")
+        # Hugging Face's data sets number their labels, and keep the names here.
+        features = json.loads(notes.get(b"huggingface", "{}")).get("info", {}).get("features", {})
+        class_names = {
+            header.index(column): dict(enumerate(feature["names"]))
+            for column, feature in features.items()
+            if column in header and isinstance(feature, dict) and "names" in feature
+        }
+    return header, rows
+
+
+def _of_frame(frame: Any) -> Records:
+    if hasattr(frame, "iter_rows"):  # Polars
+        return tuple(frame.columns), lambda: ([*map(_cell, row)] for row in frame.iter_rows())
+    index = frame.index
+    has_index = index.name is not None or list(index) != list(range(len(index)))
+    header = (*[str(index.name or "")] * has_index, *map(str, frame.columns))
+    return header, lambda: ([*map(_cell, row)] for row in frame.itertuples(has_index, None))
+
+
+def _cell(value: Any) -> str:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, list | tuple | dict):
+        value = json.dumps(value, ensure_ascii=False, default=_cell) if value else ""
+    if isinstance(value, str):  # half of an emoji, which JSON can hold, could not be written
+        return value if value.isascii() else value.encode(errors="ignore").decode()
+    if isinstance(value, bytes):
+        return value.decode(errors="replace") if b"\0" not in value else ""
+    if str(value) in ("None", "nan", "<NA>", "NaT"):
+        return ""
+    return str(value).removesuffix(" 00:00:00") if isinstance(value, datetime.date) else str(value)
