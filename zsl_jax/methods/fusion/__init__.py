@@ -1,0 +1,1 @@
+"""The model behind `fused`, which docs/methods/fused.md states in full. Start at `fit.py`."""

@@ -1,0 +1,127 @@
+"""The logits: a weighted sum of a few terms, each of which is linear in the features."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Float
+
+from zsl_jax.core.regression import Matrix
+from zsl_jax.methods.fusion.means import Discriminant, PerClass, Prior, discriminants
+from zsl_jax.methods.fusion.names import NameScore
+from zsl_jax.methods.fusion.samples import Moments, block_slices
+
+TermWeights = Float[Any, " terms"]
+"""For each block those of `BLOCK_TERMS`, and then those of `CLASS_TERMS`."""
+
+BLOCK_TERMS = ("names", "means", "poor_names", "heights")
+CLASS_TERMS = ("labelled", "other")
+
+# Bayes' rule takes off a half. But a class's rivals are its neighbours, whose samples reach part
+# of its height, so a class that is better known would take them.
+_HEIGHT_SHARE = 0.65
+_MEANS_WEIGHT, _POOR_NAMES_SHARE = 3.0, 0.5
+_PRIOR_SPREAD = 0.35
+_LABEL_SHARES_TRUST = 2 / 3
+
+
+class Head(NamedTuple):
+    directions: Float[Any, "classes features"]
+    bias: PerClass
+
+    def __call__(self, rows: Any) -> Any:
+        return rows @ self.directions.T + self.bias[None]
+
+
+class Terms(NamedTuple):
+    """Its methods work on NumPy's arrays and on JAX's."""
+
+    names: list[NameScore]
+    means: list[Discriminant]
+    lacks: list[PerClass]
+    """How far a class's name suits its own samples less than is usual, against its mean's score."""
+    of_classes: Float[Any, "2 classes"]
+    log_shares: PerClass
+
+    def head(self, weights: TermWeights) -> Head:
+        directions, bias = [], weights[-2:] @ self.of_classes + self.log_shares
+        for names, means, lack, (of_names, of_means, of_lack, of_height) in zip(
+            self.names, self.means, self.lacks, weights[:-2].reshape(-1, 4), strict=True
+        ):
+            factors = of_means + of_lack * lack
+            directions.append(of_names * names.directions + factors[:, None] * means.directions)
+            bias = bias + of_names * names.bias + factors * means.bias
+            bias = bias - (_HEIGHT_SHARE * of_means + of_height) * means.heights
+        return Head(bias.__array_namespace__().concatenate(directions, axis=1), bias)
+
+    def values(self, rows: Matrix) -> Float[np.ndarray, "rows classes terms"]:
+        """What `head` weighs, and last of all the class shares, whose weight is 1."""
+        blocks = block_slices([means.directions.shape[1] for means in self.means])
+        found: list[Any] = []
+        for block, names, means, lack in zip(
+            blocks, self.names, self.means, self.lacks, strict=True
+        ):
+            scores = rows[:, block] @ means.directions.T + means.bias
+            gaussian = scores - _HEIGHT_SHARE * means.heights
+            found += [names(rows[:, block]), gaussian, lack * scores, -means.heights]
+        return np.stack(np.broadcast_arrays(*found, *self.of_classes, self.log_shares), axis=2)
+
+
+def terms_of(
+    prior: Prior, names: list[NameScore], labelled: Moments, pool: Moments | None, worth: Any
+) -> Terms:
+    """A pool sample is `worth` so much of a label in the means, and a whole one in the spread."""
+    for_means = for_covariance = labelled
+    if pool is not None:
+        squares = tuple(map(jnp.add, labelled.squares, pool.squares))
+        for_means, for_covariance = (
+            Moments(labelled.counts + w * pool.counts, labelled.sums + w * pool.sums, squares)
+            for w in (worth, 1)
+        )
+    means = discriminants(prior, for_means, for_covariance)
+    blocks = block_slices([len(squares) for squares in labelled.squares])
+    lacks = [
+        _lack(score, for_means.counts, for_means.sums[:, block])
+        * ~prior.is_other
+        / jnp.maximum(of_block.full_height, 0.3)
+        for block, score, of_block in zip(blocks, names, means, strict=True)
+    ]
+    counts = labelled.counts
+    of_classes = jnp.stack([counts / (counts + 1), prior.is_other.astype(float)])
+    return Terms(names, means, lacks, of_classes, jnp.log(label_shares(counts)))
+
+
+def weight_prior(
+    name_weights: Float[np.ndarray, " blocks"], trust: float, is_other_labelled: bool
+) -> tuple[TermWeights, TermWeights]:
+    """The centre and the standard deviation of each weight's normal prior."""
+    names = name_weights / max(np.count_nonzero(name_weights), 1)
+    means = np.full(len(names), trust * _MEANS_WEIGHT / len(names))
+    centre = np.stack([names, means, _POOR_NAMES_SHARE * names, 0 * means], axis=1)
+    # Blocks may differ in worth by more than their sum is in doubt.
+    scale = np.sqrt(len(names)) * np.stack([names + 0.1, means, names / 2 + 0.1, means / 4], axis=1)
+    spread = np.append(_PRIOR_SPREAD * scale, [_PRIOR_SPREAD, 1.5 * is_other_labelled])
+    return np.append(centre, [0, 0]).astype(np.float32), spread
+
+
+def label_shares(counts: Any) -> Any:
+    """Each class's prior share, where 1 is the mean. One that has no label gets the mean."""
+    has_labels = counts > 0
+    shares = smoothed_shares(counts, has_labels)
+    return 1 + _LABEL_SHARES_TRUST * has_labels * (shares - 1)
+
+
+def smoothed_shares(counts: Any, among: Any) -> Any:
+    """Counts over their mean, drawn toward 1 by as much of their variance as chance explains."""
+    numpy, classes = counts.__array_namespace__(), among.sum() + 1e-9
+    mean = (among * counts).sum() / classes + 1e-9
+    beyond_chance = numpy.maximum((among * (counts - mean) ** 2).sum() / classes - mean, 0)
+    return 1 + (counts / mean - 1) * beyond_chance / (beyond_chance + mean)
+
+
+def _lack(names: NameScore, counts: Array, sums: Array) -> Array:
+    measured = counts / (counts + 2) * names.has_name
+    leads = jnp.sum(sums * names.directions, axis=1) / jnp.maximum(counts, 1e-6) + names.bias
+    usual = (measured @ leads + 1) / (measured.sum() + 1)
+    return jnp.where(names.has_name, measured * (usual - leads), usual) * names.has_name.any()
