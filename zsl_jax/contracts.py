@@ -140,6 +140,14 @@ class Task(struct.PyTreeNode):
         return jax.random.randint(key, (size,), 0, self.pool_count)
 
 
+class HeldOutLogits(NamedTuple):
+    """Of training samples, each under a fit without it. `positions` are theirs in `task.rows`."""
+
+    logits: Float[np.ndarray, "samples classes"]
+    labels: Int[np.ndarray, " samples"]
+    positions: Int[np.ndarray, " samples"]
+
+
 class Stage(struct.PyTreeNode):
     """One piece of training: an immutable pytree of its own options, with pure functions.
 
@@ -201,6 +209,8 @@ class Method(Stage):
     default_folds: ClassVar[int] = 1
     needs_names: ClassVar[bool] = False
     """It compares features with `classes.names`, so a new class may come with a name alone."""
+    can_lack_names: ClassVar[bool] = False
+    """Though it `needs_names` where the data has them, it also fits data that has none."""
     reads_traits: ClassVar[bool] = True
     """If not, a new class must come with a name vector."""
     needs_labels: ClassVar[bool] = True
@@ -214,6 +224,8 @@ class Method(Stage):
     """Its scorer has the training samples' vectors in it, so it is never exported."""
     calibrates_itself: ClassVar[bool] = False
     """Its scores are calibrated logits, and it has `held_out`. Give it `default_folds = 0`."""
+    successor: ClassVar[str | None] = None
+    """For a method as an older format had it: the one that takes its place in a refit."""
     reads_unlabelled: ClassVar[bool] = False
     """It is not transductive, yet has a pool: the rows with no class, and never a test row."""
 
@@ -242,15 +254,13 @@ class Method(Stage):
         return None
 
     def novelty(self, weights: Weights) -> tuple[Scorer | None, Float[np.ndarray, " rows"]]:
-        """If it `calibrates_itself`: a scorer of one column, and its values on held-out samples.
+        """If it `calibrates_itself`: a scorer whose least column it is, and its held-out values.
 
         With no scorer, a sample's novelty is its best score, negated.
         """
         return None, -self.held_out(weights)[0].max(axis=1)
 
-    def held_out(
-        self, weights: Weights
-    ) -> tuple[Float[np.ndarray, "samples classes"], Int[np.ndarray, " samples"]]:
+    def held_out(self, weights: Weights) -> HeldOutLogits:
         """For a method that `calibrates_itself`: the logits and labels of left-out samples."""
         raise NotImplementedError
 

@@ -1,5 +1,6 @@
 """Methods by name: the built-in ones, each imported when it is asked for, and a user's own."""
 
+import math
 import pkgutil
 import re
 from collections.abc import Mapping
@@ -18,7 +19,7 @@ _BUILT_IN = {
     "gaussian-transductive": "gaussian_transductive:GaussianTransductive",
     "zero-shot": "zero_shot:ZeroShot",
     "fused": "fused:Fused",
-    "fused-transductive": "fused_transductive:FusedTransductive",
+    "fused-transductive": "fused:FusedTransductive",
     "ensemble": "ensemble:Ensemble",
     "dcn": "baselines.dcn:Dcn",
     "eszsl": "baselines.eszsl:Eszsl",
@@ -34,11 +35,16 @@ _BUILT_IN = {
     "gda": "baselines.gda:Gda",
     "transclip": "baselines.transclip:Transclip",
 }
+FORMER = {
+    "fused-2": "Fused2",
+    "fused-transductive-2": "FusedTransductive2",
+    "zero-shot-2": "ZeroShot2",
+}
+"""Methods as format 2 had them, which only its stored models name."""
 _OWN: dict[str, type[Method]] = {}
+_FEW_LABELS = 8
 BASELINE = "zero-shot"
 """What a run is compared with, where its data has name vectors."""
-WITHOUT_LABELS = "fused-transductive"
-"""What can beat the baseline where no sample is labelled."""
 
 MethodClass = TypeVar("MethodClass", bound=type[Method])
 
@@ -78,8 +84,9 @@ def registered() -> dict[str, type[Method]]:
     return {name: method_class(name) for name in method_names()}
 
 
-def default_method(has_names: bool) -> str:
-    return "fused" if has_names else "prototypical"
+def default_method(has_names: bool, labels_per_class: float = math.inf) -> str:
+    """`labels_per_class` is the median, over the classes that have any."""
+    return "fused" if has_names or labels_per_class <= _FEW_LABELS else "prototypical"
 
 
 def scaling_stand_in(method: Method) -> Method:
@@ -99,6 +106,8 @@ def method_class(name: str) -> type[Method]:
                 "Install its package, or put its folder on PYTHONPATH."
             ) from error
         return register(found)
+    if name in FORMER:
+        return pkgutil.resolve_name(f"zsl_jax.store.older_fused:{FORMER[name]}")
     for known in method_names():
         if known.replace("_", "-") == name.strip().lower().replace("_", "-"):
             return _OWN.get(known) or pkgutil.resolve_name(f"zsl_jax.methods.{_BUILT_IN[known]}")

@@ -1,157 +1,216 @@
 """The methods that read names: zero-shot, fused and fused-transductive."""
 
 import dataclasses
+import functools
 
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
-from scipy.special import softmax
 from scipy.stats import ortho_group
+from sklearn.datasets import load_wine
 
 import zsl_jax
-from zsl_jax.core.propagation import (
-    absence_bias,
-    evening_bias,
-    evenness,
-    mutual_neighbours,
-    propagate,
-)
+from zsl_jax.compilation import measuring_compilation
 from zsl_jax.data.class_set import ClassSet
 from zsl_jax.testing import named_data
 
 DATA = named_data()
 COSINES = 1 - cdist(DATA.features, DATA.name_vectors, "cosine")
-FIXED = {"covariance_prior": 1.5, "name_weight": 0.1}
+CLASSES = 12
+AT_HAND, LATER = np.arange(20 * CLASSES), np.arange(20 * CLASSES, 80 * CLASSES)
 
 
-def with_labels_of(classes, data=DATA):
-    """The other classes' training rows become unlabelled, and nothing is left to test."""
-    rows = data.train_rows[np.isin(data.labels[data.train_rows], classes)]
-    labels = np.where(np.isin(np.arange(len(data.labels)), rows), data.labels, -1)
-    return dataclasses.replace(data, labels=labels, train_rows=rows, test_rows=rows[:0])
-
-
-def like_an_encoder(classes):
+@functools.cache
+def like_an_encoder(noise=2.5):
     """Samples and names in many dimensions, either kind in a cone of its own."""
-    random, labels = np.random.default_rng(classes), np.arange(40 * classes) % classes
-    looks, (of_samples, of_names) = random.normal(size=(classes, 96)), random.normal(size=(2, 96))
-    features = 2 * of_samples + looks[labels] + 2 * random.normal(size=(len(labels), 96))
+    random, labels = np.random.default_rng(0), np.arange(80 * CLASSES) % CLASSES
+    looks, (of_samples, of_names) = random.normal(size=(CLASSES, 96)), random.normal(size=(2, 96))
+    features = 2 * of_samples + looks[labels] + noise * random.normal(size=(len(labels), 96))
     names = 2 * of_names + looks + random.normal(size=looks.shape)
-    return dataclasses.replace(
-        zsl_jax.Dataset.from_arrays(features, labels, names), name_vectors=names
+    return zsl_jax.Dataset.from_arrays(features, labels, names, name_vectors=names)
+
+
+def with_names(data, names):
+    classes = ClassSet.of(data.class_names, None, names)
+    has_name = classes.name_vectors.any(axis=1)
+    return dataclasses.replace(data, classes=dataclasses.replace(classes, has_name_vector=has_name))
+
+
+def fitted(data, labelled, pool=(), method="fused"):
+    rows = np.array([*labelled, *pool], int)
+    labels = np.where(np.arange(len(rows)) < len(labelled), data.labels[rows], -1)
+    classes = ClassSet.of(data.class_names, None, data.name_vectors)
+    some = zsl_jax.Dataset(
+        "some",
+        data.features[rows],
+        labels,
+        data.classes if not data.classes.has_traits.any() else classes,
+        np.arange(len(labelled)),
+        np.arange(0),
     )
+    return zsl_jax.train(some, method).model()
+
+
+def accuracy(model, data, rows):
+    return np.mean(model.scores(data.features[rows]).argmax(axis=1) == data.labels[rows])
 
 
 def gain(model, data, rows):
     """In accuracy, over zero-shot."""
-    features, labels = data.features[rows], data.labels[rows]
-    nearest = cdist(features, data.name_vectors, "cosine").argmin(axis=1)
-    return np.mean(model.scores(features).argmax(axis=1) == labels) - np.mean(nearest == labels)
+    nearest = cdist(data.features[rows], data.name_vectors, "cosine").argmin(axis=1)
+    return accuracy(model, data, rows) - np.mean(nearest == data.labels[rows])
 
 
-def test_zero_shot_is_the_cosine_and_no_calibration_changes_its_answer():
-    model = zsl_jax.train(DATA, "zero-shot", folds=1).model()
-    np.testing.assert_allclose(model.scores(DATA.features, calibrated=False), COSINES, atol=1e-5)
+@pytest.fixture(scope="module")
+def birds(shared_data):
+    folder = shared_data / "CUB-siglip"
+    return zsl_jax.load(folder, name_vectors=folder / "names.csv")
+
+
+def test_zero_shot_is_the_cosine_times_one_factor():
+    model = zsl_jax.train(DATA, "zero-shot").model()
+    scores = model.scores(DATA.features, calibrated=False)
+    np.testing.assert_allclose(scores / model.weights["factor"], COSINES, atol=1e-5)
     assert (model.scores(DATA.features).argmax(axis=1) == COSINES.argmax(axis=1)).all()
 
 
 def test_fused_is_the_default_and_reports_the_baseline():
-    results = zsl_jax.train(DATA, folds=1).results
-    alone = zsl_jax.train(DATA, "zero-shot", folds=1).results
-    assert results["method"] == "fused"
+    results = zsl_jax.train(DATA).results
+    alone = zsl_jax.train(DATA, "zero-shot").results
+    assert (results["method"], results["protocol"]["folds"]) == ("fused", 0)
     assert results["baseline"]["test"] == alone["test"]
     assert results["test"]["h"][0] > alone["test"]["h"][0] + 5
 
 
-def test_with_no_label_fused_is_zero_shot_and_says_so():
-    with pytest.warns(zsl_jax.ZslWarning, match="the same as zero-shot"):
-        model = zsl_jax.train(with_labels_of([]), "fused").model()
+def test_with_no_label_and_no_round_of_guessing_fused_is_zero_shot():
+    unlabelled = dataclasses.replace(
+        DATA, labels=0 * DATA.labels - 1, train_rows=np.arange(0), test_rows=np.arange(0)
+    )
+    model = zsl_jax.train(unlabelled, "fused", {"iterations": 0}).model()
     assert (model.scores(DATA.features).argmax(axis=1) == COSINES.argmax(axis=1)).all()
 
 
 @pytest.mark.parametrize("labelled", [1, 2, 5])
 def test_a_few_labelled_classes_end_no_lower_than_zero_shot(labelled):
-    data = like_an_encoder(6)
-    few = with_labels_of(range(labelled), dataclasses.replace(data, train_rows=np.arange(24)))
-    with pytest.warns(zsl_jax.ZslWarning, match="lean toward zero-shot"):
-        model = zsl_jax.train(few, "fused", folds=1).model()
-    assert gain(model, data, np.arange(24, 240)) > -0.01
+    data = like_an_encoder()
+    rows = np.flatnonzero(data.labels[: 4 * CLASSES] < labelled)
+    assert gain(fitted(data, rows), data, LATER) > -0.01
 
 
-def test_labels_make_up_for_a_name_that_says_nothing():
-    data = like_an_encoder(20)
-    names = data.name_vectors.copy()
-    names[0] = names[1:].mean(axis=0)
-    data = dataclasses.replace(data, classes=ClassSet.of(data.class_names, None, names))
-    few = with_labels_of(range(20), dataclasses.replace(data, train_rows=np.arange(160)))
-    model = zsl_jax.train(few, "fused", FIXED, folds=1).model()
-    assert np.mean(model.scores(data.features[160::20]).argmax(axis=1) == 0) > 0.85
+@pytest.mark.parametrize(("has_pool", "least"), [(False, -0.005), (True, 0.02)])
+def test_a_few_labelled_birds_end_no_lower_than_zero_shot(birds, has_pool, least):
+    at_hand, later = np.split(np.random.default_rng(0).permutation(len(birds.labels)), 2)
+    model = fitted(birds, at_hand[:50], at_hand[50:] if has_pool else ())
+    assert gain(model, birds, later) > least
 
 
-@pytest.mark.parametrize("present", [30, 3])
-def test_a_pool_with_no_label_gains_whatever_classes_it_lacks(present):
-    data = like_an_encoder(30)
-    rows = np.flatnonzero(data.labels < present)
-    pool = dataclasses.replace(
-        data, features=data.features[rows], labels=data.labels[rows], train_rows=rows[:0]
+def test_unlabelled_samples_help():
+    data = like_an_encoder()
+    assert gain(fitted(data, (), AT_HAND), data, LATER) > 0.05
+
+
+def test_a_pool_of_a_few_classes_does_not_hurt_the_others(birds):
+    is_in = birds.labels % 8 == 0
+    model = fitted(birds, (), np.flatnonzero(is_in))
+    assert gain(model, birds, np.flatnonzero(~is_in)) > -0.015
+
+
+def test_names_that_say_nothing_cost_nothing_once_there_are_labels():
+    data = like_an_encoder()
+    wrong, none = (
+        accuracy(fitted(with_names(data, names), AT_HAND[: 3 * CLASSES]), data, LATER)
+        for names in (np.roll(data.name_vectors, 1, axis=0), 0 * data.name_vectors)
     )
-    with pytest.warns(zsl_jax.ZslWarning, match="could not be validated"):
-        model = zsl_jax.train(with_labels_of([], pool), "fused-transductive").model()
-    assert gain(model, data, rows) > 0.05
+    assert wrong > none - 0.02
+    assert none > 0.5
+
+
+@pytest.mark.parametrize("kind", ["vague", "missing"])
+def test_labels_make_up_for_one_poor_name(kind):
+    data = like_an_encoder()
+    names = data.name_vectors.copy()
+    names[0] = names[1:].mean(axis=0) * (kind == "vague")
+    model = fitted(with_names(data, names), AT_HAND[: 8 * CLASSES])
+    assert accuracy(model, data, LATER[::CLASSES]) > accuracy(model, data, LATER) - 0.15
+
+
+@pytest.mark.parametrize("method", ["fused", "zero-shot"])
+def test_the_probabilities_are_true_and_the_interval_holds_the_accuracy(method):
+    data = like_an_encoder(noise=3.5)
+    model = fitted(data, AT_HAND[:120], AT_HAND[120:], method)
+    right, told = accuracy(model, data, LATER), model.method.expected_accuracy(model.weights)
+    stated = model.probabilities(data.features[LATER]).max(axis=1).mean()
+    assert stated == pytest.approx(right, abs=0.08)
+    assert told["low"] < 100 * right < told["high"] < told["low"] + 20
+
+
+def test_held_out_labels_have_no_part_in_their_own_logits():
+    """Labels that are noise would look right, if they leaked through the means or the pool."""
+    data = like_an_encoder()
+    noise = dataclasses.replace(data, labels=np.random.default_rng(0).permutation(data.labels))
+    model = fitted(noise, AT_HAND[:120], AT_HAND[120:])
+    logits, labels = model.left_out_logits()
+    assert len(labels) == 120
+    assert np.mean(logits.argmax(axis=1) == labels) < 0.17
+    assert model.method.expected_accuracy(model.weights)["expected"] < 20
+
+
+def test_the_order_of_the_samples_changes_nothing():
+    data, labelled, pool = like_an_encoder(), AT_HAND[:40], AT_HAND[40:]
+    ours, theirs = (fitted(data, labelled[::step], pool[::step]) for step in (1, -1))
+    np.testing.assert_allclose(ours.scores(data.features), theirs.scores(data.features), atol=1e-4)
 
 
 def test_turning_the_space_and_stretching_each_sample_changes_no_score():
-    turn, lengths = ortho_group.rvs(11, random_state=0), np.linspace(0.1, 9, 345)[:, None]
-    turned = dataclasses.replace(
-        DATA, features=lengths * DATA.features @ turn, name_vectors=DATA.name_vectors @ turn
-    )
-    ours, theirs = (
-        zsl_jax.train(data, "fused", FIXED, folds=1).model().scores(data.features, calibrated=False)
-        for data in (DATA, turned)
-    )
-    np.testing.assert_allclose(ours, theirs, atol=1e-3)
+    data = like_an_encoder()
+    turn, lengths = ortho_group.rvs(96, random_state=0), np.linspace(0.1, 9, 960)[:, None]
+    turned = with_names(data, data.name_vectors @ turn)
+    turned = dataclasses.replace(turned, features=lengths * data.features @ turn)
+    # With one label a class, no lot decides which labels share a fold.
+    ours, theirs = (fitted(one, range(CLASSES)).scores(one.features) for one in (data, turned))
+    np.testing.assert_allclose(ours, theirs, atol=1e-2)
 
 
-def test_a_method_that_reads_names_says_what_data_without_them_lacks():
+def test_another_count_of_labels_compiles_nothing():
+    data = like_an_encoder()
+    model = fitted(data, AT_HAND[:30], AT_HAND[30:])
+    with measuring_compilation() as tally:
+        for end in (33, 47, 90):
+            rows = AT_HAND[30:end]
+            model.add_samples(data.features[rows], [data.class_names[c] for c in data.labels[rows]])
+    assert tally.programs == 0
+
+
+def test_reject_spends_its_share_and_catches_strangers():
+    data = like_an_encoder()
+    model = fitted(data, AT_HAND[:30], AT_HAND[30:])
+    strangers = data.features[LATER] + 2 * np.random.default_rng(1).normal(size=(1, 96))
+    lost, caught = (
+        np.mean(model.predict(rows, reject=0.05).classes == "")
+        for rows in (data.features[LATER], strangers)
+    )
+    assert 0.015 < lost < 0.09
+    assert caught > 0.65
+
+
+def test_plain_measurements_with_few_labels_need_no_names():
+    features, labels = load_wine(return_X_y=True)
+    data = zsl_jax.Dataset.from_arrays(features, labels, np.eye(3))
+    few = np.concatenate([np.flatnonzero(labels == label)[::12][:4] for label in range(3)])
+    rest = np.setdiff1d(np.arange(len(labels)), few)
+    run = zsl_jax.train(dataclasses.replace(data, train_rows=few, test_rows=rest))
+    assert run.results["method"] == "fused"
+    assert run.results["test"]["accuracy"][0] > 90
+
+
+def test_zero_shot_says_what_data_without_names_lacks():
+    traits = ClassSet.of(DATA.class_names, DATA.descriptions)
     with pytest.raises(zsl_jax.ZslError, match="name as a vector"):
-        zsl_jax.train(
-            dataclasses.replace(DATA, classes=ClassSet.of(DATA.class_names, DATA.descriptions)),
-            "fused",
-        )
-
-
-def test_mutual_neighbours_and_propagation_equal_their_definitions():
-    random = np.random.default_rng(0)
-    samples, logits = random.normal(size=(30, 4)), random.normal(size=(30, 5))
-    centred = samples - samples.mean(axis=0)
-    nearest = cdist(centred, centred, "cosine").argsort(axis=1)[:, 1:4]
-    pairs = [[j in nearest[i] and i in nearest[j] for j in range(30)] for i in range(30)]
-    links = mutual_neighbours(samples, 3)
-    np.testing.assert_allclose(links.toarray(), np.array(pairs) / 3)
-    first = softmax(logits, axis=1)
-    gained = [first[row].sum(axis=0) / 3 for row in pairs]
-    np.testing.assert_allclose(propagate(logits, links, 1), softmax(logits + gained, axis=1), 1e-5)
-
-
-def test_evenness_tells_a_pool_of_few_classes_from_an_even_one():
-    assert evenness(np.eye(100)[np.arange(5000) % 100]) == pytest.approx(1, abs=0.03)
-    assert evenness(np.eye(100)[np.arange(5000) % 5]) == pytest.approx(0.05, abs=0.01)
-
-
-def test_only_a_pool_of_few_classes_holds_absence_against_the_others():
-    assert not absence_bias(np.eye(100)[np.arange(5000) % 60]).any()
-    bias = absence_bias(np.eye(100)[np.arange(5000) % 5])
-    np.testing.assert_allclose(bias, 4 * np.log([1.02] * 5 + [0.02] * 95), rtol=1e-5)
-
-
-def test_the_full_evening_bias_gives_equal_shares():
-    logits = np.random.default_rng(0).normal(size=(200, 4)) + np.arange(4)
-    shares = softmax(logits + evening_bias(logits, 1), axis=1).mean(axis=0)
-    np.testing.assert_allclose(shares, 0.25, atol=0.01)
+        zsl_jax.train(dataclasses.replace(DATA, classes=traits), "zero-shot")
 
 
 @pytest.mark.parametrize(
-    ("name", "zero_shot", "least"), [("FLO-siglip", 85.0, 93.5), ("CUB-siglip", 70.2, 77.5)]
+    ("name", "zero_shot", "least"), [("FLO-siglip", 85.0, 94.2), ("CUB-siglip", 70.2, 77.5)]
 )
 def test_on_real_features(shared_data, name, zero_shot, least):
     data = zsl_jax.load(shared_data / name, name_vectors=shared_data / name / "names.csv")

@@ -79,7 +79,7 @@ def infer(
     """`columns` has each class's place in the scorer. One that is not `allowed` gets no share."""
     features = scaling.apply(features) if scaling else features
     found = from_scores(scorer(features)[:, columns], calibrator, allowed)
-    return found._replace(novelty=novelty(features)[:, 0]) if novelty else found
+    return found._replace(novelty=novelty(features).min(axis=1)) if novelty else found
 
 
 @jax.jit

@@ -1,60 +1,91 @@
-"""This project's own closed form for encoders like SigLIP, kin to GDA (Wang et al., ICLR 2024).
+"""This project's own model for names, traits, labels and unlabelled samples together.
 
-It adds two scores: zero-shot's cosine to the name, and the whitened cosine to a class mean that
-comes from the class's samples, its name and its traits. With no label the second is 0.
+Its logits add zero-shot's score to that of Gaussian classes, as in GDA (Wang et al., ICLR 2024).
+The class means have a prior from the names and traits, and held-out labels set all the weights.
 """
 
 from typing import Any
 
-from jaxtyping import PRNGKeyArray
+import numpy as np
+from jaxtyping import Float, PRNGKeyArray
 
-from zsl_jax.contracts import Classes, Method, Stage, Task, Weights
-from zsl_jax.options import group, option
-from zsl_jax.scorers import (
-    Dense,
-    NameFloor,
-    Normalise,
-    Prototypes,
-    Scorer,
-)
-from zsl_jax.stages.named_means import NamedMeans
-
-
-def name_weight_option(*candidates: float) -> Any:
-    meaning = "The weight of zero-shot's scores, in their standard deviations, against a cosine."
-    return option(None, meaning, positive=True, candidates=candidates, search=(0.01, 1))
+from zsl_jax.contracts import Classes, HeldOutLogits, Method, Task, Weights, as_host
+from zsl_jax.errors import ZslError
+from zsl_jax.methods.fusion.fit import Settings, fit_fused
+from zsl_jax.methods.fusion.samples import rows_of
+from zsl_jax.options import option
+from zsl_jax.scorers import Dense, Normalise, Prototypes, Scorer, Standardise
+from zsl_jax.training.pool import pool_option
 
 
 class Fused(Method):
-    """A closed form that starts from zero-shot, and adds what labels and traits tell."""
+    """Starts from zero-shot, and adds what labels, traits and unlabelled samples tell."""
 
     name = "fused"
     setting = "class-transductive"
-    default_folds = 4
-    needs_names = teachable = True
+    default_folds = 0
+    needs_names = can_lack_names = teachable = calibrates_itself = reads_unlabelled = True
     needs_labels = needs_calibration = False
 
-    name_weight: float = name_weight_option(0.1, 0.02, 0.05, 0.2)
-    means: NamedMeans = group(NamedMeans())
-
-    def earlier(self) -> tuple[Stage, ...]:
-        return (self.means,)
+    covariance_prior: float = option(
+        2.0,
+        "How many samples for each feature the identity is worth, against their covariance.",
+        positive=True,
+        search=(0.3, 20),
+    )
+    pool_weight: float = option(
+        0.5, "What an unlabelled sample is worth, against a labelled one.", high=1, search=(0.1, 1)
+    )
+    iterations: int = option(
+        3, "Rounds of guessing the unlabelled samples' classes and fitting again.", low=0, high=100
+    )
 
     def init(self, key: PRNGKeyArray, task: Task) -> Weights:
-        return task.earlier[NamedMeans.name]
+        is_unseen_only = getattr(self, "pool", None) == "unseen" and len(task.classes.unseen)
+        settings = Settings(
+            float(self.covariance_prior),
+            float(self.pool_weight),
+            self.iterations,
+            len(task.classes.seen) if is_unseen_only else 0,
+        )
+        return fit_fused(*rows_of(task), as_host(task.classes), task.blocks, settings)
 
     def scorer(self, weights: Weights, classes: Classes) -> Scorer:
-        rows = weights["rows"]
-        layers = Normalise(), Dense(weights["whitening"], -weights["middle"]), Normalise()
-        scale = 1 + self.name_weight * rows["stand_in"]
-        means = Prototypes(layers, rows["means"], -rows["offsets"], scale)
-        names = Prototypes((Normalise(),), rows["names"], scale=self.name_weight)
-        # A few classes can't tell how near a sample lies to its mean. So the labelled ones keep at
-        # least the lead over the others that their names alone give them.
-        return NameFloor(means, names, rows["side"], weights["floor"])
+        return Prototypes(_layers(weights), **weights["head"])
 
     def add_classes(self, weights: Weights, classes: Classes) -> Weights:
-        return self.means.add_classes(weights, classes)
+        raise ZslError(
+            f"{self.name} gains a class by being fitted again, which an ensemble can't be. Add the "
+            "class to the data, and repeat zsl train."
+        )
+
+    def held_out(self, weights: Weights) -> HeldOutLogits:
+        return HeldOutLogits(**weights["held_out"])
+
+    def expected_accuracy(self, weights: Weights) -> dict[str, float] | None:
+        return {name: float(value) for name, value in weights["accuracy"].items()} or None
+
+    def novelty(self, weights: Weights) -> tuple[Scorer | None, Float[np.ndarray, " rows"]]:
+        found = weights["novelty"]
+        layers = *_layers(weights), Dense(found["whitening"])
+        scorer = Prototypes(layers, found["points"], found["bias"], -1.0, "squared_euclidean")
+        return scorer, found["held_out"]
 
     def diagnose(self, weights: Weights) -> Weights:
-        return {"trait_share": weights["regression"]["trait_share"]}
+        return weights["diagnostics"]
+
+
+class FusedTransductive(Fused):
+    """The same model, whose unlabelled samples include those of the test."""
+
+    name = "fused-transductive"
+    setting = "transductive"
+    reads_unlabelled = False
+
+    pool: str = pool_option()
+
+
+def _layers(weights: Weights) -> tuple[Any, ...]:
+    # Which scaling it is shows in the weights' structure, since their values may be traced.
+    first = Standardise(**weights["standardise"]) if weights["standardise"] else Normalise()
+    return first, Standardise(weights["centre"])

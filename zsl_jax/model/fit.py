@@ -44,12 +44,12 @@ class Fit:
 
     @functools.cached_property
     def method(self) -> "Method":
-        from zsl_jax.registry import make_method, method_names
+        from zsl_jax.registry import FORMER, make_method, method_names
 
         if not isinstance(self.recipe, MethodName):
             return self.recipe
         # The name is only looked up, never imported: opening a folder must run no code from it.
-        if self.recipe.name not in method_names():
+        if self.recipe.name not in [*method_names(), *FORMER]:
             raise ZslError(
                 f"The run was trained with {self.recipe.name!r}, which is not built in. Give the "
                 "command --method my_package.module:MyMethod or, in Python, register the class."
@@ -103,7 +103,11 @@ class Fit:
     def refitted(self, classes: ClassSet, samples: KeptSamples) -> tuple["Fit", np.ndarray]:
         """The same closed form on these samples alone, and the places of its training rows."""
         from zsl_jax.contracts import Task
+        from zsl_jax.registry import make_method
 
+        if self.method.successor:
+            today = dataclasses.replace(self, recipe=make_method(self.method.successor))
+            return today.refitted(classes, samples)
         pool, rows = (np.flatnonzero((samples.labels == UNLABELLED) == it) for it in (True, False))
         counts = np.bincount(samples.labels[rows], minlength=len(classes))
         fit = dataclasses.replace(self, seen=counts > 0, counts=counts)

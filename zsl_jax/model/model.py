@@ -324,6 +324,7 @@ class Model:
         """For a method whose scores are logits. `places` has its training rows' in `samples`."""
         (logits, labels), zeros = self.left_out_logits(), np.zeros(len(self.classes), np.float32)
         scorer, novelty = self.method.novelty(self.weights)
+        places = places[self.method.held_out(self.weights).positions]
         return dataclasses.replace(
             self,
             calibrator=Calibrator(zeros, own_share=0.0),
@@ -335,7 +336,7 @@ class Model:
         self,
     ) -> tuple[Float[np.ndarray, "rows classes"], Int[np.ndarray, " rows"]]:
         """With their labels, for each of `held_out.places`, if the method `calibrates_itself`."""
-        order, (logits, labels) = self.fit.order, self.method.held_out(self.weights)
+        order, (logits, labels, _) = self.fit.order, self.method.held_out(self.weights)
         return np.asarray(logits)[:, np.argsort(order)], order[np.asarray(labels)]
 
     def with_measured_spread(self) -> "Model":

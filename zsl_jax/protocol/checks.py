@@ -4,12 +4,10 @@ import math
 
 import numpy as np
 
-from zsl_jax.contracts import Method
-from zsl_jax.data import Dataset
 from zsl_jax.protocol.plan import Plan
 from zsl_jax.protocol.selection import Trial
 from zsl_jax.protocol.splits import MIN_CLASSES_TO_VALIDATE
-from zsl_jax.registry import BASELINE, WITHOUT_LABELS
+from zsl_jax.registry import BASELINE
 
 
 def label_warnings(plan: Plan) -> list[str]:
@@ -28,7 +26,10 @@ def validation_warnings(winner: Trial, plan: Plan) -> list[str]:
     if method.calibrates_itself:
         return []
     if not method.needs_calibration and not (plan.folds and plan.chooses_for(method)):
-        return _names_warnings(method, data) if method.allows_seen_bias else []
+        return [
+            f"With {len(data.seen)} labelled classes, there are too few to choose options on. So "
+            f"{method.name} keeps its defaults, which lean toward {BASELINE}."
+        ] * method.allows_seen_bias
     if not plan.folds:
         return [
             f"Validation needs {MIN_CLASSES_TO_VALIDATE} seen classes with samples to spare, so "
@@ -62,20 +63,6 @@ def validation_warnings(winner: Trial, plan: Plan) -> list[str]:
             "improving. Raise the option epochs."
         )
     return notes
-
-
-def _names_warnings(method: Method, data: Dataset) -> list[str]:
-    if len(data.seen):
-        return [
-            f"With {len(data.seen)} labelled classes, there are too few to choose options on. So "
-            f"{method.name} keeps its defaults, which lean toward {BASELINE}."
-        ]
-    if method.setting == "transductive":
-        return ["No sample is labelled, so the model could not be validated."]
-    return [
-        f"No sample is labelled, so {method.name} is the same as {BASELINE}. Label some, or let "
-        f"{WITHOUT_LABELS} learn from the unlabelled ones."
-    ]
 
 
 def _luck(chance: float, classes: int) -> float:

@@ -73,7 +73,8 @@ def varied_options(methods: Sequence[Method]) -> list[str]:
 def suited(method: Method, plan: Plan) -> Method:
     """Settles `pool=auto`, and refuses data that lacks what the method needs."""
     data, shots = plan.splitter.data, plan.splitter.shots
-    if method.needs_names and plan.splitter.describe_by == "traits":
+    must_have_names = method.needs_names and not method.can_lack_names
+    if must_have_names and plan.splitter.describe_by == "traits":
         raise ZslError(
             f"{method.name} needs the names, so {argument('--describe-by')} can't be traits."
         )
@@ -81,13 +82,13 @@ def suited(method: Method, plan: Plan) -> Method:
         raise ZslError(
             f"{method.name} reads no traits, so {argument('--describe-by')} can't be both."
         )
-    if method.needs_names and data.name_vectors is None:
+    if must_have_names and data.name_vectors is None:
         raise ZslError(
             f"{method.name} needs each class's name as a vector among the features, and "
             f"{data.name} has none. Train on photographs or texts, or give "
             f"{argument('--name-vectors FILE')}."
         )
-    if method.needs_names and plan.scaling == "standard":
+    if method.needs_names and data.name_vectors is not None and plan.scaling == "standard":
         raise ZslError(
             f"Standardising would part the features from the names that {method.name} uses."
         )

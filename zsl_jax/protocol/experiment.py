@@ -158,7 +158,7 @@ def _self_validated(choice: Choice, fit: Fit, seen_count: int) -> Choice:
         choice.validation, calibration=Calibration(), spread=None, side_factors=None
     )
     if not found.fold_figures:
-        logits, labels = choice.method.held_out(fit.weights)
+        logits, labels, _ = choice.method.held_out(fit.weights)
         seen = np.arange(logits.shape[1]) < seen_count
         found = dataclasses.replace(found, figures=logit_figures(logits, labels, seen))
     return dataclasses.replace(choice, validation=found)

@@ -51,12 +51,6 @@ class Covariance(NamedTuple):
             total *= (1 - shrinkage * inverse_trace / width) / (1 - shrinkage)
         return max(total, 0) / max(self.freedom, 1)
 
-    def reordered(self, places: Int[np.ndarray, " new"]) -> "Covariance":
-        """For other classes: each has its place among these, or else no sample yet."""
-        places = np.where(places < len(self.sizes), places, -1)
-        sizes, means = np.pad(self.sizes, (0, 1)), np.pad(self.means, ((0, 1), (0, 0)))
-        return self._replace(sizes=sizes[places], means=means[places])
-
     def with_samples(self, rows: Matrix, members: Any) -> "Covariance":
         """With more prepared rows. `members`, perhaps sparse, has their weights in each class."""
         sizes = self.sizes + members.sum(axis=0)

@@ -21,10 +21,12 @@ def upgraded(stored: StoredModel) -> StoredModel:
     old, arrays = stored
     if old["format"] > 2:
         return stored
-    options, weights = upgrade(old["method"], old["format"], old["options"], arrays["weights"])
+    method, options, weights = upgrade(
+        old["method"], old["format"], old["options"], arrays["weights"]
+    )
     seen, width = arrays["seen"], old["feature_count"]
     facts = {
-        "method": old["method"],
+        "method": method,
         "setting": None,
         "options": options,
         "seed": old["seed"],

@@ -1,6 +1,7 @@
-"""The options and weights of a model of format 1 or 2, as today's methods read them."""
+"""The method, options and weights of a model of format 1 or 2, as today's methods read them."""
 
 import re
+import shlex
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,18 +12,22 @@ _WITH_DIAGNOSTICS = ("fclswgan", "prototypical-gan", "gaussian-transductive")
 
 def upgrade(
     method: str, format: int, options: Mapping[str, Any], weights: dict[str, Any]
-) -> tuple[Mapping[str, Any], dict[str, Any]]:
+) -> tuple[str, Mapping[str, Any], dict[str, Any]]:
     if format == 1 and method in _WITH_DIAGNOSTICS:
         weights = _with_diagnostics_inline(weights)
     if method in ("gaussian", "gaussian-transductive"):
         weights = {"offsets": np.zeros(len(weights["means"]), np.float32)} | weights
     if method == "ensemble":
-        members = {
-            name: upgrade(re.sub(r"\.\d+$", "", name), format, {}, fit)[1]
-            for name, fit in weights["members"].items()
-        }
-        weights = weights | {"members": members}
-    return options, weights
+        texts, members = [], {}
+        for place, text in enumerate(re.split(r"(?<!\de)\+", options["members"]), 1):
+            name, *words = shlex.split(text)
+            given, fit = dict(w.split("=", 1) for w in words), weights["members"][f"{name}.{place}"]
+            name, kept, members[f"{name}.{place}"] = upgrade(name, format, given, fit)
+            texts.append(shlex.join([name, *(f"{key}={value}" for key, value in kept.items())]))
+        options, weights = {**options, "members": " + ".join(texts)}, weights | {"members": members}
+    if method in ("fused", "fused-transductive", "zero-shot"):  # see older_fused.py
+        method, options = f"{method}-2", {k: v for k, v in options.items() if k == "name_weight"}
+    return method, options, weights
 
 
 def _with_diagnostics_inline(weights: dict[str, Any]) -> dict[str, Any]:

@@ -129,6 +129,7 @@ def retrained(run: Run | Model, labelled: Labelled, name: str, progress: Progres
     """With the run's method, seeds and protocol. What validation chose, it chooses again."""
     model, (classes, samples, _) = run if isinstance(run, Model) else run.model(), labelled
     method, protocol = model.method, Protocol(first_seed=model.seed)
+    method = make_method(method.successor or method)
     if isinstance(run, Run):
         left = open_options(type(method)()).keys()
         method = with_options(method, {k: run.results["options"].get(k) for k in left})

@@ -22,6 +22,8 @@ _MOST_ROWS_FOR_FACTORS = 512
 _FACTORS = np.exp(np.linspace(-5, 2.5, 46, dtype=np.float32))
 # The estimate from no label is as sure as one from this many labels.
 _ESTIMATE_WORTH = 15
+# With this many samples, what is measured on them has as much say as its default.
+_HALF_SAY = 10
 
 
 class Fold(NamedTuple):
@@ -33,7 +35,7 @@ class Fold(NamedTuple):
     hides_classes: bool
 
 
-def deal_folds(labels: Places, ranks: Places, is_real: Mask, classes: int, most: int) -> list[Fold]:
+def deal_folds(labels: Places, ranks: Places, classes: int, most: int) -> list[Fold]:
     """Folds of samples, and, where some class has under two labels, folds of whole classes.
 
     The first kind tells how labelled classes fare, and the second how the others do. Each kind is
@@ -43,19 +45,19 @@ def deal_folds(labels: Places, ranks: Places, is_real: Mask, classes: int, most:
     counts = np.bincount(labels, minlength=classes)
     turns = np.cumsum(np.diff(labels, prepend=-1) | np.diff(ranks, prepend=-1) != 0)
     distinct = np.bincount(labels[np.diff(turns, prepend=0) > 0], minlength=classes)
-    has_peer = is_real & (distinct[labels] > 1)
+    has_peer = distinct[labels] > 1
     weights = np.sqrt(label_shares(counts) / np.maximum(counts, 1))[labels]
     weights = weights / weights.mean() if len(labels) else weights
     lacking = _NAME_ONLY_WEIGHT * np.sum(distinct == 0) + np.sum(distinct == 1) / 2
-    ratio = lacking / max(np.sum(distinct > 0), 1) * has_peer.sum() / max(is_real.sum(), 1)
+    ratio = lacking / max(np.sum(distinct > 0), 1) * has_peer.sum() / max(len(labels), 1)
     of_classes = np.cumsum(counts > 0)[labels]
     kinds = [(has_peer, turns, 1 / max(ratio, 1), False)]
-    kinds += [(np.ones_like(is_real), of_classes, min(ratio, 1), True)] * bool(lacking)
+    kinds += [(np.ones_like(has_peer), of_classes, min(ratio, 1), True)] * bool(lacking)
     folds = []
     for may_hide, dealt, say, hides_classes in kinds:
         for fold in range(FOLDS):
             hidden = may_hide & (dealt % FOLDS == fold)
-            judged = np.flatnonzero(hidden & is_real)
+            judged = np.flatnonzero(hidden)
             judged = judged[spaced(len(judged), most // FOLDS)]
             if len(judged):
                 folds.append(Fold(hidden, judged, say * weights[judged], hides_classes))
@@ -90,10 +92,11 @@ def likeliest_weights(
     return (centre + spread * shift).astype(np.float32)
 
 
-def factor_for(logits: Matrix, accuracy: float) -> float:
-    """The factor on the logits at which the mean top probability is `accuracy`."""
+def measured_factor(logits: Matrix, accuracy: float, usual: float, samples: int) -> float:
+    """The factor at which the mean top probability is `accuracy`; near `usual`, for few samples."""
     tops = _top_probabilities(logits[spaced(len(logits), _MOST_ROWS_FOR_FACTORS)]).mean(axis=1)
-    return float(np.exp(np.interp(accuracy, tops, np.log(_FACTORS))))
+    measured = min(np.exp(np.interp(accuracy, tops, np.log(_FACTORS))), 4 * usual)
+    return float(usual * (measured / usual) ** (samples / (samples + _HALF_SAY)))
 
 
 def name_factor(scores: Matrix, labels: Places, centre: float) -> float:
@@ -107,7 +110,7 @@ def name_factor(scores: Matrix, labels: Places, centre: float) -> float:
     return float(_posterior(likelihoods, centre, 0.7) @ _FACTORS) if len(labels) else centre
 
 
-def final_factor(logits: Matrix, labels: Places, say: Vector, centre: float) -> float:
+def _final_factor(logits: Matrix, labels: Places, say: Vector, centre: float) -> float:
     """The factor at which the top probability best tells whether a held-out guess is right."""
     some = spaced(len(labels), 4 * _MOST_ROWS_FOR_FACTORS)
     tops = np.clip(_top_probabilities(logits[some]), 1e-3, 1 - 1e-3)
@@ -116,11 +119,25 @@ def final_factor(logits: Matrix, labels: Places, say: Vector, centre: float) -> 
     return float(np.exp(_posterior(likelihoods, centre, 0.4) @ np.log(_FACTORS)))
 
 
-def interval(accuracy: float, labels: float) -> tuple[float, float]:
-    """The middle 95% of a beta distribution about the accuracy."""
-    worth = labels + _ESTIMATE_WORTH
-    ends = betaincinv(worth * accuracy + 0.5, worth * (1 - accuracy) + 0.5, [0.025, 0.975])
-    return min(float(ends[0]), accuracy), max(float(ends[1]), accuracy)
+def calibrated(
+    held_out: Matrix, labels: Places, say: Vector, pool: Matrix, factor: float
+) -> tuple[float, dict[str, float]]:
+    """The factor on the logits, which `factor` is a guess at, and the accuracy to expect.
+
+    That is the mean top probability over the pool's logits, which holds even if the labels were
+    chosen as doubtful. Its interval is the middle 95% of a beta distribution.
+    """
+    if say.any():
+        factor = _final_factor(held_out, labels, say, factor)
+    typical, shares = (pool, None) if len(pool) >= _HALF_SAY else (held_out, say + 1e-9)
+    if not len(typical):
+        return factor, {}
+    accuracy = float(np.average(softmax(factor * typical, axis=1).max(axis=1), weights=shares))
+    checked = min(say.sum() ** 2 / (say @ say or 1), say.sum())
+    worth = checked + _ESTIMATE_WORTH
+    low, high = betaincinv(worth * accuracy + 0.5, worth * (1 - accuracy) + 0.5, [0.025, 0.975])
+    shown = {"expected": accuracy, "low": min(low, accuracy), "high": max(high, accuracy)}
+    return factor, {name: 100 * share for name, share in shown.items()} | {"labels": round(checked)}
 
 
 def _posterior(log_likelihoods: Vector | list[float], centre: float, spread: float) -> Vector:

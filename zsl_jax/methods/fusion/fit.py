@@ -7,7 +7,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from scipy.special import softmax
 
 from zsl_jax.compilation import compiled
 from zsl_jax.contracts import Classes, Weights
@@ -15,37 +14,42 @@ from zsl_jax.core.regression import Matrix, unit_rows
 from zsl_jax.methods.fusion import evidence
 from zsl_jax.methods.fusion.evidence import FOLDS, Fold
 from zsl_jax.methods.fusion.means import Prior, fit_prior
-from zsl_jax.methods.fusion.names import NameScore, name_score
+from zsl_jax.methods.fusion.names import USUAL_FACTOR, NameScore, name_score
 from zsl_jax.methods.fusion.novelty import fit_novelty
-from zsl_jax.methods.fusion.pool import Graph, agreement, graph_of, memberships, pool_moments
+from zsl_jax.methods.fusion.pool import Graph, agreement, graph_of, memberships, pool_sums
 from zsl_jax.methods.fusion.samples import (
-    MOST_POOL_ROWS,
+    MOST_CELLS,
     Mask,
-    Moments,
     Places,
+    Sums,
     block_slices,
     content_ranks,
-    scaled,
+    most_nodes,
     spaced,
     squares_of,
-    thinned,
+    standardisation,
 )
-from zsl_jax.methods.fusion.terms import Head, Terms, TermWeights, terms_of, weight_prior
-from zsl_jax.scorers import Standardise, to_tree
+from zsl_jax.methods.fusion.terms import (
+    BLOCK_TERMS,
+    CLASS_TERMS,
+    Terms,
+    TermWeights,
+    terms_of,
+    weight_prior,
+)
 from zsl_jax.stages.threads import blas_threads_for
 
-# No array of samples by classes has more cells than this.
-_MOST_CELLS = 2**24
 _MOST_ROWS_FOR_WEIGHTS = 256
-_USUAL_NAME_FACTOR, _MOST_NAME_FACTOR = 1.5, 6.0
-# With this many samples, what is measured on them has as much say as its default.
-_HALF_SAY = 10
+# The names' accuracy as the pool suggests it counts as this many labels.
+_AGREEMENT_WORTH = 10
 
 
 class Settings(NamedTuple):
-    covariance_prior: float = 2.0
-    pool_weight: float = 0.5
-    iterations: int = 3
+    covariance_prior: float
+    pool_weight: float
+    iterations: int
+    first_pool_class: int = 0
+    """The pool is known to have no sample of the classes before this one."""
 
 
 class _Problem(NamedTuple):
@@ -53,165 +57,153 @@ class _Problem(NamedTuple):
 
     rows: Matrix
     labels: Places
-    is_real: Mask
     pool: Matrix
     blocks: list[slice]
-    moments: Moments
+    totals: Sums
     graph: Graph
     anchors: Places
     """The labelled rows that are in the graph."""
     pool_squares: tuple[Array, ...]
     names: list[NameScore]
     prior: Prior
+    trait_share: float
     settings: Settings
 
 
+@jax.default_matmul_precision("highest")
 def fit_fused(
     labelled: Matrix,
     labels: Places,
     pool: Matrix,
     classes: Classes,
-    *,
-    blocks: Sequence[int] = (),
-    stand_in: Mask | None = None,
-    settings: Settings = Settings(),  # noqa: B008
-) -> Weights:
-    """A `stand_in` is a row that teaches, but is no real sample, and so is never held out."""
-    with jax.default_matmul_precision("highest"), blas_threads_for(labelled.shape[1]):
-        is_real = np.ones(len(labels), bool) if stand_in is None else ~stand_in
-        return _fit(labelled, labels, is_real, pool, classes, blocks, settings)
-
-
-def _fit(
-    labelled: Matrix,
-    labels: Places,
-    is_real: Mask,
-    pool: Matrix,
-    classes: Classes,
     widths: Sequence[int],
     settings: Settings,
 ) -> Weights:
-    count, blocks = len(classes.has_name), block_slices(widths or [labelled.shape[1]])
-    nodes = min(MOST_POOL_ROWS, 1 << (_MOST_CELLS // count).bit_length() - 1)
-    pool = pool[thinned(pool, nodes - min(len(labels), nodes // 4))]
-    ranks = content_ranks(labelled)
-    order = np.lexsort([ranks, labels])
-    labels, is_real = labels[order], is_real[order]
-    given = np.concatenate([labelled[order], pool[np.argsort(content_ranks(pool))]], dtype="f")
-    layers, both = scaled(given, classes.has_name.any())
-    centre = both.sum(axis=0) / np.float32(max(len(both), 1))
-    both -= centre
-    problem, variances = _problem(both, centre, labels, is_real, classes, blocks, nodes, settings)
-    folds = evidence.deal_folds(labels, ranks[order], is_real, count, _MOST_CELLS // count // 2)
+    """`widths` are those of several encoders' blocks of features, if there are several."""
+    count, ranks = len(classes.has_name), content_ranks(labelled)
+    nodes, order = most_nodes(count), np.lexsort([ranks, labels])
+    pool = pool[: nodes - min(len(labels), nodes // 4)]
+    # Each of the pool's rows once, since a copy would be a neighbour that always agrees.
+    pool = pool[np.unique(content_ranks(pool), return_index=True)[1]]
+    rows = np.concatenate([labelled[order], pool])
+    units = {} if classes.has_name.any() or widths else standardisation(rows)
+    rows = (rows - units["centre"]) / units["spread"] if units else unit_rows(rows)
+    centre = rows.sum(axis=0) / np.float32(max(len(rows), 1))
+    rows -= centre
+    with blas_threads_for(rows.shape[1]):
+        problem = _problem(rows, centre, labels[order], classes, widths, settings)
+        folds = evidence.deal_folds(problem.labels, ranks[order], count, MOST_CELLS // count)
+        weights, name_accuracy = _fit(problem, folds)
+        # With no pool, only a left-out class shows how novel those with no label will look.
+        absent = 0 if len(pool) else np.mean(problem.totals.counts == 0)
+        hidden = [fold.hidden for fold in folds if fold.hides_classes and absent]
+        names = unit_rows(classes.names[classes.has_name & ~classes.is_other])
+        novelty = fit_novelty(rows, centre, names, name_accuracy, hidden, absent)
+    weights["held_out"]["positions"] = order[weights["held_out"]["positions"]]
+    return weights | {"standardise": units, "centre": centre, "novelty": novelty}
 
-    name_factors, name_accuracy = np.transpose([*map(_name_factor, [problem] * 9, range(len(blocks)))])
+
+def _fit(problem: _Problem, folds: list[Fold]) -> tuple[Weights, float]:
+    labels, pool, counts = problem.labels, len(problem.pool), problem.totals.counts
+    name_factors, name_accuracies = np.transpose(
+        [_name_factor(problem, *pair) for pair in zip(problem.blocks, problem.names, strict=True)]
+    )
     # A pool with a sample or two for each class says less than the names do.
-    telling = len(pool) ** 2 / (len(pool) + 2 * count)
-    trust = (len(labels) + telling) / max(len(both), 1)
-    prior = weight_prior(name_factors, trust, problem.moments.counts[classes.is_other].sum() > 1)
+    trust = (len(labels) + pool**2 / (pool + 2 * len(counts))) / max(len(labels) + pool, 1)
+    prior = weight_prior(name_factors, trust, counts @ np.asarray(problem.prior.is_other) > 1)
     first, terms = _weigh(problem, folds, prior, prior[0], 0)
-    weights, iterations = first, settings.iterations * bool(len(pool))
+    weights, iterations = first, problem.settings.iterations if pool else 0
     if iterations:
         weights, terms = _weigh(problem, folds, prior, first, iterations)
     whole, members = _terms(problem, np.zeros(len(labels), bool), first, iterations)
-    head = whole.head(weights)
-
-    judged = np.concatenate([np.arange(0), *(fold.judged for fold in folds)])
-    logits = np.concatenate(
-        [np.zeros((0, count), np.float32)]
-        + [t.head(weights)(problem.rows[f.judged]) for f, t in zip(folds, terms, strict=True)]
-    )
-    say = np.concatenate([np.zeros(0), *(fold.weights for fold in folds)])
-    factor, accuracy = _calibrate(problem, first, weights, members, logits, labels[judged], say)
-    sides = [np.full(len(fold.judged), fold.hides_classes) for fold in folds]
-    novelty, held_novelty = _novelty(problem, both, centre, classes, folds, name_accuracy.max())
+    logits, judged, say = _held_out(problem, folds, terms, weights)
+    guess = _pool_logits(problem, first, weights, members)
+    factor, accuracy = evidence.calibrated(logits, labels[judged], say, *guess)
+    # A label's first fold is one of samples, unless it is the only one of its class.
+    rows, firsts = np.unique(judged, return_index=True)
+    directions, bias = (np.float32(factor) * part for part in whole.head(weights))
+    by_block = factor * weights[: -len(CLASS_TERMS)].reshape(-1, len(BLOCK_TERMS))
     return {
-        "layers": [to_tree(layer) for layer in (*layers, Standardise(centre))],
-        "head": Head(*(np.float32(factor) * part for part in head))._asdict(),
-        "novelty": novelty,
+        "head": {"prototypes": directions, "bias": bias},
         "held_out": {
-            "rows": order[judged],
-            "labels": labels[judged],
-            "logits": np.float32(factor) * logits,
-            "without_class": np.concatenate([np.zeros(0, bool), *sides]),
-            "novelty": held_novelty,
+            "logits": np.float32(factor) * logits[firsts],
+            "labels": labels[rows],
+            "positions": rows,
         },
         "accuracy": accuracy,
-        "term_weights": np.float32(factor) * weights,
-        "variances": variances,
-    }
+        "diagnostics": {"name_weights": by_block[:, 0], "mean_weights": by_block[:, 1]}
+        | {"trait_share": problem.trait_share},
+    }, name_accuracies.max()
 
 
 def _problem(
     both: Matrix,
     centre: np.ndarray,
     labels: Places,
-    is_real: Mask,
     classes: Classes,
-    blocks: list[slice],
-    nodes: int,
+    widths: Sequence[int],
     settings: Settings,
-) -> tuple[_Problem, dict[str, float]]:
+) -> _Problem:
     rows, pool, count = both[: len(labels)], both[len(labels) :], len(classes.has_name)
+    blocks, nodes = block_slices(widths or [len(centre)]), most_nodes(count)
     # No more labelled rows than fill the size that the pool is padded to.
     room = 1 << (len(pool) + min(len(rows), nodes // 4) - 1).bit_length()
     anchors = spaced(len(rows), room - len(pool))
     vectors = classes.names if classes.has_name.any() else np.zeros((count, both.shape[1]), "f")
     some = both[spaced(len(both), nodes // 2)]
     names = [name_score(vectors[:, b], classes.is_other, some[:, b], centre[b]) for b in blocks]
-    moments = Moments.of(rows, labels, count, blocks)
+    totals = Sums.of(rows, labels, count, blocks)
     spreads = [np.sum(some[:, b] ** 2) / max(some[:, b].size, 1) for b in blocks]
     spreads = np.float32([spread if spread > 1e-12 else 1 / both.shape[1] for spread in spreads])
-    prior, variances = fit_prior(classes, moments, spreads, settings.covariance_prior)
+    prior, trait_share = fit_prior(classes, totals, spreads, settings.covariance_prior)
     graph, squares = graph_of(pool, rows[anchors]), jax.device_put(squares_of(pool, blocks))
-    parts = moments, graph, anchors, squares, names, jax.device_put(prior), settings
-    return _Problem(rows, labels, is_real, pool, blocks, *parts), variances
+    parts = totals, graph, anchors, squares, names, jax.device_put(prior), trait_share, settings
+    return _Problem(rows, labels, pool, blocks, *parts)
 
 
-def _name_factor(problem: _Problem, number: int) -> tuple[float, float]:
+def _name_factor(problem: _Problem, block: slice, score: NameScore) -> tuple[float, float]:
     """The factor that makes one block's name scores true logits, and their estimated accuracy."""
-    block, score = problem.blocks[number], problem.names[number]
     named, nodes = score.has_name, len(problem.pool) + len(problem.anchors)
     if not named.any():
         return 0, 0
-    centre, accuracy = _USUAL_NAME_FACTOR, 0.5
-    if len(problem.pool) > 1 and named.sum() > 1:
+    factor, accuracy = USUAL_FACTOR, 0.5
+    if len(problem.pool) >= FOLDS and named.sum() > 1:
         scores = score(np.asarray(problem.graph.rows)[:nodes, block])[:, named]
         accuracy = agreement(problem.graph, scores, np.arange(nodes))
-        measured = min(evidence.factor_for(scores, accuracy), _MOST_NAME_FACTOR)
-        centre *= (measured / centre) ** (nodes / (nodes + _HALF_SAY))
-    told = np.flatnonzero(problem.is_real & named[problem.labels])
+        factor = evidence.measured_factor(scores, accuracy, factor, nodes)
+    told = np.flatnonzero(named[problem.labels])
     told = told[spaced(len(told), 2 * _MOST_ROWS_FOR_WEIGHTS)]
     scores = score(problem.rows[told, block])[:, named]
     labels = (np.cumsum(named) - 1)[problem.labels[told]]
     right = np.sum(scores.argmax(axis=1) == labels)
-    accuracy = (right + _HALF_SAY * accuracy) / (len(labels) + _HALF_SAY)
-    return evidence.name_factor(scores, labels, centre), accuracy
+    accuracy = (right + _AGREEMENT_WORTH * accuracy) / (len(labels) + _AGREEMENT_WORTH)
+    return evidence.name_factor(scores, labels, factor), accuracy
 
 
 def _terms(
     problem: _Problem, hidden: Mask, weights: TermWeights, iterations: int
 ) -> tuple[Terms, Any]:
     """The terms without the `hidden` labels, and the pool's memberships that they came from."""
-    moments, graph, worth = problem.moments, problem.graph, problem.settings.pool_weight
+    totals, graph = problem.totals, problem.graph
     if hidden.any():
         rows, labels = problem.rows[hidden], problem.labels[hidden]
-        gone = Moments.of(rows, labels, len(moments.counts), problem.blocks)
-        moments = jax.tree.map(np.subtract, moments, gone)
-        moments = moments._replace(sums=moments.sums * (moments.counts > 0)[:, None])
-    moments, members = jax.device_put(moments), None
+        gone = Sums.of(rows, labels, len(totals.counts), problem.blocks)
+        totals = jax.tree.map(np.subtract, totals, gone)
+        totals = totals._replace(sums=totals.sums * (totals.counts > 0)[:, None])
+    totals, members = jax.device_put(totals), None
     node_labels = np.full(len(graph.rows), -1)
     kept = np.where(hidden, -1, problem.labels)[problem.anchors]
     node_labels[len(problem.pool) :][: len(kept)] = kept
-    terms = _terms_with(problem, moments, None)
+    allowed = np.arange(len(totals.counts)) >= problem.settings.first_pool_class
+    terms = _terms_with(problem, totals, None)
     for _ in range(iterations):
         step = compiled(_guess, "scoring")
-        members, pool = step(graph, terms, weights, node_labels, problem.pool_squares)
-        terms = _terms_with(problem, moments, pool)
+        members, pool = step(graph, terms, weights, node_labels, allowed, problem.pool_squares)
+        terms = _terms_with(problem, totals, pool)
     return jax.device_get(terms), members
 
 
-def _terms_with(problem: _Problem, labelled: Moments, pool: Moments | None) -> Terms:
+def _terms_with(problem: _Problem, labelled: Sums, pool: Sums | None) -> Terms:
     # Zeros for no pool, so that one compiled program serves.
     pool = jax.tree.map(lambda a: np.zeros(a.shape, "f"), labelled) if pool is None else pool
     solve = compiled(terms_of, "scoring")
@@ -219,12 +211,17 @@ def _terms_with(problem: _Problem, labelled: Moments, pool: Moments | None) -> T
 
 
 def _guess(
-    graph: Graph, terms: Terms, weights: Array, node_labels: Array, squares: tuple[Array, ...]
-) -> tuple[Array, Moments]:
+    graph: Graph,
+    terms: Terms,
+    weights: Array,
+    node_labels: Array,
+    allowed: Array,
+    squares: tuple[Array, ...],
+) -> tuple[Array, Sums]:
     # The pool's own shares are estimated in `memberships`.
     head = terms._replace(log_shares=jnp.zeros_like(terms.log_shares)).head(weights)
-    members = memberships(graph, head, node_labels)
-    return members, pool_moments(graph, members, squares)
+    members = memberships(graph, head, node_labels, allowed)
+    return members, pool_sums(graph, members, squares)
 
 
 def _weigh(
@@ -247,60 +244,34 @@ def _weigh(
     return evidence.likeliest_weights(np.concatenate(values), np.concatenate(say), *prior), terms
 
 
-def _calibrate(
-    problem: _Problem,
-    first: TermWeights,
-    weights: TermWeights,
-    members: Any,
-    logits: Matrix,
-    labels: Places,
-    say: np.ndarray,
-) -> tuple[float, dict[str, float]]:
-    """The factor on the logits, and the accuracy to expect."""
-    pool, graph, factor, typical = problem.pool, problem.graph, 1.0, logits
-    if len(pool) >= FOLDS:
-        start = _terms_with(problem, problem.moments, None)
-        before = jax.device_get(start).head(first)(np.asarray(graph.rows))
-        estimate = agreement(graph, before, np.arange(len(pool)))
-        # Later samples are as pool rows would be that had no part in the means.
-        left_out, terms = np.arange(0, len(pool), FOLDS), start
-        if members is not None:
-            kept = np.array(members)
-            kept[left_out] = 0
-            squares = squares_of(np.delete(pool, left_out, axis=0), problem.blocks)
-            moments = Moments(kept.sum(axis=0), kept.T @ np.asarray(graph.rows), squares)
-            terms = _terms_with(problem, problem.moments, moments)
-        typical = jax.device_get(terms).head(weights)(pool[left_out])
-        factor = evidence.factor_for(typical, estimate) ** (len(pool) / (len(pool) + _HALF_SAY))
-    if say.any():
-        factor = evidence.final_factor(logits, labels, say, factor)
-    tops = softmax(factor * typical, axis=1).max(axis=1)
-    if typical is logits and say.any():
-        tops = np.average(tops, weights=say)
-    expected = float(np.mean(tops)) if len(typical) else 1 / logits.shape[1]
-    checked = min(say.sum() ** 2 / (say @ say or 1), problem.is_real.sum())
-    low, high = evidence.interval(expected, checked) if len(typical) else (0.0, 1.0)
-    return factor, {"expected": expected, "low": low, "high": high, "labels": round(checked)}
+def _pool_logits(
+    problem: _Problem, first: TermWeights, weights: TermWeights, members: Any
+) -> tuple[Matrix, float]:
+    """The logits of pool rows that had no part in the means, and a first guess at their factor."""
+    pool, graph = problem.pool, problem.graph
+    if len(pool) < FOLDS:
+        return np.zeros((0, len(problem.totals.counts)), np.float32), 1.0
+    terms, nodes = _terms_with(problem, problem.totals, None), np.asarray(graph.rows)
+    # The model that learnt from the pool agrees with itself there, so the one before it is asked.
+    estimate = agreement(graph, jax.device_get(terms).head(first)(nodes), np.arange(len(pool)))
+    left_out = np.arange(0, len(pool), FOLDS)
+    if members is not None:
+        kept = np.array(members)
+        kept[left_out] = 0
+        squares = squares_of(np.delete(pool, left_out, axis=0), problem.blocks)
+        terms = _terms_with(problem, problem.totals, Sums(kept.sum(0), kept.T @ nodes, squares))
+    logits = jax.device_get(terms).head(weights)(pool[left_out])
+    return logits, evidence.measured_factor(logits, estimate, 1.0, len(pool))
 
 
-def _novelty(
-    problem: _Problem,
-    both: Matrix,
-    centre: np.ndarray,
-    classes: Classes,
-    folds: list[Fold],
-    name_weight: float,
-) -> tuple[Weights, np.ndarray]:
-    has_name = classes.has_name & ~classes.is_other
-    names = unit_rows(classes.names[has_name]) if has_name.any() else 0 * centre[None]
-    batches = np.array_split(both, len(both) * len(names) // _MOST_CELLS + 1)
-    nearness = np.concatenate([(rows @ names.T + names @ centre).max(axis=1) for rows in batches])
-    turns = content_ranks(both) % FOLDS
-    hidden = [turns == fold for fold in range(FOLDS)]
-    # With no pool, only a left-out class shows how novel the classes with no label will look.
-    if not len(problem.pool) and not problem.moments.counts.all():
-        hidden += [fold.hidden for fold in folds if fold.hides_classes]
-    whitening, factor, values = fit_novelty(both, both.T @ both, hidden, nearness, name_weight)
-    names = np.float32(factor) * names
-    found = {"whitening": whitening, "names": names, "bias": names @ centre}
-    return found, [np.concatenate([np.zeros(0), *part]) for part in (values[:FOLDS], values[FOLDS:])]
+def _held_out(
+    problem: _Problem, folds: list[Fold], terms: list[Terms], weights: TermWeights
+) -> tuple[Matrix, Places, np.ndarray]:
+    """All folds' logits, the rows that they are of, and their weights."""
+    none = np.zeros((0, len(problem.totals.counts)), np.float32), np.arange(0), np.zeros(0)
+    parts = [
+        (of_fold.head(weights)(problem.rows[fold.judged]), fold.judged, fold.weights)
+        for fold, of_fold in zip(folds, terms, strict=True)
+    ]
+    logits, rows, say = map(np.concatenate, zip(none, *parts, strict=True))
+    return logits, rows, say

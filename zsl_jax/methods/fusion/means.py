@@ -4,6 +4,7 @@ In units of the spread within a class, the mean of class c is a · name_c + f(c)
 has a constant kernel, one on the names and one on the traits; e_c is the class's own.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -18,7 +19,7 @@ from zsl_jax.compilation import compiled
 from zsl_jax.contracts import Classes
 from zsl_jax.core.numerics import nonzero, unit_length
 from zsl_jax.core.regression import Matrix, rbf_kernel, unit_rows
-from zsl_jax.methods.fusion.samples import Moments, block_slices, low_dimension_share
+from zsl_jax.methods.fusion.samples import Sums, block_slices, low_dimension_share
 from zsl_jax.stages.class_means import compressed
 
 PerClass = Float[Any, " classes"]
@@ -27,8 +28,10 @@ _KERNEL_LENGTH = 2.0
 _MOST_LANDMARKS = 512
 _CONSTANT_VARIANCE = 10.0
 # Before any label: the variance of e, and that of f, which names and traits share.
-_OWN_VARIANCE, _SHARED_VARIANCE = 0.3, 1.0
+_OWN_VARIANCE, _SHARED_VARIANCE = 0.3, 2.0
 _VARIANCE_STEPS = 12
+# The share of f's variance by which two unrelated classes differ.
+_UNLIKENESS = 1 - math.exp(-1 / _KERNEL_LENGTH**2)
 
 
 class Prior(NamedTuple):
@@ -56,13 +59,13 @@ class Discriminant(NamedTuple):
 
 
 def fit_prior(
-    classes: Classes, moments: Moments, spreads: Any, covariance_prior: float
-) -> tuple[Prior, dict[str, float]]:
-    """The prior, with the variances and the names' weight that the labelled classes make likely."""
+    classes: Classes, totals: Sums, spreads: Any, covariance_prior: float
+) -> tuple[Prior, float]:
+    """The prior that the labelled classes make likeliest, and the traits' share of f's variance."""
     has_name = classes.has_name & ~classes.is_other
     parts = (classes.names, has_name), (compressed(classes.traits), classes.has_traits)
     names, traits = (_centred(*part) for part in parts)
-    marks = np.argsort(-moments.counts, kind="stable")[:_MOST_LANDMARKS]
+    marks = np.argsort(-totals.counts, kind="stable")[:_MOST_LANDMARKS]
     masks = np.stack([has_name, classes.has_traits]).astype(np.float32)
     kernels = np.stack(
         [
@@ -70,27 +73,30 @@ def fit_prior(
             for rows, has in zip((names, traits), masks, strict=True)
         ]
     )
+    kernels /= _KERNEL_LENGTH**2
     given = masks.any(axis=1)
     variances = np.float32([_OWN_VARIANCE, *[_SHARED_VARIANCE / max(given.sum(), 1)] * 2])
-    names = names if has_name.any() else np.zeros_like(moments.sums)
+    variances[0] += 0 if given.any() else _UNLIKENESS * _SHARED_VARIANCE
+    names = names if has_name.any() else np.zeros_like(totals.sums)
     prior = Prior(None, None, names, np.float32(0), classes.is_other, spreads, covariance_prior)
-    if np.count_nonzero(moments.counts) > 1:
+    if np.count_nonzero(totals.counts) > 1:
         fit = compiled(_likeliest_variances, "scoring")
-        variances, weight = jax.device_get(fit(prior, moments, marks, kernels[:, marks], variances))
+        variances, weight = jax.device_get(fit(prior, totals, marks, kernels[:, marks], variances))
         prior = prior._replace(name_weight=weight)
     # Nyström's factors, which are exact while every class is a landmark.
     kernel = np.tensordot(variances[1:], kernels, 1)
     root = np.linalg.cholesky(kernel[marks] + 1e-3 * variances.sum() * np.eye(len(marks)))
     factors = scipy.linalg.solve_triangular(root, kernel.T, lower=True).T
     # What the kernels leave unexplained of a class, such as one with no name, is its own.
-    own = variances[0] + np.maximum(variances[1:] @ given - np.sum(factors**2, axis=1), 0)
-    own = own + _SHARED_VARIANCE * (not given.any()) * variances[0] / _OWN_VARIANCE
+    lacking = np.maximum(variances[1:] @ given - np.sum(factors**2, axis=1), 0)
+    own = variances[0] + _UNLIKENESS * lacking
     factors = np.pad(factors, ((0, 0), (0, 1)), constant_values=_CONSTANT_VARIANCE**0.5)
-    found = dict(zip(("own", "names", "traits"), (variances * [1, *given]).tolist(), strict=True))
-    return prior._replace(factors=np.float32(factors), own=np.float32(own)), found
+    shared = variances[1:] * given
+    trait_share = float(shared[1] / (shared.sum() or 1))
+    return prior._replace(factors=np.float32(factors), own=np.float32(own)), trait_share
 
 
-def discriminants(prior: Prior, for_means: Moments, for_covariance: Moments) -> list[Discriminant]:
+def discriminants(prior: Prior, for_means: Sums, for_covariance: Sums) -> list[Discriminant]:
     """From the posterior of the class means, for each block."""
     counts, factors = for_means.counts, prior.factors
     # The share of a class's mean that stays with the process, and the precision of its samples.
@@ -130,13 +136,13 @@ def _discriminant(means: Array, root: Array, known: Array, is_other: Array) -> D
     return Discriminant(directions, -directions @ middle[0], heights / unit, full / unit)
 
 
-def _covariances(prior: Prior, moments: Moments) -> list[tuple[slice, tuple[Array, Array]]]:
+def _covariances(prior: Prior, totals: Sums) -> list[tuple[slice, tuple[Array, Array]]]:
     """For each block: the Cholesky root of the shrunk covariance, and a feature's variance."""
-    counts, found = moments.counts, []
+    counts, found = totals.counts, []
     freedom = counts.sum() - jnp.minimum(counts, 1).sum()
-    blocks = block_slices([len(squares) for squares in moments.squares])
-    for block, squares, spread in zip(blocks, moments.squares, prior.spreads, strict=True):
-        width, sums = len(squares), moments.sums[:, block]
+    blocks = block_slices([len(squares) for squares in totals.squares])
+    for block, squares, spread in zip(blocks, totals.squares, prior.spreads, strict=True):
+        width, sums = len(squares), totals.sums[:, block]
         scatter = squares - sums.T @ (sums / jnp.maximum(counts, 1e-6)[:, None])
         variance = (jnp.maximum(jnp.trace(scatter), 0) / width + spread / 2) / (freedom + 1)
         # The floor keeps the rounding of `scatter` from making the covariance indefinite.
@@ -148,15 +154,15 @@ def _covariances(prior: Prior, moments: Moments) -> list[tuple[slice, tuple[Arra
 
 
 def _likeliest_variances(
-    prior: Prior, moments: Moments, marks: Array, kernels: Array, start: Array
+    prior: Prior, totals: Sums, marks: Array, kernels: Array, start: Array
 ) -> tuple[Array, Array]:
     """By marginal likelihood, where each whitened feature is one draw of the process.
 
     The update is the multiplicative one for variance components (Zhou et al. 2019), with a prior
     at `start` that is worth one class.
     """
-    counts = moments.counts[marks]
-    measured = moments.sums[marks] / jnp.maximum(counts, 1)[:, None]
+    counts = totals.counts[marks]
+    measured = totals.sums[marks] / jnp.maximum(counts, 1)[:, None]
     both = jnp.hstack(
         [
             solve_triangular(
@@ -164,7 +170,7 @@ def _likeliest_variances(
                 jnp.vstack([measured[:, block], _name_means(prior, block, variance)[marks]]).T,
                 lower=True,
             ).T
-            for block, (root, variance) in _covariances(prior, moments)
+            for block, (root, variance) in _covariances(prior, totals)
         ]
     )
     size, identity = len(marks), jnp.eye(len(marks))
@@ -176,7 +182,9 @@ def _likeliest_variances(
         roots = jnp.sqrt(counts / (1 + variances[0] * counts))
         scales = jnp.outer(roots, roots)
         kernel = jnp.tensordot(variances[1:], kernels, 1) + _CONSTANT_VARIANCE
-        inverse = scales * cho_solve((jnp.linalg.cholesky(identity + scales * kernel), True), identity)
+        inverse = scales * cho_solve(
+            (jnp.linalg.cholesky(identity + scales * kernel), True), identity
+        )
         weight = jnp.maximum(jnp.sum(inverse * mixed), 0) / (jnp.sum(inverse * of_names) + 1)
         residuals = of_means - weight * (mixed + mixed.T) + weight**2 * of_names
         seen, expected = (

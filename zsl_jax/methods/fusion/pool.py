@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float, Int
 
 from zsl_jax.compilation import compiled
 from zsl_jax.core.regression import Matrix
-from zsl_jax.methods.fusion.samples import Moments, Places, low_dimension_share
+from zsl_jax.methods.fusion.samples import Places, Sums, low_dimension_share
 from zsl_jax.methods.fusion.terms import Head, smoothed_shares
 
 _NEIGHBOURS, _LINK_WEIGHT = 7, 3.0
@@ -50,10 +50,12 @@ def _link(rows: Array, is_real: Array) -> tuple[Array, Array]:
     return neighbours, (best > -jnp.inf) * is_real[:, None] * (1 + is_mutual) / 2
 
 
-def memberships(graph: Graph, head: Head, node_labels: Array) -> Float[Array, "nodes classes"]:
+def memberships(
+    graph: Graph, head: Head, node_labels: Array, allowed: Array
+) -> Float[Array, "nodes classes"]:
     """Each pool row's probabilities, and 0 for other nodes. A node with no label has -1."""
-    logits, in_pool = head(graph.rows), graph.in_pool[:, None]
-    logits = logits + _pool_bias(jax.nn.softmax(logits), graph.in_pool)[None]
+    logits, in_pool = jnp.where(allowed[None], head(graph.rows), -1e9), graph.in_pool[:, None]
+    logits = logits + _pool_bias(jax.nn.softmax(logits), graph.in_pool, allowed)[None]
     sure = jax.nn.one_hot(node_labels, logits.shape[1])
 
     def step(_: int, guessed: Array) -> Array:
@@ -67,28 +69,27 @@ def memberships(graph: Graph, head: Head, node_labels: Array) -> Float[Array, "n
     return jax.lax.fori_loop(0, _STEPS, step, in_pool * jax.nn.softmax(logits))
 
 
-def pool_moments(graph: Graph, members: Array, squares: tuple[Array, ...]) -> Moments:
-    return Moments(members.sum(axis=0), members.T @ graph.rows, squares)
+def pool_sums(graph: Graph, members: Array, squares: tuple[Array, ...]) -> Sums:
+    return Sums(members.sum(axis=0), members.T @ graph.rows, squares)
 
 
-def _pool_bias(probabilities: Array, in_pool: Array) -> Array:
+def _pool_bias(probabilities: Array, in_pool: Array, allowed: Array) -> Array:
     """Uneven guesses are partly the scores' bias, which is undone, and partly the pool's shares.
 
     Both hold for this pool alone, so later samples get neither.
     """
-    classes = probabilities.shape[1]
 
     def counts(bias: Array) -> Array:
         factors = jnp.exp(bias - bias.max())
         return (in_pool / jnp.maximum(probabilities @ factors, 1e-20)) @ probabilities * factors
 
     def log_shares(bias: Array) -> Array:
-        return jnp.log(counts(bias) * classes / in_pool.sum() + 0.02)
+        return jnp.log(counts(bias) * allowed.sum() / in_pool.sum() + 0.02)
 
-    none = jnp.zeros(classes)
-    pull = jnp.minimum(_BIAS_VARIANCE / (log_shares(none).var() + 1e-9), 1)
+    none = jnp.zeros(len(allowed))
+    pull = jnp.minimum(_BIAS_VARIANCE / (log_shares(none).var(where=allowed) + 1e-9), 1)
     bias = jax.lax.fori_loop(0, _STEPS, lambda _, bias: pull * (bias - log_shares(bias)), none)
-    return bias + jnp.log(smoothed_shares(counts(none), jnp.ones(classes, bool)) + 1e-6)
+    return bias + jnp.log(smoothed_shares(counts(none), allowed) + 1e-6)
 
 
 def agreement(graph: Graph, logits: Matrix, among: Places) -> float:

@@ -1,6 +1,5 @@
 """The samples as the model sees them: scaled, in an order of their own, and summed by class."""
 
-import zlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -8,19 +7,22 @@ import numpy as np
 import scipy.sparse
 from jaxtyping import Bool, Float, Int
 
-from zsl_jax.core.regression import Matrix, unit_rows
-from zsl_jax.scorers import Layer, Normalise, Standardise
+from zsl_jax.contracts import Task
+from zsl_jax.core.regression import Matrix
+from zsl_jax.data.arrays import as_float32, thinned_rows
 
 Places = Int[np.ndarray, " places"]
 Mask = Bool[np.ndarray, " rows"]
 
-MOST_POOL_ROWS = 4096
+MOST_CELLS = 2**24
+"""No array of samples by classes is larger."""
+_MOST_NODES = 4096
 # Plain measurements are told from an encoder's features by being few, or in unlike units.
 _FEWEST_ENCODED_FEATURES = 64
 _UNLIKE_SPREADS = 20
 
 
-class Moments(NamedTuple):
+class Sums(NamedTuple):
     """All that a Gaussian model needs of some samples. `squares` is XᵀX, for each block."""
 
     counts: Float[Any, " classes"]
@@ -28,7 +30,7 @@ class Moments(NamedTuple):
     squares: tuple[Float[Any, "_width _width"], ...]
 
     @classmethod
-    def of(cls, rows: Matrix, labels: Places, classes: int, blocks: Sequence[slice]) -> "Moments":
+    def of(cls, rows: Matrix, labels: Places, classes: int, blocks: Sequence[slice]) -> "Sums":
         ones = np.ones(len(rows), np.float32), (labels, np.arange(len(rows)))
         members = scipy.sparse.csr_array(ones, (classes, len(rows)))
         return cls(members.sum(axis=1), members @ rows, squares_of(rows, blocks))
@@ -43,13 +45,18 @@ def block_slices(widths: Sequence[int]) -> list[slice]:
     return [slice(end - width, end) for width, end in zip(widths, ends, strict=True)]
 
 
-def thinned(rows: Any, most: int = MOST_POOL_ROWS) -> Places:
-    """The places of at most so many distinct rows, as if drawn at random.
+def rows_of(task: Task) -> tuple[Matrix, Places, Matrix]:
+    """The labelled rows, their labels, and some of the pool, of which any first part is random."""
+    count, pool = int(task.count), np.asarray(task.pool)[: int(task.pool_count)]
+    features: Any = task.features
+    rows = np.asarray(task.rows)[:count], thinned_rows(features, pool, _MOST_NODES)
+    labelled, unlabelled = (as_float32(features[some]) for some in rows)
+    return labelled, np.asarray(task.labels, int)[:count], unlabelled
 
-    A row's content decides, so neither the order nor one row more or less changes the others' lot.
-    """
-    digests = np.array([zlib.crc32(np.ascontiguousarray(row, np.float32)) for row in rows], int)
-    return np.unique(digests, return_index=True)[1][:most]
+
+def most_nodes(classes: int) -> int:
+    """How many samples the neighbour graph may have: a power of two."""
+    return min(_MOST_NODES, 1 << (MOST_CELLS // classes).bit_length() - 1)
 
 
 def content_ranks(rows: Matrix) -> Places:
@@ -58,16 +65,16 @@ def content_ranks(rows: Matrix) -> Places:
     return np.unique(np.einsum("ij,j->i", rows, direction), return_inverse=True)[1]
 
 
-def scaled(rows: Matrix, has_names: bool) -> tuple[tuple[Layer, ...], Matrix]:
-    """The layers that scale features, and the rows after them."""
-    if not has_names and len(rows) > 1:
-        spread = rows.std(axis=0, dtype=float).astype(np.float32)
-        varies = spread > 1e-6 * np.abs(rows).max(axis=0)
-        is_unlike = varies.any() and spread.max() > _UNLIKE_SPREADS * np.median(spread[varies])
-        if rows.shape[1] < _FEWEST_ENCODED_FEATURES or is_unlike:
-            layer: Any = Standardise(rows.mean(axis=0), np.where(varies, spread, 1))
-            return (layer,), (rows - layer.centre) / layer.spread
-    return (Normalise(),), unit_rows(rows)
+def standardisation(rows: Matrix) -> dict[str, np.ndarray]:
+    """The centre and spread of plain measurements; or nothing, where rows go to length 1."""
+    if len(rows) < 2:
+        return {}
+    spread = rows.std(axis=0, dtype=float).astype(np.float32)
+    varies = spread > 1e-6 * np.abs(rows).max(axis=0)
+    is_unlike = varies.any() and spread.max() > _UNLIKE_SPREADS * np.median(spread[varies])
+    if rows.shape[1] >= _FEWEST_ENCODED_FEATURES and not is_unlike:
+        return {}
+    return {"centre": rows.mean(axis=0), "spread": np.where(varies, spread, 1)}
 
 
 def low_dimension_share(width: int) -> float:

@@ -10,7 +10,7 @@ from jaxtyping import Float
 from zsl_jax.core.regression import Matrix
 from zsl_jax.methods.fusion.means import Discriminant, PerClass, Prior, discriminants
 from zsl_jax.methods.fusion.names import NameScore
-from zsl_jax.methods.fusion.samples import Moments, block_slices
+from zsl_jax.methods.fusion.samples import Sums, block_slices
 
 TermWeights = Float[Any, " terms"]
 """For each block those of `BLOCK_TERMS`, and then those of `CLASS_TERMS`."""
@@ -69,14 +69,14 @@ class Terms(NamedTuple):
 
 
 def terms_of(
-    prior: Prior, names: list[NameScore], labelled: Moments, pool: Moments | None, worth: Any
+    prior: Prior, names: list[NameScore], labelled: Sums, pool: Sums | None, worth: Any
 ) -> Terms:
     """A pool sample is `worth` so much of a label in the means, and a whole one in the spread."""
     for_means = for_covariance = labelled
     if pool is not None:
         squares = tuple(map(jnp.add, labelled.squares, pool.squares))
         for_means, for_covariance = (
-            Moments(labelled.counts + w * pool.counts, labelled.sums + w * pool.sums, squares)
+            Sums(labelled.counts + w * pool.counts, labelled.sums + w * pool.sums, squares)
             for w in (worth, 1)
         )
     means = discriminants(prior, for_means, for_covariance)
