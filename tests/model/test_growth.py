@@ -12,7 +12,7 @@ from zsl_jax.testing import named_data
 
 DATA = named_data()
 NAMES = np.array(DATA.class_names)
-FIXED = {"gaussian": {"shrinkage": 0.5}, "fused": {"covariance_prior": 1.5, "name_weight": 0.1}}
+FIXED = {"gaussian": {"shrinkage": 0.5}, "fused": {"covariance_prior": 1.5}}
 OF_UNSEEN = [np.flatnonzero(label == DATA.labels) for label in DATA.unseen]
 
 

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
+import numpy as np
 from more_itertools import flatten
 
 from zsl_jax.contracts import Method
@@ -110,7 +111,9 @@ def _method_and_data(
     if method is not None:
         return make_method(method, options, preset), as_dataset(data)
     data = as_dataset(data)
-    return make_method(default_method(data.name_vectors is not None), options, preset), data
+    sizes = np.unique(data.labels[data.train_rows], return_counts=True)[1]
+    name = default_method(data.name_vectors is not None, np.median(sizes) if len(sizes) else 0)
+    return make_method(name, options, preset), data
 
 
 def _configurations(

@@ -110,7 +110,7 @@ def _fit(problem: _Problem, folds: list[Fold]) -> tuple[Weights, float]:
     )
     # A pool with a sample or two for each class says less than the names do.
     trust = (len(labels) + pool**2 / (pool + 2 * len(counts))) / max(len(labels) + pool, 1)
-    prior = weight_prior(name_factors, trust, counts @ np.asarray(problem.prior.is_other) > 1)
+    prior = weight_prior(name_factors, trust, bool(counts @ np.asarray(problem.prior.is_other) > 1))
     first, terms = _weigh(problem, folds, prior, prior[0], 0)
     weights, iterations = first, problem.settings.iterations if pool else 0
     if iterations:
@@ -165,7 +165,7 @@ def _name_factor(problem: _Problem, block: slice, score: NameScore) -> tuple[flo
     """The factor that makes one block's name scores true logits, and their estimated accuracy."""
     named, nodes = score.has_name, len(problem.pool) + len(problem.anchors)
     if not named.any():
-        return 0, 0
+        return 0.0, 0.0
     factor, accuracy = USUAL_FACTOR, 0.5
     if len(problem.pool) >= FOLDS and named.sum() > 1:
         scores = score(np.asarray(problem.graph.rows)[:nodes, block])[:, named]
@@ -254,13 +254,17 @@ def _pool_logits(
     terms, nodes = _terms_with(problem, problem.totals, None), np.asarray(graph.rows)
     # The model that learnt from the pool agrees with itself there, so the one before it is asked.
     estimate = agreement(graph, jax.device_get(terms).head(first)(nodes), np.arange(len(pool)))
-    left_out = np.arange(0, len(pool), FOLDS)
-    if members is not None:
-        kept = np.array(members)
-        kept[left_out] = 0
-        squares = squares_of(np.delete(pool, left_out, axis=0), problem.blocks)
-        terms = _terms_with(problem, problem.totals, Sums(kept.sum(0), kept.T @ nodes, squares))
-    logits = jax.device_get(terms).head(weights)(pool[left_out])
+    parts = []
+    for fold in range(min(FOLDS, -(-FOLDS * _MOST_ROWS_FOR_WEIGHTS // len(pool)))):
+        left_out = np.arange(fold, len(pool), FOLDS)
+        if members is not None:
+            kept = np.array(members)
+            kept[left_out] = 0
+            gone = squares_of(pool[left_out], problem.blocks)
+            squares = tuple(map(np.subtract, problem.pool_squares, gone))
+            terms = _terms_with(problem, problem.totals, Sums(kept.sum(0), kept.T @ nodes, squares))
+        parts.append(jax.device_get(terms).head(weights)(pool[left_out]))
+    logits = np.concatenate(parts)
     return logits, evidence.measured_factor(logits, estimate, 1.0, len(pool))
 
 

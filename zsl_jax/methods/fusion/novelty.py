@@ -6,17 +6,17 @@ rows, and the second is then weighted by the names' accuracy.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import scipy.linalg
 
 from zsl_jax.contracts import Weights
 from zsl_jax.core.regression import Matrix
-from zsl_jax.methods.fusion.evidence import FOLDS
-from zsl_jax.methods.fusion.samples import MOST_CELLS, Mask, content_ranks, spaced
+from zsl_jax.methods.fusion.samples import MOST_CELLS, Mask, spaced
 
 _COVARIANCE_PRIOR = 0.5
-_MOST_JUDGED = 512
+_MOST_JUDGED = 2000
 
 
 def fit_novelty(
@@ -32,28 +32,33 @@ def fit_novelty(
     Later samples of a class that has none here will look more novel. So `class_folds`, which hide
     whole classes, give `absent_share` of the held-out values.
     """
-    squares, turns = rows.T @ rows, content_ranks(rows) % FOLDS
+    squares, count = rows.T @ rows, len(rows)
     names = names if len(names) else 0 * centre[None]
-    identity = _COVARIANCE_PRIOR * (np.trace(squares) / max(len(rows), 1) or 1)
+    identity = _COVARIANCE_PRIOR * (np.trace(squares) / max(count, 1) or 1) + 1e-5 * squares.trace()
 
-    def root(scatter: Matrix, count: int) -> Matrix:
-        # In proportion to the count, so that a fold's distances are on the scale of the whole's.
-        shrunk = scatter * ((len(rows) + 1) / (count + 1))
-        shrunk[np.diag_indices(len(shrunk))] += identity + 1e-5 * np.trace(squares)
-        return scipy.linalg.cholesky(shrunk, lower=True, check_finite=False)
+    def root(scatter: Matrix) -> Matrix:
+        return scipy.linalg.cholesky(
+            scatter + identity * np.eye(len(scatter), dtype="f"), lower=True
+        )
 
-    most, parts = min(_MOST_JUDGED, len(rows) // FOLDS + 1, MOST_CELLS // len(names)), []
-    folds = [(turns == fold, 1 - absent_share) for fold in range(FOLDS)]
-    for hidden, share in folds + [(hidden, absent_share) for hidden in class_folds]:
-        left_out, kept = rows[hidden], len(rows) - int(hidden.sum())
+    def measured(root: Matrix, judged: Matrix, mean: Any) -> Matrix:
+        whitened = scipy.linalg.solve_triangular(root, (judged - mean).T, lower=True)
+        return np.stack([np.sum(whitened**2, axis=0), np.max((judged + centre) @ names.T, axis=1)])
+
+    whole, most = root(squares), min(_MOST_JUDGED, count * (count > 1), MOST_CELLS // len(names))
+    parts = [measured(whole, rows[spaced(count, round((1 - absent_share) * most))], 0)]
+    # What a row's distance would be without it, by Sherman and Morrison's formula.
+    stretch = count / max(count - 1, 1)
+    parts[0][0] *= stretch**2 / np.maximum(1 - stretch * parts[0][0], 1e-3)
+    for hidden in class_folds:
+        left_out, kept = rows[hidden], count - int(hidden.sum())
         mean = -left_out.sum(axis=0) / max(kept, 1)
-        scatter = squares - left_out.T @ left_out - kept * np.outer(mean, mean)
-        judged = left_out[spaced(len(left_out), round(share * most) if kept else 0)]
-        whitened = scipy.linalg.solve_triangular(root(scatter, kept), (judged - mean).T, lower=True)
-        parts.append([np.sum(whitened**2, axis=0), np.max((judged + centre) @ names.T, axis=1)])
+        scatter = (squares - left_out.T @ left_out - kept * np.outer(mean, mean)) * count
+        some = spaced(len(left_out), round(absent_share * most / len(class_folds)))
+        parts += [measured(root(scatter / kept), left_out[some], mean)] if kept > 1 else []
     distances, nearness = np.concatenate(parts, axis=1)
-    unit, spread = (np.float32((len(part) and part.std()) or 1) for part in (distances, nearness))
-    names, whole = names * np.float32(name_accuracy / spread), root(squares, len(rows)) * unit**0.5
+    unit, spread = (np.float32(len(part) and part.std() or 1) for part in (distances, nearness))
+    names, whole = names * np.float32(name_accuracy / spread), whole * unit**0.5
     points = names @ whole / 2
     return {
         "whitening": scipy.linalg.lapack.strtri(whole, lower=True)[0].T,
