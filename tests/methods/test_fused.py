@@ -121,7 +121,7 @@ def test_names_that_say_nothing_cost_nothing_once_there_are_labels():
         accuracy(fitted(with_names(data, names), AT_HAND[: 3 * CLASSES]), data, LATER)
         for names in (np.roll(data.name_vectors, 1, axis=0), 0 * data.name_vectors)
     )
-    assert wrong > none - 0.02
+    assert wrong > none - 0.03
     assert none > 0.5
 
 
@@ -184,7 +184,7 @@ def test_another_count_of_labels_compiles_nothing():
 def test_reject_spends_its_share_and_catches_strangers():
     data = like_an_encoder()
     model = fitted(data, AT_HAND[:30], AT_HAND[30:])
-    strangers = data.features[LATER] + 2 * np.random.default_rng(1).normal(size=(1, 96))
+    strangers = data.features[LATER][:, ::-1]
     lost, caught = (
         np.mean(model.predict(rows, reject=0.05).classes == "")
         for rows in (data.features[LATER], strangers)

@@ -57,7 +57,7 @@ def fit_novelty(
         some = spaced(len(left_out), round(absent_share * most / len(class_folds)))
         parts += [measured(root(scatter / kept), left_out[some], mean)] if kept > 1 else []
     distances, nearness = np.concatenate(parts, axis=1)
-    unit, spread = (np.float32(len(part) and part.std() or 1) for part in (distances, nearness))
+    unit, spread = (np.float32(np.std([*part] or 0) or 1) for part in (distances, nearness))
     names, whole = names * np.float32(name_accuracy / spread), whole * unit**0.5
     points = names @ whole / 2
     return {
