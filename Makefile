@@ -48,7 +48,7 @@ $(GPU)/installed-$(CUDA): pyproject.toml requirements.txt
 $(LOWEST)/installed: pyproject.toml requirements.txt $(DEV)/installed
 	$(PYTHON) -m venv --clear --without-pip $(LOWEST)
 	$(DEV)/bin/uv pip install --quiet --python $(LOWEST)/bin/python --editable . \
-		$$(sed 's/>=/==/' requirements.txt)
+		$$(sed '/^#/d; s/>=/==/' requirements.txt)
 	touch $@
 
 $(DEMO)/installed: pyproject.toml requirements.txt

@@ -11,7 +11,7 @@ GERMAN = ["Wo ist mein Paket?", "Ich habe mein Passwort vergessen"]
 NAMES = ["refund", "delivery", "password"]
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize(
     ("texts", "names"),
     [

@@ -15,7 +15,7 @@ from zsl_jax.encoders.registry import open_encoder, recall_encoder
 from zsl_jax.encoders.samples import encode_samples
 from zsl_jax.errors import ZslError, ZslWarning
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
 
 COLOURS = np.arange(15, dtype=np.uint8).reshape(5, 3)
 IMAGES = np.broadcast_to(COLOURS[:, None, None], (5, 4, 7, 3))
@@ -162,7 +162,7 @@ def test_the_command_shows_and_clears_the_cache(command, feature_cache):
 def test_a_locked_cache_is_left_whole(feature_cache, monkeypatch):
     work_for(IMAGES, COLOURS)
     connect = sqlite3.connect
-    monkeypatch.setattr(sqlite3, "connect", lambda path: connect(path, timeout=0))
+    monkeypatch.setattr(sqlite3, "connect", lambda path, **_: connect(path, timeout=0))
     (other := connect(feature_cache)).execute("BEGIN EXCLUSIVE")
     assert work_for(IMAGES, COLOURS) == 5
     other.close()

@@ -82,7 +82,7 @@ def _keep_within_limit(database: sqlite3.Connection) -> None:
 def _connect() -> contextlib.AbstractContextManager[sqlite3.Connection]:
     """A connection for each call, so that any thread may call and nothing stays locked."""
     cache_file().parent.mkdir(parents=True, exist_ok=True)
-    return contextlib.closing(sqlite3.connect(cache_file()))
+    return contextlib.closing(sqlite3.connect(cache_file(), timeout=30))
 
 
 @contextlib.contextmanager

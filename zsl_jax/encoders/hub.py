@@ -18,25 +18,26 @@ from typing import Any
 from zsl_jax.encoders.extras import import_extra, silenced
 from zsl_jax.encoders.identity import LOCAL
 from zsl_jax.errors import ZslError, warn
-from zsl_jax.progress import Progress
+from zsl_jax.progress import Progress, no_progress
 
 
 class ModelFiles:
     """`model` is a folder, a file of weights in one, or the name of a repository.
 
     A repository is taken at `commit`; with none, at the one in the cache, or else the latest.
+    With `only_cached` it counts as having just the files that are in the cache.
     """
 
-    def __init__(self, model: str, progress: Progress, commit: str = "") -> None:
+    def __init__(
+        self, model: str, progress: Progress, commit: str = "", only_cached: bool = False
+    ) -> None:
         self.model, self._progress = model, progress
         self.source = LOCAL if Path(model).exists() else model
-        self.folder = Path(model).parent if Path(model).is_file() else Path(model)
-        if self.source != LOCAL:
-            revision = commit or None
-            try:
-                self.folder = self._snapshot(revision, local_files_only=True, allow_patterns=[])
-            except ZslError:
-                self.folder = self._snapshot(revision)
+        self._may_ask = self.source != LOCAL and not only_cached
+        if self.source == LOCAL:
+            self.folder = Path(model).parent if Path(model).is_file() else Path(model)
+        else:
+            self.folder = _cached_snapshot(model, commit) or self._snapshot(commit or None)
         self.commit = "" if self.source == LOCAL else self.folder.name
 
     def names_in(self, folder: str) -> list[str]:
@@ -50,7 +51,7 @@ class ModelFiles:
     def get(self, name: str) -> Path:
         if (path := self.folder / name).is_file():
             return path
-        if self.source == LOCAL:
+        if not self._may_ask:
             raise ZslError(f"{self.model}: this model folder has no {name}.")
         with self._asking_hub(name) as hub:
             bar = _reporting_bar(f"Downloading {name}", self._progress)
@@ -70,7 +71,7 @@ class ModelFiles:
     @functools.cached_property
     def _listed(self) -> set[str]:
         """The repository's files. Offline, with no list in the cache, only those at hand count."""
-        if self.source == LOCAL:
+        if not self._may_ask:
             return set()
         if (names := self._cached_list()) is None:
             self._snapshot(self.commit)
@@ -83,12 +84,12 @@ class ModelFiles:
                 return {file.path for file in tree}
             return None
 
-    def _snapshot(self, revision: str | None, **options: Any) -> Path:
-        """The cache's folder of one commit, whose name it has."""
+    def _snapshot(self, commit: str | None) -> Path:
+        """Puts the list of files in the cache. The folder is named after its commit."""
         with self._asking_hub("the list of files") as hub:
-            quiet = _reporting_bar("", lambda *_: None)
-            options = {"allow_patterns": ["config.json"], "tqdm_class": quiet} | options
-            return Path(hub.snapshot_download(self.model, revision=revision, **options))
+            quiet = _reporting_bar("", no_progress)
+            wanted = {"revision": commit, "allow_patterns": ["config.json", "modules.json"]}
+            return Path(hub.snapshot_download(self.model, tqdm_class=quiet, **wanted))
 
     @contextlib.contextmanager
     def _asking_hub(self, wanted: str) -> Iterator[ModuleType]:
@@ -102,6 +103,16 @@ class ModelFiles:
             raise ZslError(
                 f"Can't get {wanted} of {self.model!r} from huggingface.co: {_cause(error, errors)}"
             ) from error
+
+
+def _cached_snapshot(repository: str, commit: str) -> Path | None:
+    """By the cache's documented layout, which spares the slow import of the client."""
+    cache = Path(import_extra("huggingface_hub.constants").HF_HUB_CACHE).expanduser()
+    own = cache / f"models--{repository.replace('/', '--')}"
+    with contextlib.suppress(OSError):
+        folder = own / "snapshots" / (commit or (own / "refs/main").read_text().strip())
+        return folder if re.fullmatch("[0-9a-f]{40}", folder.name) and folder.is_dir() else None
+    return None
 
 
 def _cause(error: BaseException, errors: ModuleType) -> str:

@@ -1,8 +1,10 @@
 """An encoder from the names of its models, or from the identity that a run has stored."""
 
+import contextlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -120,15 +122,21 @@ def _open(modality: Modality, model: PathLike, whole_frame: bool, progress: Prog
 def _recall(
     stored: Identity, copy: PathLike | None, modality: Modality | None, progress: Progress
 ) -> Backend:
-    commit = "" if copy else stored.commit
-    files = _files(copy or stored.source, modality or "image", progress, commit)
-    backend = _backend(files, _family(files), stored._replace(width=0, reads_names=False))
-    if (found := Identity.parse(backend.identity)).digest != stored.digest:
-        raise ZslError(
-            f"{files.model}: these weights or their settings are not those that made the "
-            f"model's features ({found.name}, against {stored.name}). Give the original files."
-        )
-    return backend
+    def opened(only_cached: bool) -> Backend:
+        commit, model = "" if copy else stored.commit, copy or stored.source
+        files = _files(model, modality or "image", progress, commit, only_cached)
+        backend = _backend(files, _family(files), stored._replace(width=0, reads_names=False))
+        if (found := Identity.parse(backend.identity)).digest != stored.digest:
+            raise ZslError(
+                f"{model}: these weights or their settings are not those that made the model's "
+                f"features ({found.name}, against {stored.name}). Give the original files."
+            )
+        return backend
+
+    # The digest proves that the cached files are all that matter, with no list from the hub.
+    with contextlib.suppress(ZslError):
+        return opened(only_cached=True)
+    return opened(only_cached=False)
 
 
 def _as_block(part: Backend) -> Identity:
@@ -138,7 +146,7 @@ def _as_block(part: Backend) -> Identity:
     return Identity.parse(part.identity)._replace(width=width, reads_names=bool(part.text_side))
 
 
-def _files(model: PathLike, modality: Modality, progress: Progress, commit: str = "") -> ModelFiles:
+def _files(model: PathLike, modality: Modality, progress: Progress, *where: Any) -> ModelFiles:
     path = Path(model).expanduser()
     if path.exists():
         return ModelFiles(str(path), progress)
@@ -146,7 +154,7 @@ def _files(model: PathLike, modality: Modality, progress: Progress, commit: str 
         raise ZslError(
             f"{model}: no such file, and not the name of a hub model. {_EXAMPLES[modality]}"
         )
-    return ModelFiles(model, progress, commit)
+    return ModelFiles(model, progress, *where)
 
 
 def _family(files: ModelFiles) -> str:

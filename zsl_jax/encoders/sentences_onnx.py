@@ -4,6 +4,7 @@ import functools
 import hashlib
 import math
 import mmap
+import os
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import Any
@@ -38,8 +39,8 @@ class OnnxSentences:
             for name in _external_weights(files):
                 hashed.update(file_sha256(files.get(name)).encode())
             # The usual settings add nothing, so vectors that agree with version 1 keep its digest.
-            if settings[:3] != SentenceSettings()[:3]:
-                hashed.update(repr(settings[:3]).encode())
+            if settings != SentenceSettings():
+                hashed.update(repr(tuple(settings)).encode())
         self.identity = str(identity.with_digest(hashed))
 
     @property
@@ -99,6 +100,8 @@ class OnnxSentences:
         options.log_severity_level = 4  # Fatal only: errors are raised as well as logged.
         # On a busy machine, threads that spin while they wait starve the one that works.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        if (threads := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():  # as PyTorch does
+            options.intra_op_num_threads = int(threads)
         try:
             return runtime.InferenceSession(
                 self._files.get(NETWORK_FILE), options, providers=["CPUExecutionProvider"]
