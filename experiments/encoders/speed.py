@@ -1,0 +1,117 @@
+"""Whole commands from an empty cache of features, beside a plain script or an earlier release."""
+
+import csv
+import itertools
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from zsl_jax.data.spelling import clean_names
+
+# The last release that predicted through the training code.
+RELEASE = "b67353f"
+_ROOT, _PLAIN = Path(__file__).parents[2], Path(__file__).with_name("plain.py")
+_TRAIN = ("-m", "zsl_jax", "train", "--classes", "names.txt", "--overwrite", "--out")
+_PREDICT = ("-m", "zsl_jax", "predict")
+
+
+class Side(NamedTuple):
+    """Python's arguments for each step, and the tree whose package they import."""
+
+    name: str
+    steps: list[list[object]]
+    tree: Path = _ROOT
+
+
+def table(
+    what: str, data: Path, count: int | None, rounds: int, together: bool
+) -> Iterator[list[str]]:
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(1 + together) as pool:
+        sides = CONTESTS[what](data, Path(scratch), count)
+        timed = [list(pool.map(lambda s: _timed(s, Path(scratch)), sides)) for _ in range(rounds)]
+    medians = np.median(timed, axis=0)
+    yield ["", "Wall, s", "CPU, s"]
+    for side, seconds in zip(sides, medians, strict=True):
+        yield [side.name, *(f"{one:.2f}" for one in seconds)]
+    yield ["Sooner", *(f"{ratio:.2f}×" for ratio in medians[1] / medians[0])]
+
+
+def _photographs(data: Path, scratch: Path, count: int | None) -> list[Side]:
+    paths = sorted(data.glob("*/*"), key=lambda path: (path.name, path.parent.name))[: count or 300]
+    (scratch / "photos").mkdir()
+    for number, path in enumerate(paths):
+        shutil.copy(path, scratch / "photos" / f"{number}{path.suffix}")
+    _write_names(scratch, {path.parent.name for path in paths})
+    return [
+        Side("`train` and `predict`", [[*_TRAIN, "run", "photos"], [*_PREDICT, "run", "photos"]]),
+        Side("`transformers`", [[_PLAIN, "photos", "names.txt"]]),
+    ]
+
+
+def _texts(data: Path, scratch: Path, count: int | None) -> list[Side]:
+    _write_texts(data, scratch, count or 20_000)
+    return [
+        _predicting("`predict`", _ROOT, scratch),
+        Side("`sentence-transformers`", [[_PLAIN, "texts.csv", "names.txt"]]),
+    ]
+
+
+def _one_text(data: Path, scratch: Path, count: int | None) -> list[Side]:
+    _write_texts(data, scratch, count or 1)
+    (old := scratch / "release").mkdir()
+    archive = subprocess.check_output(["git", "archive", RELEASE, "zsl_jax"], cwd=_ROOT)
+    subprocess.run(["tar", "-x"], input=archive, cwd=old, check=True)
+    return [_predicting("`predict`", _ROOT, scratch), _predicting(RELEASE, old, scratch)]
+
+
+CONTESTS = {"photographs": _photographs, "texts": _texts, "one-text": _one_text}
+
+
+def _predicting(name: str, tree: Path, scratch: Path) -> Side:
+    """Its run is trained and used once beforehand, which fills the compile cache."""
+    run = f"run-{tree.name}"
+    _timed(Side(name, [[*_TRAIN, run, "few.csv"], [*_PREDICT, run, "few.csv"]], tree), scratch)
+    return Side(name, [[*_PREDICT, run, "texts.csv"]], tree)
+
+
+def _write_texts(data: Path, scratch: Path, count: int) -> None:
+    """The table's texts over and over, each round with another mark, so that none is a repeat."""
+    with data.open(encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file))
+    own = dict.fromkeys(row["text"] for row in rows)
+    texts = (f"{text} {turn}" for turn in itertools.count() for text in own)
+    for name, size in (("texts.csv", count), ("few.csv", 50)):
+        with (scratch / name).open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file).writerows([["text"], *zip(itertools.islice(texts, size))])
+    _write_names(scratch, {row["class"] for row in rows})
+
+
+def _write_names(scratch: Path, names: set[str]) -> None:
+    (scratch / "names.txt").write_text("\n".join(clean_names(sorted(names))), "utf-8")
+
+
+def _timed(side: Side, scratch: Path) -> tuple[float, float]:
+    """Seconds on the clock, and of processor time."""
+    started, used = time.perf_counter(), 0.0
+    with tempfile.TemporaryDirectory() as cache:
+        environment = os.environ | {"ZSL_FEATURE_CACHE": cache, "PYTHONPATH": str(side.tree)}
+        for step in side.steps:
+            command = [sys.executable, *map(str, step)]
+            process = subprocess.Popen(
+                command, cwd=scratch, env=environment, stdout=subprocess.DEVNULL
+            )
+            _, status, usage = os.wait4(process.pid, 0)
+            process.returncode = os.waitstatus_to_exitcode(status)
+            if process.returncode:
+                raise SystemExit(f"{' '.join(command)} ended with status {process.returncode}.")
+            used += usage.ru_utime + usage.ru_stime
+    return time.perf_counter() - started, used
