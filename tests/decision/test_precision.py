@@ -1,9 +1,12 @@
+import json
 import re
 
 import numpy as np
 import pytest
 from scipy import stats
 
+import zsl_jax
+from tests.formats.record import HERE
 from zsl_jax import ZslError
 from zsl_jax.decision.precision import least_confidence, trade
 
@@ -65,3 +68,19 @@ def test_the_trade_counts_the_samples_at_a_threshold_as_handled():
     confidence, is_right = np.array([0.9, 0.5, 0.7, 0.5]), np.array([True, False, False, True])
     found = trade(confidence, is_right, np.array([0.5, 0.7, 0.95]))
     np.testing.assert_allclose([found.handled, found.errors], [[1, 0.5, 0], [0.5, 0.5, np.nan]])
+
+
+def test_evaluate_and_the_report_show_the_trade(command, tmp_path):
+    run, data = HERE / "format-2/runs/gaussian", HERE / "format-2/data.npz"
+    printed = command("evaluate", run, data, "--out", tmp_path / "figures.json").out
+    arrays = zsl_jax.load_run(run).predictions
+    is_handled = arrays["probability"][0] >= 0.7
+    errors = 100 * np.mean((arrays["predicted"][0] != arrays["labels"])[is_handled])
+    record = json.loads((tmp_path / "figures.json").read_text())["routing"][2]
+    assert record["handled"] + record["errors"] == pytest.approx([100 * is_handled.mean(), errors])
+    cells = "0.700", f"{100 * is_handled.mean():.1f}", f"{errors:.1f}"
+    assert re.search(" +".join(cells), printed)
+    zsl_jax.write_report([run], tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "What can be routed" in page
+    assert re.search(r"</t[dh]>\s*<td[^>]*>".join(cells), page)

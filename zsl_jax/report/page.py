@@ -19,6 +19,7 @@ from zsl_jax.report.summary import Ranking, interval, signed
 from zsl_jax.report.sweeps import effect_panels, effects_table
 from zsl_jax.report.tables import Table
 from zsl_jax.report.training_plots import training_panels
+from zsl_jax.runs.routing import recorded_routing, routing_rows
 from zsl_jax.runs.run import Run
 from zsl_jax.runs.table import mean_sd
 
@@ -84,6 +85,7 @@ def _details(entry: Entry, colour: str) -> dict[str, Any]:
     return {
         "panels": prediction_panels(run, colour) + training_panels(run, colour),
         "confusions": _confusions_table(entry),
+        "routing": _routing_table(entry),
         "effects": effects_table(entry),
         "effect_panels": effect_panels(run),
         "chosen": _chosen_table(entry),
@@ -100,6 +102,13 @@ def _confusions_table(entry: Entry) -> Table | None:
     ]
     header = ["class", "side", "taken for", "side", "samples a seed", "% of the class"]
     return Table(header, rows, f"The commonest confusions of {entry.title}.") if rows else None
+
+
+def _routing_table(entry: Entry) -> Table | None:
+    if not entry.run.results["test"]:
+        return None
+    header, *rows = routing_rows(recorded_routing(entry.run.predictions))
+    return Table(header, rows, f"What {entry.title} handles at each threshold.")
 
 
 def _chosen_table(entry: Entry) -> Table:

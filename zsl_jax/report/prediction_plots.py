@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from zsl_jax.decision.precision import trade
 from zsl_jax.report.accuracy import BINS, class_accuracy, mean_curve, reliability
 from zsl_jax.report.comparison import Difference, has_figure
 from zsl_jax.report.panels import LARGE, Panel, legend_above, panel
@@ -34,6 +35,11 @@ def prediction_panels(run: Run, colour: str) -> list[Panel]:
             "On the diagonal, the top probability means what it says. Below it, the model is too "
             "sure.",
             lambda axes: _draw_reliability(axes, run, colour),
+        ),
+        panel(
+            "What can be routed",
+            "The samples whose top probability reaches a threshold, and the errors among those.",
+            lambda axes: _draw_routing(axes, run, colour),
         ),
     ]
     if has_figure(run, "h"):
@@ -89,6 +95,19 @@ def _draw_classes(axes: Axes, run: Run) -> None:
             axes.stairs(ranked, edges, baseline=None, color=colour, lw=1.6, label=label)
     axes.set(xlabel="share of the classes, %", ylabel="accuracy, %", xlim=(0, 100), ylim=(-2, 102))
     legend_above(axes)
+
+
+def _draw_routing(axes: Axes, run: Run, colour: str) -> None:
+    confidence = run.predictions["probability"].ravel()
+    is_right = (run.predictions["predicted"] == run.predictions["labels"][None]).ravel()
+    found = trade(confidence, is_right, np.quantile(confidence, np.linspace(0, 0.98, 50)))
+    axes.plot(100 * found.handled, 100 * found.errors, color=colour)
+    marked = trade(confidence, is_right, np.array([0.5, 0.9, 0.99]))
+    axes.plot(100 * marked.handled, 100 * marked.errors, "o", color=colour, ms=4, clip_on=False)
+    for threshold, *place in zip(marked[0], 100 * marked[1], 100 * marked[2], strict=True):
+        offset: Any = {"xytext": (-4, 4), "textcoords": "offset points"}
+        axes.annotate(f"≥ {threshold:g}", tuple(place), ha="right", fontsize=8, **offset)
+    axes.set(xlabel="samples handled, %", ylabel="errors among those, %", xlim=(0, 102), ylim=0)
 
 
 def _draw_reliability(axes: Axes, run: Run, colour: str) -> None:

@@ -8,11 +8,12 @@ import numpy as np
 from jaxtyping import Bool, Int, Num
 
 from zsl_jax.model import Model
+from zsl_jax.runs.routing import recorded_routing, routing_rows
 from zsl_jax.runs.run import Run
 from zsl_jax.runs.table import aligned, mean_sd
 
 _TOP_FIVE = ("top5_zsl", "top5_unseen", "top5_seen")
-ADDED = (*_TOP_FIVE, "classes")
+ADDED = (*_TOP_FIVE, "classes", "routing")
 _HARDEST = 10
 
 
@@ -61,7 +62,8 @@ def recorded_figures(run: Run) -> dict[str, list[Any]]:
     accuracy = _by_class(arrays["predicted"] == labels[None], labels).tolist()
     names, top5 = arrays["class_names"].tolist(), [unknown] * len(accuracy)
     classes = _records(names, arrays["seen"], labels, accuracy, top5)
-    return run.results["test"] | dict.fromkeys(_TOP_FIVE, unknown) | {"classes": classes}
+    more = {"classes": classes, "routing": recorded_routing(arrays)}
+    return run.results["test"] | dict.fromkeys(_TOP_FIVE, unknown) | more
 
 
 def class_rows(figures: Mapping[str, Any]) -> list[list[Any]]:
@@ -76,7 +78,7 @@ def class_rows(figures: Mapping[str, Any]) -> list[list[Any]]:
 
 
 def classes_table(figures: Mapping[str, Any]) -> str:
-    """The top-5 figures and the hardest classes, as plain text."""
+    """The top-5 figures, the errors at each threshold and the hardest classes, as plain text."""
     top5 = ", ".join(f"{name[5:]} {mean_sd(figures[name])}" for name in _TOP_FIVE)
     hardest = sorted(figures["classes"], key=lambda c: statistics.fmean(c["accuracy"]))[:_HARDEST]
     rows = [
@@ -86,7 +88,8 @@ def classes_table(figures: Mapping[str, Any]) -> str:
         ]
         for c in hardest
     ]
-    lines = [f"Top-5: {top5}", "", aligned([["class", "", "samples", "accuracy", "top-5"], *rows])]
+    lines = [f"Top-5: {top5}", "", aligned(routing_rows(figures["routing"])), ""]
+    lines.append(aligned([["class", "", "samples", "accuracy", "top-5"], *rows]))
     if (total := len(figures["classes"])) > _HARDEST:
         lines += ["", f"These are the {_HARDEST} hardest of {total:,} classes. --out writes all."]
     return "\n".join(lines)

@@ -19,6 +19,7 @@ from zsl_jax.model import Model
 from zsl_jax.model.model import Only
 from zsl_jax.protocol.scoring import score_model
 from zsl_jax.runs.results import by_seed
+from zsl_jax.runs.routing import promised_thresholds, routing
 from zsl_jax.runs.run import Run, load_run
 from zsl_jax.store.files import strict_json
 from zsl_jax.workflows.class_figures import class_figures, true_ranks
@@ -37,7 +38,7 @@ def evaluate(
 
     Nothing is fitted. Classes are matched to the run's by name, and keep the run's descriptions.
     If the data was loaded with `classes`, those that are new to the run are added as unseen.
-    A `Model` counts as one seed. `per_class` adds top-5 figures and a record of each class. With
+    A `Model` counts as one seed. `per_class` adds top-5 figures, `classes` and `routing`. With
     `only`, as in `predict`, just those classes' samples are scored, among those classes alone.
     """
     run = run if isinstance(run, Run | Model) else load_run(run)
@@ -52,7 +53,7 @@ def evaluate(
     added = _added_classes(first.classes, data)
     features, places = _as_trained(first, data, rows)
     _check_split(run, first, data, rows, row_digests(features, places))
-    figures, ranks = [], []
+    figures, ranks, answers = [], [], []
     for trained in itertools.chain([first], models):
         model = trained.with_classes(added)
         kept = _without_shots(run, model.seed, data, rows)
@@ -62,12 +63,16 @@ def evaluate(
         if not len(kept := kept[allowed[ids[labels[kept]]]]):
             raise ZslError(f"{data.name} has no sample of the classes in {argument('--only')}.")
         scored = model, features, places[kept], ids[labels[kept]], allowed
-        figures.append(score_model(*scored).figures)
+        found, first_classes = score_model(*scored)
+        figures.append(found)
         if per_class:
             ranks.append(true_ranks(*scored))
-    more = (
-        class_figures(model.class_names, model.seen, ids[labels[kept]], ranks) if per_class else {}
-    )
+            promised = promised_thresholds(model) if allowed.all() else {}
+            answers.append((first_classes["probability"], ranks[-1][:, 0] == 0, promised))
+    more = {}
+    if per_class:
+        more = class_figures(model.class_names, model.seen, ids[labels[kept]], ranks)
+        more["routing"] = routing(*zip(*answers, strict=True))
     return strict_json(by_seed(figures) | more)
 
 
