@@ -109,7 +109,7 @@ def sweep_of():
 def saved(tmp_path_factory):
     def save(run):
         folder = tmp_path_factory.mktemp("run")
-        write_run(folder, as_records(run))
+        write_run(folder, as_records(run, folder))
         return folder
 
     return save

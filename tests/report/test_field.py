@@ -95,7 +95,7 @@ def test_latex_has_a_group_of_columns_for_each_data_set(runs, papers):
 
 def test_the_csv_keeps_its_released_columns_and_marks_the_best_and_the_published(runs, papers):
     plain, text = report_text(runs, ".csv"), report_text(runs, ".csv", papers)
-    assert plain.startswith(RELEASED_COLUMNS + "best,source\n")
+    assert plain.startswith(RELEASED_COLUMNS + "best,source,accuracy,")
     assert len(plain.splitlines()) == 1 + len(runs)
     names = ("method", "data", "figures", "h", "best", "source")
     rows = [[row[name] for name in names] for row in csv.DictReader(io.StringIO(text))]

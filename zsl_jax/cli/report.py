@@ -20,7 +20,11 @@ def report(
     ] = None,
     published: Annotated[
         Path | None,
-        flag("--published", "FILE", "Figures from papers: method, data, setting, T1, u, s, H."),
+        flag(
+            "--published",
+            "FILE",
+            "Papers' figures: method, data, setting; T1, u, s, H; shots, accuracy, base, new, HM.",
+        ),
     ] = None,
     overwrite: Overwrite = False,
 ) -> None:

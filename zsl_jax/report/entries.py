@@ -3,16 +3,21 @@
 import collections
 import dataclasses
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import PurePath
 from typing import Any
 
 from more_itertools import map_reduce
 
 from zsl_jax.errors import ZslError
+from zsl_jax.registry import BASELINE
 from zsl_jax.report.accuracy import identity_of_test
 from zsl_jax.report.pooling import RunLike, as_run, pool
 from zsl_jax.runs.run import Run
-from zsl_jax.runs.table import setting_of
+from zsl_jax.runs.table import labels_per_class_text, setting_of
+from zsl_jax.store.records import REQUEST, own_record
+
+_LONGEST_VALUE = 50
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -29,6 +34,25 @@ class Entry:
         fraction = self.run.results["protocol"]["label_fraction"]
         labels = "" if fraction == 1 else f", {100 * fraction:g}% of labels"
         return setting_of(self.run.results) + labels
+
+    @property
+    def shots(self) -> int | None:
+        """The labels of each seen class, if their number was set. The names alone need none."""
+        results = self.run.results
+        return 0 if results["method"] == BASELINE else results["protocol"].get("labels_per_class")
+
+    @property
+    def setting_but_shots(self) -> str:
+        drawn = self.run.results["protocol"].get("labels_per_class")
+        return self.setting.replace(labels_per_class_text(drawn), "")
+
+    @property
+    def labels(self) -> str:
+        """Equal for runs that had the same labels, and empty for those that had all."""
+        protocol = self.run.results["protocol"]
+        fraction, shots = protocol["label_fraction"], protocol.get("shots")
+        parts = labels_per_class_text(self.shots), f", shots={shots}" if shots else ""
+        return ("".join(parts) + f", {100 * fraction:g}% of labels" * (fraction != 1))[2:]
 
     @property
     def title(self) -> str:
@@ -51,7 +75,8 @@ def gather(runs: Iterable[RunLike]) -> list[list[Entry]]:
     groups = list(map_reduce(pool(opened), identity_of_test).values())
     if not groups:
         raise ZslError("A report needs at least one run. Give the folder of a train or a sweep.")
-    data_names = numbered([group[0].results["data"]["name"] for group in groups])
+    firsts = [group[0] for group in groups]
+    data_names = _told_apart([firsts], lambda run: run.results["data"]["name"], _how_loaded)[0]
     return [
         [Entry(name, data, run) for name, run in zip(run_names([group])[0], group, strict=True)]
         for data, group in zip(data_names, groups, strict=True)
@@ -68,7 +93,8 @@ def baselines(entries: Sequence[Entry]) -> list[Entry]:
         results = entry.run.results
         if (baseline := results.get("baseline")) and baseline["method"] not in methods:
             methods.add(baseline["method"])
-            shared = {"setting": "inductive", **{k: results[k] for k in ("protocol", "seeds")}}
+            protocol = results["protocol"] | {"labels_per_class": None}
+            shared = {"setting": "inductive", "protocol": protocol, "seeds": results["seeds"]}
             named = {"label": f"{baseline['method']} (baseline)", "options": {}}
             run = Run(shared | baseline | named, history=[], predictions={}, trials=[])
             found.append(Entry(_called(run), entry.data, run))
@@ -84,7 +110,7 @@ def notes_on(groups: Sequence[Sequence[Entry]]) -> list[str]:
             "Each has its own columns and tables, and nothing is compared across them."
         )
     for group in groups:
-        if len(settings := dict.fromkeys(entry.setting for entry in group)) > 1:
+        if len(settings := dict.fromkeys(entry.setting_but_shots for entry in group)) > 1:
             notes.append(
                 f"The runs on {group[0].data} differ in setting: {'; '.join(settings)}. Some saw "
                 "more in training than others, so a difference is not the method's alone."
@@ -95,24 +121,54 @@ def notes_on(groups: Sequence[Sequence[Entry]]) -> list[str]:
 
 def run_names(groups: Sequence[Sequence[Run]]) -> list[list[str]]:
     """The label or else the method, and whatever tells its runs apart within any one group."""
+    return _told_apart(groups, _called, _settings)
+
+
+def _told_apart(
+    groups: Sequence[Sequence[Run]],
+    called: Callable[[Run], str],
+    facts: Callable[[Run], dict[str, Any]],
+) -> list[list[str]]:
+    """By the facts that differ between namesakes; or else by their folders, or by numbers."""
+    known = {run: facts(run) for runs in groups for run in runs}
     telling = {
-        (_called(run), setting)
+        (called(run), fact)
         for runs in groups
         for run, other in itertools.permutations(runs, 2)
-        if _called(run) == _called(other) and run.results["method"] == other.results["method"]
-        for setting, value in _settings(run).items()
-        if _settings(other).get(setting) != value
+        if called(run) == called(other) and known[run].get("method") == known[other].get("method")
+        for fact, value in known[run].items()
+        if known[other].get(fact) != value
     }
 
     def name(run: Run) -> str:
         differing = [
-            f"{setting}={'auto' if value is None else value}"
-            for setting, value in _settings(run).items()
-            if (_called(run), setting) in telling
+            f"{fact}={'auto' if value is None else value}"
+            for fact, value in known[run].items()
+            if (called(run), fact) in telling
+            and (value is not None or fact in run.results["options"])
         ]
-        return f"{_called(run)} ({', '.join(differing)})" if differing else _called(run)
+        return f"{called(run)} ({', '.join(differing)})" if differing else called(run)
 
-    return [numbered(list(map(name, runs))) for runs in groups]
+    def distinct(runs: Sequence[Run]) -> list[str]:
+        names = list(map(name, runs))
+        return numbered(
+            [
+                f"{text} [{run.folder.resolve().name}]"
+                if run.folder and names.count(text) > 1
+                else text
+                for run, text in zip(runs, names, strict=True)
+            ]
+        )
+
+    return list(map(distinct, groups))
+
+
+def _how_loaded(run: Run) -> dict[str, Any]:
+    """The flags of DATA, with files by their names."""
+    request = run.folder and own_record(run.folder / REQUEST)
+    origin = (request or {}).get("origin") or {"files": {}, "values": {}}
+    files = {flag: PurePath(file).name for flag, file in origin["files"].items()}
+    return {flag: str(v)[:_LONGEST_VALUE] for flag, v in (origin["values"] | files).items()}
 
 
 def _called(run: Run) -> str:
@@ -122,7 +178,8 @@ def _called(run: Run) -> str:
 def _settings(run: Run) -> dict[str, Any]:
     results = run.results
     sweep = {"sweep": results["sweep"]["configurations"]} if "sweep" in results else {}
-    return {**results["options"], **results["protocol"], "setting": results["setting"], **sweep}
+    kind = {name: results[name] for name in ("method", "setting")}
+    return results["options"] | results["protocol"] | kind | sweep
 
 
 def numbered(names: Sequence[str]) -> list[str]:

@@ -1,7 +1,7 @@
-"""The field's table: a row for each method, and T1, u, s and H for each data set."""
+"""The tables that papers print: a row for each method, and a group of columns for each data set."""
 
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from more_itertools import flatten, map_reduce
@@ -9,92 +9,170 @@ from more_itertools import flatten, map_reduce
 from zsl_jax.contracts import SETTINGS
 from zsl_jax.data.names import name_finder, name_key, some_of
 from zsl_jax.report.entries import Entry, numbered, run_names
-from zsl_jax.report.published import FIELD_NAMES, Figure, Published
+from zsl_jax.report.published import FIGURES, Figure, Published
 from zsl_jax.report.tables import Bold, Cell, Heading, Table, Under
+from zsl_jax.runs.table import labels_per_class_text
 
 
 class Line(NamedTuple):
-    """What one row has for one data set. `best` names its figures that lead their setting."""
+    """One run's or paper's figures on one data set. `best` names those that lead their block.
+
+    `setting` leaves out `shots`, the labels of each class.
+    """
 
     name: str
     data: str
+    setting: str
+    shots: int | None
     origin: Entry | Published
     figures: Mapping[str, Figure]
     best: Sequence[str] = ()
 
 
+class Layout(NamedTuple):
+    """`columns` has each figure's heading. With `by_shots`, there is a column for each number."""
+
+    columns: Mapping[str, str]
+    caption: str
+    shows: Callable[[Line], bool]
+    by_shots: bool = False
+
+
+def _is_generalized(line: Line) -> bool:
+    if isinstance(line.origin, Entry):
+        return not line.shots or "h" in line.figures
+    has = line.figures.keys()
+    return bool(has & {"unseen", "seen", "h"} or ("zsl" in has and not has & {"base", "hm"}))
+
+
+GENERALIZED = Layout(
+    {"zsl": "T1", "unseen": "u", "seen": "s", "h": "H"},
+    "Test accuracy in percent, as mean ± sd over seeds. T1: among the unseen classes alone. "
+    "u, s: on the unseen and the seen classes, among all. H: their harmonic mean.",
+    _is_generalized,
+)
+FEW_SHOT = Layout(
+    {"accuracy": "accuracy"},
+    "Test accuracy in percent, among all classes, by the labels of each seen class: mean ± sd over "
+    "seeds, each of which draws its own labels.",
+    lambda line: line.shots is not None and "accuracy" in line.figures,
+    by_shots=True,
+)
+BASE_TO_NEW = Layout(
+    {"base": "Base", "zsl": "New", "hm": "HM"},
+    "Base to new, in percent. Base: accuracy among the seen classes alone. New: among the unseen "
+    "classes alone. HM: their harmonic mean.",
+    lambda line: (
+        "hm" in line.figures or (isinstance(line.origin, Published) and "base" in line.figures)
+    ),
+)
+
+
+class FieldTable:
+    """Later settings see more, so each is a block of its own."""
+
+    def __init__(self, layout: Layout, lines: Sequence[Line], note: str = "") -> None:
+        self._layout, self._note = layout, note
+        shown = list(filter(layout.shows, lines))
+        self.data = list(dict.fromkeys(line.data for line in shown))
+        shown.sort(key=lambda line: isinstance(line.origin, Entry))
+        blocks = map_reduce(shown, lambda x: (x.setting, 0 if layout.by_shots else x.shots or 0))
+        self.blocks = {
+            (setting or "setting not given") + labels_per_class_text(shots): self._ranked(
+                blocks[setting, shots]
+            )
+            for setting, shots in sorted(blocks, key=_order)
+        }
+        self.lines = list(flatten(self.blocks.values()))
+
+    def table(self) -> Table | None:
+        if not self.lines:
+            return None
+        cells = {
+            (heading, line.name, line.data, self._column(line, name)): _cell(line, name)
+            for heading, lines in self.blocks.items()
+            for line in lines
+            for name in self._layout.columns.keys() & line.figures
+        }
+        columns = [(data, column) for data in self.data for column in self._columns(data)]
+        rows: list[Sequence[Cell]] = []
+        for heading, lines in self.blocks.items():
+            rows.append([Heading(heading), *[None] * len(columns)])
+            for name in dict.fromkeys(line.name for line in lines):
+                rows.append([name, *(cells.get((heading, name, *at), "-") for at in columns)])
+        caption = f"{self._layout.caption} The best of each setting is in bold."
+        if any(isinstance(line.origin, Published) for line in self.lines):
+            caption += " † Published figures, not run under this protocol."
+        return Table(["method", *(Under(*at) for at in columns)], rows, caption + self._note)
+
+    def _column(self, line: Line, figure: str) -> str:
+        return f"{line.shots}-shot" if self._layout.by_shots else self._layout.columns[figure]
+
+    def _columns(self, data: str) -> list[str]:
+        if not self._layout.by_shots:
+            return list(self._layout.columns.values())
+        shots = {line.shots or 0 for line in self.lines if line.data == data}
+        return [f"{count}-shot" for count in sorted(shots)]
+
+    def _ranked(self, block: Sequence[Line]) -> list[Line]:
+        """With a name that no rival has: one on the same data, with as many labels."""
+        rivals = list(map_reduce(block, lambda line: (line.data, line.shots or 0)).values())
+        ours = [[x.origin.run for x in some if isinstance(x.origin, Entry)] for some in rivals]
+        ranked = {}
+        for some, names in zip(rivals, run_names(ours), strict=True):
+            # A label may be any text, so not even a published row's name is sure to be free.
+            names = numbered([x.name for x in some if isinstance(x.origin, Published)] + names)
+            for line, name in zip(some, names, strict=True):
+                best = _best(line, some) if line.setting else ()
+                shown = [figure for figure in best if figure in self._layout.columns]
+                ranked[id(line)] = line._replace(name=name, best=shown)
+        lines = [ranked[id(line)] for line in block]
+        return sorted(lines, key=lambda line: line.shots != 0)  # zero-shot first
+
+
 class Field:
-    """Test figures and published ones. Later settings see more, so each is a block of its own."""
+    """The runs' test figures and the published ones, in each table that they belong to."""
 
     def __init__(self, groups: Sequence[Sequence[Entry]], published: Sequence[Published]) -> None:
-        self._tested = [group for group in groups if group[0].run.results["test"]]
-        self._untested = [group[0].data for group in groups if group not in self._tested]
-        self._ours = [group[0].data for group in self._tested]
+        tested = [group for group in groups if group[0].run.results["test"]]
+        untested = ", ".join(group[0].data for group in groups if group not in tested)
+        self._ours = [group[0].data for group in tested]
         self.published = _respelled(published, self._ours)
-        self._data = list(dict.fromkeys([*self._ours, *(row.data for row in self.published)]))
-        settings = [row.setting for row in self.published]
-        settings += [entry.setting for group in self._tested for entry in group]
-        self.blocks = {
-            setting: self._block(setting) for setting in sorted(set(settings), key=_order)
-        }
+        quoted = list(map(_quoted, self.published))
+        lines = [*map(_measured, flatten(tested)), *quoted]
+        note = f" Left out, with no test labels: {untested}." if untested else ""
+        self.generalized = FieldTable(GENERALIZED, lines, note)
+        # Any run has the few-shot field's figures, but not every reader is of that field.
+        is_wanted = any(x.shots for x in lines) or not all(map(_is_generalized, quoted))
+        self.few_shot = FieldTable(FEW_SHOT, lines if is_wanted else [])
+        self.base_to_new = FieldTable(BASE_TO_NEW, lines if is_wanted else [])
+        self.parts = self.few_shot, self.base_to_new, self.generalized
+
+    def tables(self) -> list[Table]:
+        return [table for part in self.parts if (table := part.table())]
 
     def notes(self) -> list[str]:
         notes = []
-        if strange := self._data[len(self._ours) :]:
+        if strange := [*dict.fromkeys(r.data for r in self.published if r.data not in self._ours)]:
             notes.append(
                 f"No run was tested on {some_of(strange)}, so the published figures have columns "
                 "of their own."
                 + (f" The runs were tested on {some_of(self._ours)}." if self._ours else "")
             )
-        if "" in self.blocks:
+        if not all(row.setting for row in self.published):
             notes.append(
                 "Published figures with no setting are compared with nothing. Give theirs in a "
                 f"column 'setting': {', '.join(SETTINGS)}."
             )
         return notes
 
-    def table(self) -> Table | None:
-        if not self.blocks:
-            return None
-        header = ["method", *(Under(data, n) for data in self._data for n in FIELD_NAMES.values())]
-        rows: list[Sequence[Cell]] = []
-        for setting, lines in self.blocks.items():
-            rows.append([Heading(setting or "setting not given"), *[None] * (len(header) - 1)])
-            for name, of_row in map_reduce(lines, lambda line: line.name).items():
-                on = {line.data: line for line in of_row}
-                rows.append([name, *(_cell(on.get(d), n) for d in self._data for n in FIELD_NAMES)])
-        caption = (
-            "Test accuracy in percent, as mean ± sd over seeds. T1: among the unseen classes "
-            "alone. u, s: on the unseen and the seen classes, among all. H: their harmonic mean. "
-            "The best of each setting is in bold."
-        )
-        if self.published:
-            caption += " † Published figures, not run under this protocol."
-        if self._untested:
-            caption += f" Left out, with no test labels: {', '.join(self._untested)}."
-        return Table(header, rows, caption)
-
-    def _block(self, setting: str) -> list[Line]:
-        groups = [[e for e in group if e.setting == setting] for group in self._tested]
-        names = run_names([[entry.run for entry in group] for group in groups])
-        lines = [_quoted(row) for row in self.published if row.setting == setting]
-        lines += map(_measured, flatten(names), flatten(groups))
-        places = map_reduce(range(len(lines)), lambda place: lines[place].data)
-        for of_data in places.values():
-            rivals = [lines[place] for place in of_data]
-            # A label may be any text, so not even a published row's name is sure to be free.
-            for place, name in zip(of_data, numbered([r.name for r in rivals]), strict=True):
-                best = _best(lines[place], rivals) if setting else ()
-                lines[place] = lines[place]._replace(name=name, best=best)
-        return lines
-
 
 def figure_of(values: Sequence[float]) -> Figure:
     return Figure(statistics.fmean(values), statistics.stdev(values) if len(values) > 1 else None)
 
 
-def _order(setting: str) -> tuple[int, str]:
-    return [*SETTINGS, ""].index(setting.partition(",")[0]), setting
+def _order(block: tuple[str, int]) -> tuple[int, str, int]:
+    return [*SETTINGS, ""].index(block[0].partition(",")[0]), *block
 
 
 def _respelled(published: Sequence[Published], ours: Sequence[str]) -> list[Published]:
@@ -118,12 +196,12 @@ def _respelled(published: Sequence[Published], ours: Sequence[str]) -> list[Publ
 
 def _quoted(row: Published) -> Line:
     name = f"{row.method} ({row.source})†" if row.source else f"{row.method}†"
-    return Line(name, row.data, row, row.figures)
+    return Line(name, row.data, row.setting, row.shots, row, row.figures)
 
 
-def _measured(name: str, entry: Entry) -> Line:
-    figures = {n: figure_of(known) for n in FIELD_NAMES if (known := entry.known("test", n))}
-    return Line(name, entry.data, entry, figures)
+def _measured(entry: Entry) -> Line:
+    figures = {n: figure_of(known) for n in FIGURES if (known := entry.known("test", n))}
+    return Line(entry.name, entry.data, entry.setting_but_shots, entry.shots, entry, figures)
 
 
 def _best(line: Line, rivals: Sequence[Line]) -> list[str]:
@@ -136,9 +214,7 @@ def _best(line: Line, rivals: Sequence[Line]) -> list[str]:
     ]
 
 
-def _cell(line: Line | None, name: str) -> str:
-    if line is None or name not in line.figures:
-        return "-"
+def _cell(line: Line, name: str) -> str:
     mean, sd = line.figures[name]
     text = f"{mean:.1f}" if sd is None else f"{mean:.1f} ± {sd:.1f}"
     return Bold(text) if name in line.best else text

@@ -14,6 +14,7 @@ from zsl_jax.report.entries import Entry, notes_on
 from zsl_jax.report.field import Field
 from zsl_jax.report.panels import Panel
 from zsl_jax.report.prediction_plots import curves_panel, differences_panel, prediction_panels
+from zsl_jax.report.shots_plot import shots_panels
 from zsl_jax.report.style import COLOURS
 from zsl_jax.report.summary import Ranking, interval, signed
 from zsl_jax.report.sweeps import effect_panels, effects_table
@@ -47,7 +48,9 @@ def page(groups: Sequence[Ranking], field: Field) -> str:
     return templates.get_template("page.html").render(
         groups=groups,
         keys=keys,
-        field=field.table(),
+        verdicts=[verdict for group in groups for verdict in group.verdicts()],
+        field_tables=field.tables(),
+        shots=shots_panels(field.few_shot),
         notes=notes_on([group.entries for group in groups]) + field.notes(),
         overviews={group: _overview(group, keys) for group in groups},
         classes={group: _class_rows(group.entries) for group in groups if group.tested},

@@ -68,7 +68,8 @@ def _merged(group: Sequence[Run], notes: list[str]) -> Run:
         for name in first.predictions.keys() - _SAME_FOR_ALL_SEEDS
     }
     trials = [row for seed in seeds for row in places[seed][0].trials if row["seed"] == seed]
-    return Run(results, [run.history[index] for run, index in kept], predictions, trials)
+    history = [run.history[index] for run, index in kept]
+    return Run(results, history, predictions, trials, first.folder)
 
 
 def _by_seed(kept: Sequence[tuple[dict[str, Any], int]], parts: Iterable[str]) -> dict[str, Any]:

@@ -13,20 +13,21 @@ from zsl_jax.data.tables.numerals import read_numbers
 from zsl_jax.data.tables.sheet import Sheet, open_table
 from zsl_jax.errors import ZslError, did_you_mean, warn
 
-# The field's name for each of our figures.
-FIELD_NAMES = {"zsl": "T1", "unseen": "u", "seen": "s", "h": "H"}
+FIGURES = ("zsl", "unseen", "seen", "h", "accuracy", "base", "hm")
 # Headers, without their spaces and signs. ts and tr are those of Xian et al. 2018.
 _HEADERS = {
     **dict.fromkeys(("method", "model"), "method"),
     **dict.fromkeys(("data", "dataset"), "data"),
-    **dict.fromkeys(("t1", "top1", "zsl"), "zsl"),
+    **dict.fromkeys(("t1", "top1", "zsl", "new", "novel"), "zsl"),
     **dict.fromkeys(("u", "ts", "unseen"), "unseen"),
     **dict.fromkeys(("s", "tr", "seen"), "seen"),
-    **{name: name for name in ("h", "setting", "source")},
+    **dict.fromkeys(("shots", "shot", "k", "labelsperclass"), "shots"),
+    **dict.fromkeys(("accuracy", "acc"), "accuracy"),
+    **{name: name for name in ("h", "base", "hm", "setting", "source")},
 }
 _LAYOUT = (
     "Give a row for each method and data set, under the header "
-    "method, data, setting, T1, u, s, H, source."
+    "method, data, setting, T1, u, s, H, source; or with shots, accuracy, base, new, HM."
 )
 _MISSING = re.compile(r"[-−]*|#?n[./]?a\.?|nan|none|null")
 _PLUS_MINUS = re.compile(r"±|\+/?-")
@@ -48,6 +49,7 @@ class Published(NamedTuple):
     setting: str
     source: str
     figures: Mapping[str, Figure]
+    shots: int | None = None
 
 
 def read_published(path: Path) -> list[Published]:
@@ -71,12 +73,14 @@ def read_published(path: Path) -> list[Published]:
         setting = cells.get("setting", "")
         setting = setting and _setting(setting, table.where(number, places["setting"]))
         names = cells["method"], cells["data"], setting, cells.get("source", "")
-        if (first := first_rows.setdefault(tuple(map(name_key, names)), number)) != number:
+        shots = _shots(table, places, number, cells, of_row)
+        key = *map(name_key, names), str(shots)
+        if (first := first_rows.setdefault(key, number)) != number:
             raise ZslError(
                 f"{path}: rows {first} and {number} both give {names[0]!r} on {names[1]!r}. "
                 "Remove one, or tell them apart in a column 'source'."
             )
-        found.append(Published(*names, of_row))
+        found.append(Published(*names, of_row, shots))
     return found
 
 
@@ -89,13 +93,37 @@ def _places(table: Sheet) -> dict[str, int]:
             others += filter(None, [title])
         elif places.setdefault(name, place) != place:
             raise ZslError(f"{where}: the column {title!r} is given twice. {_LAYOUT}")
+    # Base-to-new tables head their harmonic mean H too, and few-shot ones their accuracy Top-1.
+    if "base" in places and "h" in places and not places.keys() & {"unseen", "seen", "hm"}:
+        places["hm"] = places.pop("h")
+    is_alone = "shots" in places and places.keys() & set(FIGURES) == {"zsl"}
+    if is_alone and name_key(table.header[places["zsl"]]).startswith("top"):
+        places["accuracy"] = places.pop("zsl")
     lacking = [f"column {name!r}" for name in ("method", "data") if name not in places]
-    if lacking or not places.keys() & FIELD_NAMES:
+    if lacking or not places.keys() & set(FIGURES):
         what = lacking[0] if lacking else "column of figures"
         raise ZslError(f"{where} has no {what}: it has {some_of(table.header)}. {_LAYOUT}")
     if others:
         warn(f"{where}: these columns are not read: {some_of(others)}. {_LAYOUT}")
     return places
+
+
+def _shots(
+    table: Sheet,
+    places: Mapping[str, int],
+    number: int,
+    cells: Mapping[str, str],
+    figures: Mapping[str, Figure],
+) -> int | None:
+    text = name_key(cells.get("shots", ""))
+    if count := re.fullmatch(r"(\d{1,6}|zero)(\.0)?([ -]?shots?)?", text):
+        return int(count[1].replace("zero", "0"))
+    if "accuracy" in figures or not _MISSING.fullmatch(text):
+        raise ZslError(
+            f"{table.where(number, places.get('shots', places['method']))}: give the labels of "
+            "each class as a whole number, in a column 'shots'. For zero-shot, give 0."
+        )
+    return None
 
 
 def _setting(cell: str, where: str) -> str:
@@ -120,7 +148,7 @@ def _figures(
     cells = {
         (number, name): row[name]
         for number, row in rows.items()
-        for name in FIELD_NAMES
+        for name in FIGURES
         if not _MISSING.fullmatch(name_key(row.get(name, "")))
     }
     if not cells:

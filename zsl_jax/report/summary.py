@@ -2,21 +2,32 @@
 
 import collections
 import functools
+import math
+import statistics
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
+from more_itertools import flatten, map_reduce
 
 from zsl_jax.report.comparison import Difference, has_figure, resample
-from zsl_jax.report.entries import Entry, baselines
+from zsl_jax.report.entries import Entry, baselines, run_names
 from zsl_jax.report.field import Field, Line, figure_of
 from zsl_jax.report.published import Figure, Published
-from zsl_jax.report.tables import Cell, Table
+from zsl_jax.report.tables import Bold, Cell, Table
 from zsl_jax.runs.table import fold_spread, mean_sd
 
 VALIDATION = ("zsl", "unseen", "seen", "h", "ausuc")
 TEST = (*VALIDATION, "raw_unseen", "raw_seen", "raw_h", "ece")
+FEW_SHOT = ("accuracy", "base", "hm")
 _SHOWN = (*VALIDATION, "raw_h", "ece")
 _ENOUGH_CLASSES = 10
+
+
+class Verdict(NamedTuple):
+    where: str
+    winner: str
+    text: str
 
 
 class Ranking:
@@ -38,18 +49,50 @@ class Ranking:
     def difference(self, a: Entry, b: Entry) -> Difference:
         return self._resampled[a].minus(self._resampled[b])
 
+    @functools.cached_property
+    def contests(self) -> dict[str, list[Entry]]:
+        """Runs that had the same labels, the best first. Where no two had, all the runs."""
+        alike = map_reduce(self.ranked, lambda entry: entry.labels)
+        contests = {labels: entries for labels, entries in alike.items() if len(entries) > 1}
+        in_order = sorted(
+            contests.items(), key=lambda item: (item[1][0].shots or math.inf, item[0])
+        )
+        return dict(in_order) or ({"": self.ranked} if self.ranked else {})
+
+    def verdicts(self) -> list[Verdict]:
+        """Who won, and over whom beyond noise."""
+        verdicts = []
+        for labels, (leader, *others) in self.contests.items():
+            leads = {entry: self.difference(leader, entry) for entry in others}
+            names = run_names([[entry.run for entry in (leader, *others)]])[0]
+            called = dict(zip((leader, *others), names, strict=True))
+            beaten = [f"{called[e]} by {d.mean:.1f}" for e, d in leads.items() if d.low > 0]
+            level = [called[e] for e, d in leads.items() if d.low <= 0]
+            text = f"has the highest {self.metric}, {self._resampled[leader].mean:.1f}."
+            text += f" It beats {', '.join(beaten)}." * bool(beaten)
+            text += f" Its lead over {', '.join(level)} is within noise." * bool(level)
+            verdicts.append(
+                Verdict(", ".join(filter(None, [self.data, labels])), called[leader], text)
+            )
+        return verdicts
+
     def figures(self) -> Table:
+        names: Sequence[str]
         part, names = ("test", _SHOWN) if self.tested else ("validation", VALIDATION)
+        if self.tested and any(entry.shots for entry in self.rows):
+            names = ("accuracy", *names)
         rows: list[list[Cell]] = [
             [
                 e.name,
                 e.setting,
                 len(e.run.results["seeds"]),
-                *(mean_sd(e.known(part, name)) for name in names),
+                *(self._cell(e, part, name) for name in names),
             ]
             for e in self.rows
         ]
         caption = f"{part.capitalize()} figures on {self.data}, in percent: mean ± sd over seeds."
+        if self.tested and len(self.rows) > 1:
+            caption += " The best is in bold" + ", for the same labels" * any(self.contests) + "."
         header = ["run", "setting", "seeds", *names]
         if not self.tested:
             header.append("h, range of folds")
@@ -63,6 +106,18 @@ class Ranking:
                 caption += " They are for other classes than the unseen ones."
         return Table(header, rows, caption)
 
+    def _cell(self, entry: Entry, part: str, name: str) -> str:
+        """Bold goes by the printed figure, so a tie is bold twice."""
+        sign = -1 if name == "ece" else 1
+        rivals = [e for e in self.rows if e.labels == entry.labels or not any(self.contests)]
+        means = {
+            rival: sign * round(statistics.fmean(known), 1)
+            for rival in rivals
+            if (known := rival.known(part, name))
+        }
+        is_best = self.tested and len(means) > 1 and means.get(entry) == max(means.values())
+        return (Bold if is_best else str)(mean_sd(entry.known(part, name)))
+
     def comparisons(self) -> Table | None:
         if not self.ranked:
             return None
@@ -70,7 +125,8 @@ class Ranking:
         differences = [self.difference(entry, leader) for entry in others]
         return Table(
             ["run", "setting", f"difference in {self.metric}", "95% interval", "verdict"],
-            [
+            [[Bold(leader.name), leader.setting, None, None, "highest"]]
+            + [
                 [entry.name, entry.setting, signed(d.mean), interval(d), d.verdict]
                 for entry, d in zip(others, differences, strict=True)
             ],
@@ -94,14 +150,16 @@ def numbers(groups: Sequence[Ranking], field: Field) -> Table:
 
     Scripts read it, so its columns stay as they are, and new ones go last.
     """
-    lines = [line for block in field.blocks.values() for line in block]
-    best = {line.origin: line.best for line in lines if isinstance(line.origin, Entry)}
-    records = [
-        _record(entry, group) | {"best": " ".join(best.get(entry, ())), "source": None}
-        for group in groups
-        for entry in group.rows
-    ]
-    records += [_quoted(line, line.origin) for line in lines if isinstance(line.origin, Published)]
+    lines = list(flatten(part.lines for part in reversed(field.parts)))
+    # A published row holds a dict, so it can't be a key.
+    of_origin = map_reduce(lines, lambda line: id(line.origin))
+
+    def best(origin: Entry | Published) -> str:
+        names = flatten(line.best for line in of_origin.get(id(origin), ()))
+        return " ".join(dict.fromkeys(names))
+
+    records = [_record(entry, group, best(entry)) for group in groups for entry in group.rows]
+    records += [_quoted(of_origin[id(row)][0], row, best(row)) for row in field.published]
     return Table(list(records[0]), [list(map(record.get, records[0])) for record in records])
 
 
@@ -113,29 +171,30 @@ def interval(difference: Difference) -> str:
     return f"{signed(difference.low)} to {signed(difference.high)}"
 
 
-def _columns(figures: Mapping[str, Figure]) -> dict[str, Cell]:
+def _columns(figures: Mapping[str, Figure], names: Sequence[str]) -> dict[str, Cell]:
     return {
         column: None if value is None else round(value, 4)
-        for name in TEST
+        for name in names
         for column, value in zip((name, f"{name}_sd"), figures.get(name, [None] * 2), strict=True)
     }
 
 
-def _quoted(line: Line, row: Published) -> dict[str, Cell]:
+def _quoted(line: Line, row: Published, best: str) -> dict[str, Cell]:
     setting, _, pool = row.setting.partition(", pool=")
-    return _columns(row.figures) | {
+    return _columns(row.figures, TEST + FEW_SHOT) | {
         "run": line.name,
         "method": row.method,
         "data": row.data,
         "setting": setting,
         "pool": pool,
         "figures": "published",
-        "best": " ".join(line.best),
+        "best": best,
+        "labels_per_class": row.shots,
         "source": row.source,
     }
 
 
-def _record(entry: Entry, group: Ranking) -> dict[str, Cell]:
+def _record(entry: Entry, group: Ranking, best: str) -> dict[str, Cell]:
     results, part = entry.run.results, "test" if group.tested else "validation"
     record = {
         "run": entry.name,
@@ -147,10 +206,13 @@ def _record(entry: Entry, group: Ranking) -> dict[str, Cell]:
         "seeds": len(results["seeds"]),
         "figures": part,
     }
-    record |= _columns({n: figure_of(known) for n in TEST if (known := entry.known(part, n))})
+    figures = {n: figure_of(known) for n in TEST + FEW_SHOT if (known := entry.known(part, n))}
+    record |= _columns(figures, TEST)
     comparison: list[Cell] = [None] * 6
     if entry in group.ranked[1:]:
         *points, verdict = group.difference(entry, group.ranked[0])
         comparison = [group.ranked[0].name, group.metric, *(round(p, 4) for p in points), verdict]
     columns = ("against", "metric", "difference", "low", "high", "verdict")
-    return record | dict(zip(columns, comparison, strict=True))
+    record |= dict(zip(columns, comparison, strict=True)) | {"best": best, "source": None}
+    told = {"labels_per_class": entry.shots, "describe_by": results["protocol"].get("describe_by")}
+    return record | _columns(figures, FEW_SHOT) | told

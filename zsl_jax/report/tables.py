@@ -52,14 +52,14 @@ class Table:
                 raise ValueError(f"The row {row} does not fit the header {self.header}.")
 
     def markdown(self) -> str:
-        rows = self._rows(_markdown_text, {Bold: "**{}**", Heading: "*{}*"})
-        cells = [[_markdown_text(_text(name)) for name in self.header], *rows]
+        rows = self._rows(markdown_text, {Bold: "**{}**", Heading: "*{}*"})
+        cells = [[markdown_text(_text(name)) for name in self.header], *rows]
         widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
         columns = list(zip(widths, self._to_the_right(), strict=True))
         cells.insert(1, [(":" if right else "").rjust(width, "-") for width, right in columns])
         pads = [f"{{:{'>' if right else '<'}{width}}}" for width, right in columns]
         lines = [f"| {' | '.join(pads)} |\n".format(*row) for row in cells]
-        caption = f"Table: {_markdown_text(self.caption)}\n\n" if self.caption else ""
+        caption = f"Table: {markdown_text(self.caption)}\n\n" if self.caption else ""
         return caption + "".join(lines)
 
     def latex(self) -> str:
@@ -84,9 +84,14 @@ class Table:
     def html(self) -> Markup:
         kinds = ["figure" if right else "text" for right in self._to_the_right()]
 
+        is_one_group = len({name.group for name in self.header if isinstance(name, Under)}) == 1
+        labels = [n.name if is_one_group and isinstance(n, Under) else n for n in self.header]
+
         def line(tag: str, row: Sequence[str]) -> Markup:
-            cell = Markup(f'<{tag} class="{{}}">{{}}</{tag}>')
-            return Markup("<tr>{}</tr>\n").format(Markup().join(map(cell.format, kinds, row)))
+            # On a narrow screen, the page shows each cell under its `data-name`.
+            cell = Markup(f'<{tag} class="{{}}" data-name="{{}}">{{}}</{tag}>')
+            cells = map(cell.format, kinds, labels, row)
+            return Markup("<tr>{}</tr>\n").format(Markup().join(cells))
 
         spans, names = self._tiers()
         groups = (Markup('<th class="group" colspan="{1}">{0}</th>').format(*s) for s in spans)
@@ -123,5 +128,5 @@ def _text(cell: Cell) -> str:
     return "" if cell is None else f"{cell:g}" if isinstance(cell, float) else str(cell)
 
 
-def _markdown_text(text: str) -> str:
+def markdown_text(text: str) -> str:
     return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", " ".join(text.split()))

@@ -13,13 +13,13 @@ from zsl_jax.report.page import page
 from zsl_jax.report.pooling import RunLike, as_run
 from zsl_jax.report.published import read_published
 from zsl_jax.report.summary import Ranking, numbers
-from zsl_jax.report.tables import Table
+from zsl_jax.report.tables import Table, markdown_text
 from zsl_jax.runs.run import Run
 from zsl_jax.store.records import SWEEP
 
 _FORMATS: dict[str, Callable[[Sequence[Ranking], Field], str]] = {
     ".html": page,
-    ".md": lambda groups, field: "\n".join(map(Table.markdown, _tables(groups, field))),
+    ".md": lambda groups, field: _markdown(groups, field),
     ".tex": lambda groups, field: "\n".join(map(Table.latex, _tables(groups, field))),
     ".csv": lambda groups, field: numbers(groups, field).csv(),
 }
@@ -36,7 +36,7 @@ def write_report(
 
     Runs that differ only in seed are pooled. Where runs differ in data or setting, or recorded a
     warning, a `ZslWarning` says so. `published` is a table of figures from papers, with the
-    columns method, data, setting, T1, u, s, H and source, whose rows stand beside the runs.
+    columns method, data, setting, source and their figures, whose rows stand beside the runs.
     """
     out = Path(out)
     if out.suffix.lower() not in _FORMATS:
@@ -60,4 +60,13 @@ def report_text(runs: Iterable[RunLike], suffix: str, published: PathLike | None
 
 
 def _tables(groups: Sequence[Ranking], field: Field) -> list[Table]:
-    return list(filter(None, [field.table(), *(t for group in groups for t in group.tables())]))
+    return [*field.tables(), *(table for group in groups for table in group.tables())]
+
+
+def _markdown(groups: Sequence[Ranking], field: Field) -> str:
+    verdicts = [
+        "On {}: **{}** {}\n".format(*map(markdown_text, verdict))
+        for group in groups
+        for verdict in group.verdicts()
+    ]
+    return "\n".join([*verdicts, *map(Table.markdown, _tables(groups, field))])

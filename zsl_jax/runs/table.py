@@ -9,12 +9,19 @@ _COLUMNS = ("accuracy", "zsl", "unseen", "seen", "h", "ausuc", "ece")
 
 def setting_of(results: Mapping[str, Any]) -> str:
     """What training could see, with the kind of pool where there is one."""
-    shots = results.get("protocol", {}).get("shots")
+    protocol = results.get("protocol", {})
+    shots = protocol.get("shots")
     return (
         results["setting"]
         + (f", shots={shots}" if shots else "")
         + (f", pool={results['pool']}" if results.get("pool") else "")
+        + labels_per_class_text(protocol.get("labels_per_class"))
     )
+
+
+def labels_per_class_text(count: int | None) -> str:
+    """To follow a setting."""
+    return f", {count} label{'s' * (count > 1)} a class" if count else ""
 
 
 def figures_table(results: Mapping[str, Any]) -> str:
@@ -25,18 +32,22 @@ def figures_table(results: Mapping[str, Any]) -> str:
     expected = results.get("expected")
     # A model that leaves one label out at a time has no folds, and says what it found in words.
     validation = validation if results["protocol"]["folds"] else None
-    rows = [["", *_COLUMNS]]
+    is_few_shot = results["protocol"].get("labels_per_class") or results["protocol"].get(
+        "select"
+    ) in ("base", "hm")
+    columns = (*_COLUMNS, "base", "hm") if is_few_shot else _COLUMNS
+    rows = [["", *columns]]
     if validation:
-        rows.append(["validation", *(mean_sd(validation.get(name)) for name in _COLUMNS)])
+        rows.append(["validation", *(mean_sd(validation.get(name)) for name in columns)])
         if fold_spread(results, "zsl"):
-            rows.append(["  range of folds", *(fold_spread(results, name) for name in _COLUMNS)])
+            rows.append(["  range of folds", *(fold_spread(results, name) for name in columns)])
     if test:
-        rows.append(["test", *(mean_sd(test.get(name)) for name in _COLUMNS)])
+        rows.append(["test", *(mean_sd(test.get(name)) for name in columns)])
         if test["raw_h"] != test["h"]:
-            rows.append(["test, raw", *(mean_sd(test.get(f"raw_{name}")) for name in _COLUMNS)])
+            rows.append(["test, raw", *(mean_sd(test.get(f"raw_{name}")) for name in columns)])
     if (baseline := results.get("baseline")) and (test or validation):
         part = "test" if test else "validation"
-        figures = (mean_sd(baseline[part].get(name)) for name in _COLUMNS)
+        figures = (mean_sd(baseline[part].get(name)) for name in columns)
         rows.append([f"{part}, {baseline['method']}", *figures])
     if len(rows) == 1 and not expected:
         return f"{heading}: there are no figures, since nothing labelled could be held out."
