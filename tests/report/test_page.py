@@ -18,6 +18,8 @@ PROBE = """<script>onload = () => document.body.textContent = JSON.stringify(
     page.querySelectorAll("details").forEach(details => details.open = true);
     return {
       overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+      cutOff: [...page.querySelectorAll(".cards")].some(e => e.scrollWidth > e.clientWidth),
+      verdictAt: page.querySelector(".verdicts").getBoundingClientRect().top,
       images: [...page.images].map(image => image.naturalWidth && image.width),
       classes: [...page.querySelectorAll(".classes td:first-child")].map(td => td.innerText),
     };
@@ -121,8 +123,10 @@ def test_chromium_shows_every_plot_and_name_wide_and_narrow(source, page, runs, 
         ["chromium", *flags, probe.as_uri()], capture_output=True, check=True, timeout=1200
     )
     wide, narrow = json.loads(BeautifulSoup(shown.stdout, "html.parser").body.text)
+    assert not narrow["cutOff"]
     for frame in (wide, narrow):
         assert frame["overflow"] == 0
+        assert frame["verdictAt"] < 250
         assert len(frame["images"]) == len(page.select("img"))
         assert min(frame["images"]) > 280
         assert sorted(frame["classes"]) == sorted(runs[0].predictions["class_names"])

@@ -75,6 +75,7 @@ class FieldTable:
         self._layout, self._note = layout, note
         shown = list(filter(layout.shows, lines))
         self.data = list(dict.fromkeys(line.data for line in shown))
+        self._by_labels = map_reduce((x for x in shown if x.setting), _data_and_labels)
         shown.sort(key=lambda line: isinstance(line.origin, Entry))
         blocks = map_reduce(shown, lambda x: (x.setting, 0 if layout.by_shots else x.shots or 0))
         self.blocks = {
@@ -116,14 +117,16 @@ class FieldTable:
 
     def _ranked(self, block: Sequence[Line]) -> list[Line]:
         """With a name that no rival has: one on the same data, with as many labels."""
-        rivals = list(map_reduce(block, lambda line: (line.data, line.shots or 0)).values())
+        rivals = list(map_reduce(block, _data_and_labels).values())
         ours = [[x.origin.run for x in some if isinstance(x.origin, Entry)] for some in rivals]
         ranked = {}
         for some, names in zip(rivals, run_names(ours), strict=True):
             # A label may be any text, so not even a published row's name is sure to be free.
             names = numbered([x.name for x in some if isinstance(x.origin, Published)] + names)
             for line, name in zip(some, names, strict=True):
-                best = _best(line, some) if line.setting else ()
+                # One that is alone in its setting is bold where it leads all the settings.
+                others = some if len(some) > 1 else self._by_labels.get(_data_and_labels(line), ())
+                best = _best(line, others) if line.setting else ()
                 shown = [figure for figure in best if figure in self._layout.columns]
                 ranked[id(line)] = line._replace(name=name, best=shown)
         lines = [ranked[id(line)] for line in block]
@@ -169,6 +172,10 @@ class Field:
 
 def figure_of(values: Sequence[float]) -> Figure:
     return Figure(statistics.fmean(values), statistics.stdev(values) if len(values) > 1 else None)
+
+
+def _data_and_labels(line: Line) -> tuple[str, int]:
+    return line.data, line.shots or 0
 
 
 def _order(block: tuple[str, int]) -> tuple[int, str, int]:
