@@ -24,7 +24,7 @@ def compiled(
     """`jax.jit`, with less of LLVM's work on a CPU, unless `XLA_FLAGS` says how much.
 
     Level 1 runs as fast as the default. A brief program that runs "once" gets none, and compiles
-    four times sooner. XLA's older emitters save a third, and only "training" is slower with them.
+    four times sooner. XLA's older emitters, in one piece, save half, and only "training" is slower with them.
     Call this late, since it starts JAX's backend.
     """
     options: dict[str, Any] = {}
@@ -33,6 +33,8 @@ def compiled(
         # An option that a release doesn't know is an error.
         if use != "training" and jax.__version__.startswith("0.10."):
             options["xla_cpu_use_fusion_emitters"] = False
+            options["xla_cpu_parallel_codegen_split_count"] = 1
+            options["xla_llvm_disable_expensive_passes"] = True
     return jax.jit(function, compiler_options=options, **arguments)
 
 

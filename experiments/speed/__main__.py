@@ -1,4 +1,4 @@
-"""python -m experiments.speed [--json | --commands DATA | --peers DATA | --scale]"""
+"""python -m experiments.speed [--json | --commands DATA | --peers DATA | --texts DATA | --scale]"""
 
 import argparse
 import importlib.util
@@ -20,8 +20,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Time our training step beside PyTorch's.")
     parser.add_argument("--json", action="store_true", help="print the rows as JSON")
     parser.add_argument("--scale", action="store_true", help="time whole runs on growing data")
-    parser.add_argument("--commands", metavar="DATA", help="time whole runs beside --commit")
-    parser.add_argument("--commit", default=commands.RELEASE, help="a commit of this clone")
+    parser.add_argument("--commands", metavar="DATA", help="time whole commands")
+    parser.add_argument("--texts", metavar="DATA", help="time the default beside short scripts")
+    parser.add_argument("--seeds", nargs="+", type=int, default=(1, 8), help="for --peers")
     parser.add_argument("--peers", metavar="DATA", help="time a result beside other libraries")
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=SIZES)
@@ -31,7 +32,7 @@ def main() -> None:
     arguments = parser.parse_args()
     # PyTorch needs its share of a GPU's memory too.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    if arguments.scale or arguments.commands or arguments.peers:
+    if arguments.scale or arguments.commands or arguments.peers or arguments.texts:
         _print_table(_whole_rows(arguments), as_json=arguments.json)
         return
     rows = []
@@ -45,12 +46,15 @@ def _whole_rows(arguments: argparse.Namespace) -> Iterator[list[str]]:
     if arguments.scale:
         return commands.as_data_grows()
     if arguments.commands:
-        return commands.beside_release(arguments.commands, arguments.commit)
+        return commands.as_typed(arguments.commands)
+    if arguments.texts:
+        return commands.beside_scripts(arguments.texts, labels_per_class=4)
     import zsl_jax
     from experiments.speed.results import beside_peers
 
     method = zsl_jax.methods.method_class("prototypical")()
-    return beside_peers(zsl_jax.load(arguments.peers), method, compiled=not arguments.no_compile)
+    data = zsl_jax.load(arguments.peers)
+    return beside_peers(data, method, arguments.seeds, compiled=not arguments.no_compile)
 
 
 def _print_table(rows: Iterator[list[str]], *, as_json: bool) -> None:

@@ -1,5 +1,6 @@
-"""Time and memory of whole commands, from an empty compile cache, beside an earlier commit."""
+"""Time and memory of whole commands, from an empty compile cache."""
 
+import importlib.util
 import json
 import multiprocessing
 import os
@@ -15,12 +16,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from experiments.speed import text_peers
 from zsl_jax.data.cells import write_csv
+from zsl_jax.data.io.dispatch import read_samples
 
-RELEASE = "4c374d9"
-_ROOT = Path(__file__).parents[2]
 _ATTRIBUTES, _BLOCK = 64, 50_000
-_GAUSSIAN, _ONE_FOLD = ("--method", "gaussian"), ("--folds", "1")
 _SIZES = [(5_000, 100, 512), (50_000, 100, 512), (5_000, 1_000, 512), (5_000, 100, 5_120)]
 # A method, then samples, classes and features.
 SCALES = (
@@ -33,35 +33,53 @@ SCALES = (
 class Measured(NamedTuple):
     seconds: float
     peak_gb: float
-    h: float | None
+    h: float
 
 
-def beside_release(data: str, commit: str = RELEASE) -> Iterator[list[str]]:
+def as_typed(data: str) -> Iterator[list[str]]:
     """The header, and then each row as it is measured."""
-    yield ["Command", "Before, s", "Now, s", "Sooner", "Peak GB: before, now", "h: before, now"]
-    data, name = str(Path(data).resolve()), Path(data).name
+    yield ["Command", "Seconds", "Peak GB", "`h`"]
+    commands = (
+        "train glyphs",
+        "train {} --method gaussian",
+        "train {} --seeds 3",
+        "sweep {} --search 32",
+    )
+    with tempfile.TemporaryDirectory() as run:
+        for command in commands:
+            seconds, peak, h = zsl(Path(run), *(word.format(data) for word in command.split()))
+            typed = command.format(Path(data).name)
+            yield [f"`zsl {typed}`", f"{seconds:.0f}", f"{peak:.2f}", f"{h:.1f}"]
+
+
+def beside_scripts(data: str, labels_per_class: int) -> Iterator[list[str]]:
+    """From a table with a few labelled texts of each class to predictions for all the others."""
+    yield ["What", "Seconds", "Peak GB", "Accuracy"]
+    samples = read_samples(data)
+    labels, texts = np.asarray(samples.labels), np.array(samples.contents, object)
+    order = np.random.default_rng(0).permutation(len(labels))
+    few = np.concatenate([order[labels[order] == c][:labels_per_class] for c in np.unique(labels)])
+    later = np.setdiff1d(order, few)
     with tempfile.TemporaryDirectory() as scratch:
-        old, many, wide, run = (Path(scratch, part) for part in ("old", "many", "wide", "run"))
-        old.mkdir()
-        archive = subprocess.check_output(["git", "archive", commit, "zsl_jax"], cwd=_ROOT)
-        subprocess.run(["tar", "-x"], input=archive, cwd=old, check=True)
-        _write_apart(many, 10_000, 2_000, 512)
-        _write_apart(wide, 10_000, 200, 5_120)
-        commands: dict[str, list[object]] = {
-            "`zsl train glyphs`": ["glyphs"],
-            f"`gaussian` on `{name}`": [data, *_GAUSSIAN],
-            "`gaussian --folds 1`, 2,000 classes, 10,000 × 512": [many, *_GAUSSIAN, *_ONE_FOLD],
-            "`gaussian --folds 1`, 200 classes, 10,000 × 5,120": [wide, *_GAUSSIAN, *_ONE_FOLD],
-            f"`zsl train {name} --seeds 3`": [data, "--seeds", "3"],
+        train, new, run, out = (Path(scratch, n) for n in ("a.csv", "b.csv", "run", "out.csv"))
+        write_csv(train, [("class", "text"), *zip(labels[few], texts[few], strict=True)])
+        write_csv(new, [("text",), *zip(texts[later], strict=True)])
+        script = Path(text_peers.__file__)
+        ways: dict[str, list[tuple[object, ...]]] = {
+            "`zsl train`, then `zsl predict`": [
+                ("-m", "zsl_jax", "train", train, "--out", run),
+                ("-m", "zsl_jax", "predict", run, new, "--out", out),
+            ],
+            "`sentence-transformers` and a logistic regression": [
+                (script, "logistic_regression", train, new, out)
+            ],
         }
-        sides = {tree: run / tree.name for tree in (old, _ROOT)}
-        for label, arguments in commands.items():
-            yield _row(label, *(zsl(tree, out, "train", *arguments) for tree, out in sides.items()))
-        timed = (_predicting(tree, out) for tree, out in sides.items())
-        yield _row("`Model.predict` of that run, 100 calls of 1 to 100 samples", *timed)
-        search = (_ROOT, run / "search", "sweep", data, "--search", "32")
-        label = f"`zsl sweep {name} --search 32`, against today's `--no-halving`"
-        yield _row(label, zsl(*search, "--no-halving"), zsl(*search))
+        if importlib.util.find_spec("setfit"):
+            ways["SetFit, which fine-tunes"] = [(script, "setfit", train, new, out)]
+        for name, commands in ways.items():
+            seconds, peaks = zip(*(_python(*command) for command in commands), strict=True)
+            right = np.mean(labels[later] == [row["class"] for row in text_peers.rows_of(out)])
+            yield [name, f"{sum(seconds):.1f}", f"{max(peaks):.2f}", f"{100 * right:.1f}"]
 
 
 def as_data_grows(cases: Sequence[tuple[str, int, int, int]] = SCALES) -> Iterator[list[str]]:
@@ -69,14 +87,14 @@ def as_data_grows(cases: Sequence[tuple[str, int, int, int]] = SCALES) -> Iterat
     for method, *size in cases:
         with tempfile.TemporaryDirectory() as scratch:
             _write_apart(Path(scratch, "data"), *size)
-            fixed = ["--set", "epochs=10", *_ONE_FOLD] if method == "prototypical" else []
+            fixed = ["--set", "epochs=10", "--folds", "1"] if method == "prototypical" else []
             arguments = ["train", Path(scratch, "data"), "--method", method, *fixed]
-            seconds, peak, _ = zsl(_ROOT, Path(scratch, "run"), *arguments)
+            seconds, peak, _ = zsl(Path(scratch, "run"), *arguments)
         yield [f"`{method}`", *(f"{n:,}" for n in size), f"{seconds:.0f}", f"{peak:.2f}"]
 
 
-def zsl(tree: Path, out: Path, *arguments: object) -> Measured:
-    seconds, peak, _ = _python(tree, "-m", "zsl_jax", *arguments, "--out", out, "--overwrite")
+def zsl(out: Path, *arguments: object) -> Measured:
+    seconds, peak = _python("-m", "zsl_jax", *arguments, "--out", out, "--overwrite")
     test = json.loads((out / "results.json").read_bytes())["test"]
     return Measured(seconds, peak, statistics.fmean(test["h"]))
 
@@ -111,35 +129,15 @@ def _write_apart(folder: Path, *size: int) -> None:
         pool.submit(write_made_up, folder, *size).result()
 
 
-def _predicting(tree: Path, run: Path) -> Measured:
-    _, peak, printed = _python(tree, Path(__file__).with_name("predicting.py"), run)
-    return Measured(float(printed), peak, None)
-
-
-def _python(tree: Path, *arguments: object) -> tuple[float, float, str]:
-    """The wall time, peak resident GB and output of a process that imports the tree's package."""
-    subprocess.run([sys.executable, "-m", "compileall", "-q", tree / "zsl_jax"], check=True)
-    with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryFile("w+") as printed:
-        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": cache, "PYTHONPATH": str(tree)}
+def _python(*arguments: object) -> tuple[float, float]:
+    """The wall time and peak resident GB of a process, with no program or feature in a cache."""
+    with tempfile.TemporaryDirectory() as cache:
+        caches = dict.fromkeys(("JAX_COMPILATION_CACHE_DIR", "ZSL_FEATURE_CACHE"), cache)
         command, started = [sys.executable, *map(str, arguments)], time.perf_counter()
-        process = subprocess.Popen(command, cwd=tree, env=environment, stdout=printed)
+        process = subprocess.Popen(command, env=os.environ | caches, stdout=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = (
-            time.perf_counter() - started,
-            os.waitstatus_to_exitcode(status),
-        )
-        if process.returncode:
-            raise SystemExit(f"{' '.join(command)} ended with status {process.returncode}.")
-        printed.seek(0)
-        unit = 1 if sys.platform == "darwin" else 1024
-        return seconds, usage.ru_maxrss * unit / 1e9, printed.read()
-
-
-def _row(label: str, before: Measured, now: Measured) -> list[str]:
-    return [
-        label,
-        *(f"{side.seconds:.{2 if side.seconds < 2 else 1}f}" for side in (before, now)),
-        f"{before.seconds / now.seconds:.1f}×",
-        f"{before.peak_gb:.2f}, {now.peak_gb:.2f}",
-        "" if now.h is None else f"{before.h:.1f}, {now.h:.1f}",
-    ]
+        seconds = time.perf_counter() - started
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise SystemExit(f"{' '.join(command)} ended with status {process.returncode}.")
+    return seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9

@@ -1,11 +1,14 @@
 """The time to a result on real data, beside PyTorch and scikit-learn."""
 
+import functools
+import statistics
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
 import numpy as np
+from more_itertools import chunked
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import balanced_accuracy_score
 
@@ -14,39 +17,59 @@ from experiments.speed.torch_training import Rival
 from experiments.speed.workload import Workload
 from zsl_jax import Dataset, Method, Run
 from zsl_jax.protocol.splits import REFIT, Splitter
+from zsl_jax.protocol.validation import held_out_figures
 from zsl_jax.stages.moments import Moments
 
 _SHRINKAGE = 0.3
 
 
-def beside_peers(data: Dataset, method: Method, *, compiled: bool) -> Iterator[list[str]]:
+def beside_peers(
+    data: Dataset, method: Method, seed_counts: Sequence[int], *, compiled: bool
+) -> Iterator[list[str]]:
     """The header, and then each row as it is measured."""
     yield ["What", "Seconds", "Result"]
-    seconds, run = _timed(lambda: zsl_jax.train(data, method))
-    yield _row(f"`{method.name}`: validation, the refit and the test", seconds, run)
-    forms = {"plain": (False, False), "fused Adam": (True, False)}
-    forms |= {"fused Adam and `torch.compile`": (True, True)} if compiled else {}
-    for name, (fused, is_compiled) in forms.items():
-        yield _row(f"PyTorch, {name}", *_peer(data, method, run, fused=fused, compiled=is_compiled))
+    forms = {"fused Adam": False} | ({"fused Adam and `torch.compile`": True} if compiled else {})
+    for seeds in seed_counts:
+        jax.clear_caches()
+        seconds, run = _timed(functools.partial(zsl_jax.train, data, method, seeds=seeds))
+        count = f"{seeds} seed{'s' * (seeds > 1)}"
+        yield _row(f"`{method.name}`, {count}", seconds, run)
+        for name, is_compiled in forms.items():
+            yield _row(f"PyTorch, {name}, {count}", *_peer(data, method, run, is_compiled))
     yield from _beside_lda(data)
 
 
-def _peer(data: Dataset, method: Method, ours: Run, **form: bool) -> tuple[float, Run]:
-    """It makes the same fits. Its scoring is not timed, and it is told when to stop."""
-    folds = zsl_jax.Folds(data, folds=ours.results["protocol"]["folds"])
-    epochs = [len(fold["zsl"]) for fold in ours.history[0]["folds"]]
-    fits = [*zip(range(len(epochs)), folds.validation[0], epochs, strict=True)]
-    seconds, scores = 0.0, []
-    for fold, part, count in [*fits, (REFIT, folds.final[0], ours.results["chosen"]["epochs"][0])]:
-        workload = Workload(method, Splitter(data), fold)
-        spent, weights = Rival(workload).fit(count, **form)
-        seconds += spent
-        scores.append(np.zeros((len(part.scored), len(data.class_names)), np.float32))
-        scores[-1][:, np.append(part.seen, part.unseen)] = method.scores(
-            weights, jax.device_put(data.features[part.scored]), workload.task.classes
-        )
-    named = {"method": "peer", "setting": method.setting}
-    return seconds, zsl_jax.run_from_scores(folds, [scores[:-1]], scores[-1:], **named)  # type: ignore[arg-type]
+def _peer(data: Dataset, method: Method, ours: Run, compiled: bool) -> tuple[float, Run]:
+    """The same fits for the same epochs, with the same validation after each epoch of a fold.
+
+    Its time leaves out what ours has: splitting, choosing, and compiling the validation's figures.
+    """
+    results, splitter, seconds = ours.results, Splitter(data), 0.0
+    folds = zsl_jax.Folds(data, seeds=len(results["seeds"]), folds=results["protocol"]["folds"])
+    scores = []
+    for seed, history in enumerate(ours.history):
+        epochs = [len(fold["zsl"]) for fold in history["folds"]]
+        fits = [*zip(range(len(epochs)), folds.validation[seed], epochs, strict=True)]
+        fits.append((REFIT, folds.final[seed], results["chosen"]["epochs"][seed]))
+        for fold, part, count in fits:
+            workload, classes = Workload(method, splitter, fold, seed), np.append(*part[:2])
+            labels = (data.labels[part.scored, None] == classes).argmax(axis=1)
+            truth = labels, np.arange(len(classes)) < len(part.seen), np.ones(len(labels), bool)
+            judge = None if fold == REFIT else functools.partial(_validate, truth)
+            if judge:
+                judge(np.zeros((len(labels), len(classes)), np.float32))
+            spent, found = Rival(workload).fit(count, data.features[part.scored], judge, compiled)
+            seconds += spent
+            scores.append(np.zeros((len(part.scored), len(data.class_names)), np.float32))
+            scores[-1][:, classes] = found
+    by_seed = list(chunked(scores, len(fits)))
+    validation, test = [some[:-1] for some in by_seed], [some[-1] for some in by_seed]
+    run = zsl_jax.run_from_scores(folds, validation, test, method="peer", setting=method.setting)
+    return seconds, run
+
+
+def _validate(truth: tuple[np.ndarray, ...], scores: np.ndarray) -> None:
+    jax.block_until_ready(held_out_figures(scores, *truth))
 
 
 def _beside_lda(data: Dataset) -> Iterator[list[str]]:
@@ -73,7 +96,7 @@ def _beside_lda(data: Dataset) -> Iterator[list[str]]:
 
 
 def _row(name: str, seconds: float, run: Run) -> list[str]:
-    return [name, f"{seconds:.1f}", f"`h` {run.results['test']['h'][0]:.1f}"]
+    return [name, f"{seconds:.1f}", f"`h` {statistics.fmean(run.results['test']['h']):.1f}"]
 
 
 def _timed(work: Callable[[], Any]) -> tuple[float, Any]:

@@ -18,7 +18,6 @@ from zsl_jax.core import same_class_partners
 from zsl_jax.methods.class_encoder import ClassEncoder
 from zsl_jax.methods.prototypical import Prototypical
 from zsl_jax.nets.layers import dropout
-from zsl_jax.scorers import apply_layers
 from zsl_jax.training.preprocessing import Preprocessing
 
 DEVICE = "cuda" if jax.default_backend() == "gpu" else "cpu"
@@ -51,9 +50,8 @@ def _entropy(logs: Tensor) -> Tensor:
 class PrototypicalPeer:
     def __init__(self, method: Prototypical, fixed: Weights, task: Task) -> None:
         self.method, self.seen = method, len(task.classes.seen)
-        self.features = method.length * tensor(
-            apply_layers(Preprocessing.of(fixed).centring, task.features[task.rows])
-        )
+        self.centre = tensor(Preprocessing.of(fixed).feature_centre)
+        self.features = self.prepared(tensor(task.features[task.rows]))
         self.labels = tensor(task.labels)
         self.descriptions = tensor(Preprocessing.of(fixed).centred_descriptions(task.classes.all))
         self.scale = tensor(np.where(task.classes.is_seen, method.seen_scale, method.unseen_scale))
@@ -71,11 +69,19 @@ class PrototypicalPeer:
         units = jax.numpy.ones((len(self.descriptions), self.method.hidden))
         return tensor(dropout(key, units, self.method.dropout))
 
-    def loss(self, params: Params, batch: Tensor, kept: Tensor) -> Tensor:
-        method = self.method
+    def prepared(self, features: Tensor) -> Tensor:
+        return self.method.length * functional.normalize(features - self.centre)
+
+    def prototypes(self, params: Params, kept: Tensor | int) -> Tensor:
         hidden = functional.leaky_relu(_linear(params, "hidden/", self.descriptions)) * kept
-        prototypes = _linear(params, "output/", hidden).tanh()
-        scores = (self.features[batch] @ prototypes.T * self.scale).relu()
+        return _linear(params, "output/", hidden).tanh()
+
+    def scores(self, prepared: Tensor, prototypes: Tensor) -> Tensor:
+        return (prepared @ prototypes.T * self.scale).relu()
+
+    def loss(self, params: Params, batch: Tensor, kept: Tensor) -> Tensor:
+        method, prototypes = self.method, self.prototypes(params, kept)
+        scores = self.scores(self.features[batch], prototypes)
         seen, unseen = scores[:, : self.seen].log_softmax(1), scores[:, self.seen :].log_softmax(1)
         unseen_entropy = _entropy(unseen)
         excess = (unseen_entropy - method.entropy_margin).relu().mean()

@@ -3,9 +3,11 @@
 import dataclasses
 import time
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 import torch
 from torch import Tensor
@@ -13,7 +15,6 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from experiments.speed.torch_models import DEVICE, PEERS, Params, Peer, tensor, torch_params
 from experiments.speed.workload import Contender, Workload
-from zsl_jax.contracts import Weights
 from zsl_jax.engine.programs import epoch_shape
 
 _STEPS = 8 if DEVICE == "cuda" else 2
@@ -30,11 +31,11 @@ class Agreement:
 
 
 class Rival:
-    """A workload's peer, from the weights that our first seed starts with."""
+    """A workload's peer, from the weights that our method starts with."""
 
     def __init__(self, workload: Workload) -> None:
         self._method, self._task = workload.method, workload.task
-        self._state = jax.jit(self._method.init)(jax.random.key(0), self._task)
+        self._state = jax.jit(self._method.init)(jax.random.key(workload.seed), self._task)
         self._peer: Peer = PEERS[self._method.name](self._method, self._state.fixed, self._task)
         self._params = torch_params(self._state.learner.params)
 
@@ -61,21 +62,32 @@ class Rival:
             flops=counter.get_total_flops(),
         )
 
-    def fit(self, epochs: int, *, fused: bool, compiled: bool) -> tuple[float, Weights]:
-        """The seconds that so many epochs take, and the weights in our form."""
+    def fit(
+        self,
+        epochs: int,
+        features: np.ndarray,
+        validate: Callable[[np.ndarray], None] | None,
+        compiled: bool,
+    ) -> tuple[float, np.ndarray]:
+        """The seconds that so many epochs take with fused Adam, and the features' last scores."""
+        peer: Any = self._peer
         params, started = self._copies(None), time.perf_counter()
-        loss = torch.compile(self._peer.loss, dynamic=False) if compiled else self._peer.loss
-        optimiser = self._optimiser(params, fused=fused, rate=self._peer.method.learning_rate)
+        loss = torch.compile(peer.loss, dynamic=False) if compiled else peer.loss
+        optimiser = self._optimiser(params, fused=True, rate=peer.method.learning_rate)
         (steps, size), count = epoch_shape(self._method, self._task), int(self._task.count)
-        for _ in range(epochs):
+        scored = peer.prepared(tensor(features))
+        for epoch in range(1, epochs + 1):
             order = torch.randperm(count, device=DEVICE)[torch.arange(steps * size) % count]
             for batch in order.reshape(steps, size):
                 optimiser.zero_grad()
-                loss(params, batch, self._peer.draw(batch)).backward()
+                loss(params, batch, peer.draw(batch)).backward()
                 optimiser.step()
-        leaves = [value.detach().cpu().numpy().T for value in params.values()]
-        trained = jax.tree.unflatten(jax.tree.structure(self._state.learner.params), leaves)
-        return time.perf_counter() - started, self._state.fixed | {"params": trained}
+            if validate or epoch == epochs:
+                with torch.no_grad():
+                    scores = peer.scores(scored, peer.prototypes(params, 1)).cpu().numpy()
+            if validate:
+                validate(scores)
+        return time.perf_counter() - started, scores
 
     def plain(self, runs: int) -> Contender:
         return self._contender("plain", self._peer.loss, [None] * runs, fast=False)

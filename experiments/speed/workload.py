@@ -32,6 +32,7 @@ class Workload:
     method: Method
     splitter: Splitter
     fold: int = REFIT
+    seed: int = 0
 
     @classmethod
     def of_size(cls, method: Method, size: tuple[int, int, int, int]) -> "Workload":
@@ -50,7 +51,7 @@ class Workload:
 
     @property
     def task(self) -> Task:
-        return jax.device_put(self.job(0).split.task)
+        return jax.device_put(self.job(self.seed).split.task)
 
     def ours(self, runs: int) -> Contender:
         """The waves that the engine forms for so many seeds, advanced by an epoch."""

@@ -40,7 +40,7 @@ def test_the_peers_reach_our_result():
     from experiments.speed.results import beside_peers
 
     method = make_method("prototypical", QUICK["prototypical"] | {"epochs": 20})
-    _, *rows = beside_peers(small_data(), method, compiled=False)
-    ours, plain, fused = (float(row[2].split()[1]) for row in rows[:3])
-    assert [plain, fused] == pytest.approx([ours, ours], abs=20)
-    assert min(float(row[2].split("%")[0]) for row in rows[3:]) > 60
+    _, *rows = beside_peers(small_data(), method, [2], compiled=False)
+    ours, theirs = (float(row[2].split()[1]) for row in rows[:2])
+    assert theirs == pytest.approx(ours, abs=20)
+    assert min(float(row[2].split("%")[0]) for row in rows[2:]) > 60

@@ -96,4 +96,4 @@ def open_run(folder: Path, own_method: str | None) -> "Run":
         from zsl_jax.registry import method_class  # Flax is slow to import
 
         method_class(own_method)
-    return zsl_jax.load_run(folder)
+    return zsl_jax.load_run(folder, with_models=True)

@@ -1,7 +1,6 @@
 """A finished run, in memory and on disk."""
 
 import dataclasses
-import functools
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -32,6 +31,7 @@ class Run:
     trials: list[dict[str, Any]]
     folder: Path | None = None
     _models: dict[int, Model] = dataclasses.field(default_factory=dict)
+    _stored: dict[int, StoredModel] = dataclasses.field(default_factory=dict)
 
     def model(self, seed: int | None = None) -> Model:
         """One seed's model; by default the first."""
@@ -42,14 +42,11 @@ class Run:
         if seed not in self._models:
             if self.folder is None or self.results.get("external"):
                 raise ZslError("This run was made from another program's scores: it has no model.")
+            self._stored.update(self._stored or read_records(self.folder).models)
             if seed not in self._stored:
                 raise ZslError(f"The model of seed {seed} in {self.folder} is missing or damaged.")
             self._models[seed] = Model(**as_parts(self._stored, seed, self.folder))
         return self._models[seed]
-
-    @functools.cached_property
-    def _stored(self) -> dict[int, StoredModel]:
-        return read_records(self.folder or "").models
 
     def to_frame(self, table: str = "results") -> "pd.DataFrame":
         """A pandas DataFrame: of "results", a row for each seed, or of a sweep's "trials".
@@ -85,14 +82,17 @@ def as_records(run: Run, folder: PathLike) -> Records:
 
 def load_model(folder: PathLike, seed: int | None = None) -> Model:
     """One seed's model from a run folder; by default the first."""
-    return load_run(folder).model(seed)
+    return load_run(folder, with_models=True).model(seed)
 
 
-def load_run(folder: PathLike) -> Run:
-    """A finished run folder. Its models are read when they are asked for."""
-    folder = Path(folder)
-    read = read_records(folder, models=False)
-    return Run(read.results, read.history, read.predictions, read.trials, folder)
+def load_run(folder: PathLike, *, with_models: bool = False) -> Run:
+    """A finished run folder. Its models are read when they are asked for.
+
+    Give `with_models` to read them now, where another process may replace the run meanwhile.
+    """
+    read = read_records(folder, models=with_models)
+    parts = read.results, read.history, read.predictions, read.trials
+    return Run(*parts, Path(folder), _stored=read.models)
 
 
 def _seed_rows(results: dict[str, Any]) -> list[dict[str, Any]]:

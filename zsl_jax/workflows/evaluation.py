@@ -41,7 +41,7 @@ def evaluate(
     A `Model` counts as one seed. `per_class` adds top-5 figures, `classes` and `routing`. With
     `only`, as in `predict`, just those classes' samples are scored, among those classes alone.
     """
-    run = run if isinstance(run, Run | Model) else load_run(run)
+    run = run if isinstance(run, Run | Model) else load_run(run, with_models=True)
     models = iter([run]) if isinstance(run, Model) else map(run.model, run.results["seeds"])
     first = next(models)
     data = data if isinstance(data, Dataset) else load(data, like=first)

@@ -63,7 +63,7 @@ def teach(
     doesn't know becomes a class. Then `rename` maps old names to new ones, which may merge classes,
     and `remove` drops classes. The other arguments are those of `zsl teach`.
     """
-    run = run if isinstance(run, Run | Model) else load_run(run)
+    run = run if isinstance(run, Run | Model) else load_run(run, with_models=True)
     _check_out(Path(out), run, overwrite)
     model = run if isinstance(run, Model) else run.model()
     settings, labelled = settings_for(model, keywords), model.labelled()
