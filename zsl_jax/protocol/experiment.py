@@ -83,7 +83,7 @@ def run_experiment(
         warn(note)
     baseline = None
     if (
-        data.name_vectors is not None
+        data.classes.has_name_vector.any()
         and len(data.seen) + len(data.test_rows)
         and configurations[0].name != BASELINE
     ):
