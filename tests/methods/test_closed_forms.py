@@ -18,8 +18,8 @@ def unit(rows):
     return rows / np.linalg.norm(rows, axis=1, keepdims=True)
 
 
-def raw_scores(name, options):
-    model = zsl_jax.train(DATA, name, options, folds=1).model()
+def raw_scores(name, options, data=DATA):
+    model = zsl_jax.train(data, name, options, folds=1).model()
     return model.scores(DATA.features, calibrated=False)
 
 
@@ -44,7 +44,8 @@ def test_eszsl_reproduces_an_independent_script_on_real_data(shared_data):
 
 
 @pytest.mark.parametrize("numbers_in_a_batch", [2**22, 11 * 50], ids=["whole", "in batches"])
-def test_gaussian_equals_numpy(numbers_in_a_batch, monkeypatch):
+@pytest.mark.parametrize(("shift", "power"), [(0, 1), (1, 0.5)], ids=["embeddings", "amounts"])
+def test_gaussian_equals_numpy(numbers_in_a_batch, shift, power, monkeypatch):
     monkeypatch.setattr(moments, "_NUMBERS_IN_A_BATCH", numbers_in_a_batch)
     x = unit(DATA.features - X.mean(axis=0))
     means = np.stack([x[DATA.train_rows][label == Y].mean(axis=0) for label in DATA.seen])
@@ -52,7 +53,8 @@ def test_gaussian_equals_numpy(numbers_in_a_batch, monkeypatch):
     whiten = fractional_matrix_power(0.7 * within + 0.3 * np.trace(within) / 11 * np.eye(11), -0.5)
     middle = means.mean(axis=0)
     samples, targets = unit((x - middle) @ whiten), unit((means - middle) @ whiten)
-    a = np.sign(DATA.descriptions) * np.abs(DATA.descriptions) ** 0.5
+    classes = ClassSet.of(DATA.class_names, DATA.descriptions + shift)
+    a = classes.traits**power
     a = unit(a - a[DATA.seen].mean(axis=0))
     kernel = 4 * np.exp(-cdist(a, a[DATA.seen], "sqeuclidean") / 8)
     regressed = kernel @ np.linalg.solve(kernel[DATA.seen] + 0.2 * np.eye(19), targets)
@@ -75,7 +77,11 @@ def test_gaussian_equals_numpy(numbers_in_a_batch, monkeypatch):
     crowded = (
         np.sort(unseen @ seen.T)[:, -3:].mean(axis=1) - np.sort(seen @ seen.T)[:, -4:-1].mean()
     )
-    ours = raw_scores("gaussian", {"shrinkage": 0.3, "length": 2, "ridge": 0.2})
+    ours = raw_scores(
+        "gaussian",
+        {"shrinkage": 0.3, "length": 2, "ridge": 0.2},
+        dataclasses.replace(DATA, classes=classes),
+    )
     np.testing.assert_allclose(ours[:, DATA.seen], samples @ seen.T - lead, atol=1e-4)
     np.testing.assert_allclose(ours[:, DATA.unseen], samples @ unseen.T - 0.2 * crowded, atol=1e-4)
 

@@ -32,9 +32,10 @@ def spread(scores):
 def test_gda_adds_the_papers_classifier_in_units_of_its_spread():
     means = np.zeros_like(NAMES)
     means[SEEN] = MEMBERS.T @ X[TRAIN] / 12
+    moved = NAMES - NAMES[SEEN].mean(axis=0) + means[SEEN].mean(axis=0)
     for label in DATA.unseen:
         nearest = TRAIN[np.argsort(-COSINES[TRAIN, label])[:48]]
-        means[label] = np.vstack([X[nearest], *[NAMES[label]] * 12]).mean(axis=0)
+        means[label] = np.vstack([X[nearest], *[moved[label]] * 12]).mean(axis=0)
     covariance = np.cov((X[TRAIN] - MEMBERS @ means[SEEN]).T)
     shrunk = (len(TRAIN) - 1) * covariance + np.trace(covariance) * np.eye(11)
     rows = means @ (11 * np.linalg.inv(shrunk))

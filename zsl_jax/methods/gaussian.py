@@ -45,7 +45,7 @@ class Gaussian(Method):
         "How far the covariance is drawn toward a multiple of the identity.",
         positive=True,
         high=1,
-        candidates=(0.5, 0.04, 0.3, 0.75, 0.9),
+        candidates=(0.5, 0.02, 0.1, 0.3, 0.75, 0.9),
         search=(0.02, 1),
     )
     length: float = option(

@@ -25,7 +25,9 @@ def validation_warnings(winner: Trial, plan: Plan) -> list[str]:
     method, data = winner.configuration, plan.splitter.data
     if method.calibrates_itself:
         return []
-    if not method.needs_calibration and not (plan.folds and plan.chooses_for(method)):
+    if not method.needs_calibration and not (
+        plan.folds and (plan.chooses_for(method) or plan.select == "base")
+    ):
         return [
             f"With {len(data.seen)} labelled classes, there are too few to choose options on. So "
             f"{method.name} keeps its defaults, which lean toward {BASELINE}."
@@ -37,15 +39,13 @@ def validation_warnings(winner: Trial, plan: Plan) -> list[str]:
             "calibration."
         ]
     notes, validations = [], [choice.validation for choice in winner.choices]
-    if plan.select == "base" and not plan.splitter.holds_out_seen_samples:
-        notes.append("No class has a second sample to hold out, so the options are the defaults.")
+    if not plan.tries_candidates(method):
+        note = "No class has a second sample to hold out, so the options are the defaults."
+        notes += [note] * method.allows_seen_bias
     elif np.isnan(validations[0].figures["h"]) and method.allows_seen_bias:
-        default = (
-            "the one that gives up a quarter of that" if method.needs_calibration else "left at 0"
-        )
         notes.append(
             "No class has a second sample to hold out, so validation chose by zsl, and the bias is "
-            f"{default}."
+            "the one that gives up a quarter of that."
         )
     zsl = np.mean([validation.figures["zsl"] for validation in validations])
     truths = [split.holdout.truth for split in plan.validation_splits(method, plan.seeds[0])]

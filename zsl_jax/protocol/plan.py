@@ -56,9 +56,10 @@ class Plan:
         return method.needs_calibration or len(self.splitter.data.seen) >= MIN_CLASSES_TO_CHOOSE
 
     def tries_candidates(self, method: Method) -> bool:
-        """`base` needs held-out samples, and the classes that play unseen say nothing of it."""
-        is_known = self.select != "base" or self.splitter.holds_out_seen_samples
-        return is_known and self.chooses_for(method)
+        """With no sample held out there is only `zsl`, which says little of labels' weight."""
+        if not self.splitter.holds_out_seen_samples:
+            return self.select != "base" and method.needs_calibration
+        return self.select == "base" or self.chooses_for(method)
 
     def of_seed_0(self) -> "Plan":
         """For a choice that all seeds share. Seed 0's few labels would be further ones to them."""

@@ -32,8 +32,10 @@ def fit_means(
     ridge: float | None = None,
 ) -> tuple[Weights, Regression]:
     """A length or ridge that is not given is chosen by leaving out each class in turn."""
-    centre = compressed(descriptions).mean(axis=0)
-    inputs = unit_rows(compressed(descriptions) - centre)
+    # Amounts have a long tail. An embedding's numbers, of either sign, do not.
+    power = np.float32(1 if np.mean(descriptions < 0) > 0.25 else 0.5)
+    centre = compressed(descriptions, power).mean(axis=0)
+    inputs = unit_rows(compressed(descriptions, power) - centre)
     lengths = LENGTHS if length is None else (length,)
 
     def kernel(length: float, rows: slice, columns: slice) -> Matrix:
@@ -46,16 +48,17 @@ def fit_means(
         name: np.asarray(part, np.float32)
         for name, part in zip(KernelRidge._fields, parts, strict=True)
     }
-    return {"centre": centre, "fit": ridge_fit}, fit
+    return {"power": power, "centre": centre, "fit": ridge_fit}, fit
 
 
 @jax.default_matmul_precision("highest")
 def predicted_means(regression: Weights, descriptions: Descriptions) -> Prototypes:
-    inputs = unit_length(compressed(jnp.asarray(descriptions)) - regression["centre"][None])
+    powered = compressed(jnp.asarray(descriptions), regression["power"])
+    inputs = unit_length(powered - regression["centre"][None])
     return KernelRidge(**regression["fit"]).predict(inputs)
 
 
-def compressed(descriptions: Float[Any, "*shape"]) -> Float[Any, "*shape"]:
-    """The signed square root, so that a few large attributes do not decide every distance."""
+def compressed(descriptions: Float[Any, "*shape"], power: Any = 0.5) -> Float[Any, "*shape"]:
+    """A signed root, so that a few large attributes do not decide every distance."""
     numpy = descriptions.__array_namespace__()
-    return numpy.sign(descriptions) * numpy.sqrt(numpy.abs(descriptions))
+    return numpy.sign(descriptions) * numpy.abs(descriptions) ** power

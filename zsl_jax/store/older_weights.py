@@ -13,6 +13,7 @@ _WITH_DIAGNOSTICS = ("fclswgan", "prototypical-gan", "gaussian-transductive")
 def upgrade(
     method: str, format: int, options: Mapping[str, Any], weights: dict[str, Any]
 ) -> tuple[str, Mapping[str, Any], dict[str, Any]]:
+    weights = _with_square_roots(weights)
     if format == 1 and method in _WITH_DIAGNOSTICS:
         weights = _with_diagnostics_inline(weights)
     if method in ("gaussian", "gaussian-transductive"):
@@ -28,6 +29,14 @@ def upgrade(
     if method in ("fused", "fused-transductive", "zero-shot"):  # see older_fused.py
         method, options = f"{method}-2", {k: v for k, v in options.items() if k == "name_weight"}
     return method, options, weights
+
+
+def _with_square_roots(weights: Any) -> Any:
+    """Each regression of class means, at any depth, took the root of any description."""
+    if not isinstance(weights, dict):
+        return weights
+    parts = {name: _with_square_roots(part) for name, part in weights.items()}
+    return parts | {"power": np.float32(0.5)} if parts.keys() == {"centre", "fit"} else parts
 
 
 def _with_diagnostics_inline(weights: dict[str, Any]) -> dict[str, Any]:

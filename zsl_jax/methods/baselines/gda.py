@@ -54,7 +54,7 @@ class Gda(Method):
     name = "gda"
     default_folds = 3
     needs_names = teachable = True
-    reads_traits = False
+    reads_traits = needs_calibration = False
 
     weight: float = option(
         None,
@@ -76,7 +76,9 @@ class Gda(Method):
         nearest = jax.lax.top_k(near, min(_BORROWED_CLASSES * MOST_SHOTS, len(samples)))[1]
         shares = (jnp.arange(nearest.shape[1]) < weights["borrowed"]) / weights["borrowed"]
         borrowed = jnp.einsum("k,ckf->cf", shares, jnp.asarray(samples)[nearest])
-        unseen = (1 - _NAME_SHARE) * borrowed + _NAME_SHARE * names[len(seen) :]
+        # Names lie apart from samples, and by a distance that each fit's whitening stretches anew.
+        shift = seen.mean(axis=0) - names[: len(seen)].mean(axis=0)
+        unseen = (1 - _NAME_SHARE) * borrowed + _NAME_SHARE * (names[len(seen) :] + shift[None])
         rows, bias = _linear(weights["whitening"], jnp.vstack([seen, unseen]), seen.mean(axis=0))
         factor = self.weight * weights["factor"]
         return Prototypes(

@@ -24,7 +24,7 @@ class LinearProbe(Method):
     name = "linear-probe"
     default_folds = 3
     needs_names = teachable = True
-    reads_traits = False
+    reads_traits = needs_calibration = False
 
     cost: float = option(
         None,

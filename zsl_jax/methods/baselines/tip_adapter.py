@@ -57,7 +57,7 @@ class TipAdapter(Method):
     name = "tip-adapter"
     default_folds = 3
     needs_names = teachable = holds_samples = True
-    reads_traits = False
+    reads_traits = needs_calibration = False
 
     weight: float = option(
         None,

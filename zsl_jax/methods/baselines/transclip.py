@@ -60,7 +60,7 @@ class Transclip(Method):
     setting = "transductive"
     default_folds = 3
     needs_names = teachable = True
-    reads_traits = needs_labels = False
+    reads_traits = needs_labels = needs_calibration = False
 
     name_weight: float = option(
         None,
