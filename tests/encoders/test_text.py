@@ -93,6 +93,13 @@ def test_what_is_not_encoded_is_named(table, word_counter, text, message):
     np.testing.assert_allclose(result.descriptions[0], ZEBRA)
 
 
+def test_the_charset_decides(tmp_path, word_counter, command):
+    (file := tmp_path / "texts.csv").write_bytes("class,text\nпёс,dog\n".encode("koi8_r"))
+    out = tmp_path / "out.csv"
+    command("embed", "text", file, "--out", out, "--model", word_counter, "--charset", "koi8_r")
+    assert read_class_table(out).names == ("пёс",)
+
+
 def test_the_texts_are_never_overwritten(table, word_counter):
     file = table("class,text\na,dog\n")
     with pytest.raises(ZslError, match="replace your input"):

@@ -74,6 +74,9 @@ def text(
     text_column: Annotated[
         str | None, typer.Option(metavar="NAME", help="The column of texts.")
     ] = None,
+    charset: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Of a file that is not Unicode: cp1251.")
+    ] = None,
     model: Annotated[
         list[str] | None,
         typer.Option(
@@ -93,6 +96,7 @@ def text(
             out,
             class_column=class_column,
             text_column=text_column,
+            charset=charset,
             model=model,
             overwrite=overwrite,
             progress=report,

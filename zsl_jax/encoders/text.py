@@ -36,6 +36,7 @@ def embed_text(
     *,
     class_column: str | None = None,
     text_column: str | None = None,
+    charset: str | None = None,
     model: Models = None,
     overwrite: bool = False,
     progress: Progress = no_progress,
@@ -48,7 +49,7 @@ def embed_text(
     """
     if out is not None:
         check_output(Path(out), ".csv", overwrite=overwrite, inputs=[file])
-    table = read_class_table(file, class_column, text_column=text_column)
+    table = read_class_table(file, class_column, text_column=text_column, charset=charset)
     texts = _texts(table, text_column)
     encoder = open_encoder("text", model or default_text_model(texts), progress=progress)
     warn_of_foreign_texts(encoder, texts, table.path)
