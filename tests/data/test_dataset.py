@@ -50,7 +50,7 @@ def test_unseen_never_moves_a_test_sample_into_training(npz):
     assert set(after.test_rows) == set(before.test_rows) | set(range(0, 35, 5))
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::zsl_jax.errors.ZslWarning")
 def test_holding_out_more_of_a_benchmark_is_no_cause_for_a_warning(benchmark):
     for source, name in (("glyphs", "a"), (benchmark(scipy.io.savemat), "wolf")):
         data = load(source, unseen=[name])

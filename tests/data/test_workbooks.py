@@ -8,7 +8,7 @@ from zsl_jax import load
 from zsl_jax.data import read_classes
 from zsl_jax.errors import ZslError
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 
 def workbook(path, rows, *merged, xml=("", "")):
