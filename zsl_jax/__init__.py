@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "workflows.estimator": ("ZeroShotClassifier",),
     "workflows.external": ("Folds", "run_from_scores"),
+    "workflows.labelling": ("label",),
     "workflows.loading": ("load",),
     "workflows.prediction": ("predict",),
     "workflows.predictor": ("Predictor",),
@@ -28,8 +29,8 @@ _HOMES = {
     "runs.run": ("Run", "load_model", "load_run"),
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
-# The estimator needs scikit-learn, and `import *` must work without it.
-__all__ = sorted(_HOME_OF.keys() - {"ZeroShotClassifier"})
+# The estimator needs scikit-learn and `label` a server, and `import *` must work without those.
+__all__ = sorted(_HOME_OF.keys() - {"ZeroShotClassifier", "label"})
 
 if TYPE_CHECKING:
     from zsl_jax.contracts import Classes, Method, Stage, Task
@@ -46,6 +47,7 @@ if TYPE_CHECKING:
     from zsl_jax.workflows.evaluation import evaluate
     from zsl_jax.workflows.exporting import export
     from zsl_jax.workflows.external import Folds, run_from_scores
+    from zsl_jax.workflows.labelling import label
     from zsl_jax.workflows.loading import load
     from zsl_jax.workflows.prediction import predict
     from zsl_jax.workflows.predictor import Predictor

@@ -1,17 +1,35 @@
-"""Made-up reviews, and a browser's tab as a person uses it."""
+"""Made-up samples, a running server, and a browser's tab as a person uses it."""
 
+import contextlib
+import csv
 import dataclasses
+import hashlib
+import http.client
+import json
+import threading
+import time
+import zlib
+from pathlib import Path
 
 import numpy as np
-from selenium.webdriver import ActionChains
-from selenium.webdriver.support.ui import Select, WebDriverWait
+from selenium.webdriver import ActionChains, Keys
 
-from zsl_jax.app.page import review_page
+from zsl_jax.app import server
+from zsl_jax.app.offline import review_page
 from zsl_jax.app.review import Review
+from zsl_jax.app.routes import labelling_app
 from zsl_jax.data.cells import cell_text
 from zsl_jax.data.tables.sheet import open_table
+from zsl_jax.encoders.identity import Identity
+from zsl_jax.workflows.labelling import open_session
 
 CLASSES = ["refund", "late parcel", "lost parcel", "password", "invoice"]
+TOPICS = {
+    "refund": "money back return cash",
+    "parcel": "courier box delivery post",
+    "password": "login account locked reset",
+    "invoice": "bill receipt tax company",
+}
 
 
 def made_up(samples=7, **changes):
@@ -36,43 +54,192 @@ def made_up(samples=7, **changes):
     return dataclasses.replace(review, **changes)
 
 
+class Words:
+    """A stand-in for a sentence encoder: each word has a direction, near that of its topic."""
+
+    modality, batch_size, read = "text", 16, str
+    identity = str(Identity.parse("words").with_digest(hashlib.sha256(b"words")))
+
+    def __init__(self):
+        self.text_side, self.may_go_on = self, threading.Semaphore(10**6)
+
+    def install(self, monkeypatch):
+        for name in ("loading.open_encoder", "embedding.recall_encoder"):
+            monkeypatch.setattr(f"zsl_jax.workflows.{name}", lambda *_, **__: self)
+        return self
+
+    def encode(self, batch):
+        self.may_go_on.acquire()
+        return np.array([self.vector(text) for text in batch], np.float32)
+
+    @staticmethod
+    def vector(text):
+        words = text.split()
+        topics = [
+            name for name in TOPICS for word in words if word in f"{name} {TOPICS[name]}".split()
+        ]
+        total = sum(_direction(word) for word in [*words, *topics])
+        return total / np.linalg.norm(total)
+
+
+def _direction(word):
+    return np.random.default_rng(zlib.crc32(word.encode())).normal(size=48)
+
+
+def inbox(count=80, first=0):
+    """Each text with its topic. It has two words of that, and one of its own."""
+    texts = {}
+    for number in range(first, first + count):
+        topic = list(TOPICS)[number % len(TOPICS)]
+        words = np.random.default_rng(number).choice(TOPICS[topic].split(), 2, replace=False)
+        texts[f"{' '.join(words)} n{number}"] = topic
+    return texts
+
+
+def write_texts(texts, path="inbox.csv"):
+    with Path(path).open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, quoting=csv.QUOTE_ALL).writerows([["text"], *zip(texts)])
+
+
+def wait(condition):
+    deadline = time.monotonic() + 120
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    return result
+
+
+class Client:
+    """Asks as a tab of the page does."""
+
+    def __init__(self, address, tab="one"):
+        self.address, self.tab = address, tab
+        _, _, self.host, self.token, _ = address.split("/")
+
+    def raw(self, path, body=None, **headers):
+        with contextlib.closing(http.client.HTTPConnection(self.host, timeout=120)) as connection:
+            headers = {"tab": self.tab, "content-type": "application/json", **headers}
+            whole = path if path.startswith("/") else f"/{self.token}/{path}"
+            method, data = ("GET", None) if body is None else ("POST", json.dumps(body))
+            connection.request(method, whole, data, headers)
+            response = connection.getresponse()
+            return response.status, response.read()
+
+    def ask(self, path, **body):
+        status, content = self.raw(path, body or None)
+        assert status == 200, content
+        return json.loads(content)
+
+    def samples(self, kind, count=100, **more):
+        return self.ask("samples", kind=kind, count=count, **more)["samples"]
+
+    def label(self, rows, name):
+        return self.ask("change", do="label", rows=rows, name=name, isNew=True)
+
+    def labels(self):
+        rows = csv.reader(self.raw("table")[1].decode("utf-8-sig").splitlines())
+        return {row[2]: row[1] for row in list(rows)[1:]}
+
+    def settled(self):
+        def status():
+            found = self.ask("status")
+            return found if found["encoded"] == found["total"] and not found["isBehind"] else None
+
+        found = wait(status)
+        assert found["problems"] == []
+        return found
+
+
+@contextlib.contextmanager
+def serving(source="inbox.csv", out="run", **keywords):
+    with open_session(source, out, **keywords) as session, server.listen(0) as listener:
+        running = server.new_server(labelling_app(session, "token"))
+        (thread := threading.Thread(target=running.run, args=[[listener]])).start()
+        client = Client(f"{server.address(listener)}/token/")
+        client.session = session
+        try:
+            yield client
+        finally:
+            running.should_exit = True
+            thread.join()
+
+
 class Tab:
+    """Like a person, it waits for the page to answer before it does the next thing."""
+
     def __init__(self, browser, folder):
         self.browser, self.folder = browser, folder
         behaviour = {"behavior": "allow", "downloadPath": str(folder)}
         browser.execute_cdp_cmd("Browser.setDownloadBehavior", behaviour)
 
-    def open(self, review):
-        path = self.folder / "review.html"
-        path.write_text(review_page(review), encoding="utf-8")
-        self.browser.get(path.as_uri())
+    def open(self, page):
+        if isinstance(page, Review):
+            (path := self.folder / "review.html").write_text(review_page(page), encoding="utf-8")
+            page = path.as_uri()
+        self.browser.get("about:blank")
+        self.browser.get(page)
+        self.settle()
+
+    def resize(self, width, height):
+        size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": width < 600}
+        self.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+
+    def settle(self):
+        wait(lambda: self.browser.execute_script("return document.body.ariaBusy") == "false")
+
+    def reload(self):
+        self.browser.refresh()
+        self.settle()
 
     def press(self, *keys):
-        ActionChains(self.browser).send_keys(*keys).perform()
+        for key in keys:
+            ActionChains(self.browser).send_keys(key).perform()
+            self.settle()
+
+    def control(self, key, code):
+        event = {"type": "keyDown", "modifiers": 2, "key": key, "code": code}
+        self.browser.execute_cdp_cmd("Input.dispatchKeyEvent", event)
+        self.settle()
+
+    def undo(self):
+        self.control("z", "KeyZ")
 
     def find(self, selector):
-        return self.browser.find_element("css selector", selector)
+        return wait(lambda: self.browser.find_elements("css selector", selector))[0]
+
+    def click(self, *selectors):
+        for selector in selectors:
+            self.find(selector).click()
+            self.settle()
+
+    def view(self, title):
+        self.click(f"nav button:nth-child({self.texts('nav button').index(title) + 1})")
 
     def texts(self, selector):
         script = "return [...document.querySelectorAll(arguments[0])].map(e => e.textContent)"
         return self.browser.execute_script(script, selector)
 
     def current(self):
-        return self.texts("#sample h2 bdi")[0]
+        return self.texts("#sample .quiet bdi")[0]
 
-    def show(self, value):
-        Select(self.find("#filter")).select_by_value(value)
+    def text(self):
+        return self.texts("#sample > .text")[0]
 
-    def wait(self, condition):
-        WebDriverWait(self.browser, 60, 0.02).until(lambda _: condition())
+    def show(self, words):
+        self.press("/", words, Keys.ENTER)
+
+    def fits(self):
+        boxes = (self.find(name) for name in ("html", "main"))
+        return all(b.get_property("scrollWidth") == b.get_property("clientWidth") for b in boxes)
 
     def download(self):
         """The header and the rows, as the library's reader gives them."""
-        path = self.folder / "corrections.csv"
-        path.unlink(missing_ok=True)
-        self.press("d")
-        self.wait(lambda: path.exists() and path.stat().st_size)
-        table = open_table(path)
+        for old in self.folder.glob("*-2*-*.csv"):
+            old.unlink()
+        self.control("s", "KeyS")
+        self.file = self.folder / self.texts("#last code")[0].split()[-3]
+        wait(lambda: self.file.exists() and self.file.stat().st_size)
+        table = open_table(self.file)
         return [table.header, *(tuple(map(cell_text, row.cells)) for row in table.rows())]
 
     def labels(self):

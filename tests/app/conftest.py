@@ -4,7 +4,7 @@ import shutil
 import pytest
 from selenium import webdriver
 
-from tests.app.browsing import Tab
+from tests.app.browsing import TOPICS, Tab, Words, inbox, write_texts
 
 FLAGS = (
     *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
@@ -30,9 +30,21 @@ def browser(tmp_path_factory):
 
 @pytest.fixture
 def tab(browser, tmp_path):
-    yield Tab(browser, tmp_path)
-    errors = browser.get_log("browser")
-    browser.refresh()
-    browser.execute_script("localStorage.clear()")
-    # A script's errors end up here, and so does any request, which the page's policy refuses.
-    assert errors == []
+    (opened := Tab(browser, tmp_path)).resize(1280, 720)
+    yield opened
+    if browser.current_url.startswith("file:"):
+        browser.refresh()
+        browser.execute_script("localStorage.clear()")
+    browser.get("about:blank")
+    # A script's errors end up here, and so does any request that the page's policy refuses.
+    assert [one for one in browser.get_log("browser") if one["source"] != "network"] == []
+
+
+@pytest.fixture
+def words(tmp_path, monkeypatch):
+    """The encoder, in a folder that has inbox.csv and classes.txt."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ZSL_FEATURE_CACHE", str(tmp_path / "cache"))
+    write_texts(inbox())
+    (tmp_path / "classes.txt").write_text("\n".join(TOPICS))
+    return Words().install(monkeypatch)

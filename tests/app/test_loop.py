@@ -5,6 +5,7 @@ from pathlib import Path
 from selenium.webdriver import Keys
 
 import zsl_jax
+from tests.app.browsing import wait
 from tests.encoders.paints import Paints, mistaken, paint
 
 
@@ -21,12 +22,17 @@ def test_corrections_from_the_page_mend_the_predictions(tab, tmp_path, monkeypat
     zsl("predict run photos --out review.html")
     assert mistaken(zsl_jax.predict("run", "later")) == {"fox"}
 
-    tab.browser.get((tmp_path / "review.html").as_uri())
-    tab.wait(lambda: tab.find("#sample img").get_property("naturalWidth") == 8)
-    tab.show(str(zsl_jax.load_model("run").class_names.index("dog")))
+    tab.open((tmp_path / "review.html").as_uri())
+    wait(lambda: tab.find("#sample img").get_property("naturalWidth") == 8)
+    tab.show("guessed dog")
     for _ in range(6):
-        tab.press("c", tab.current()[:3], Keys.ENTER)
+        tab.press(tab.current()[:3], Keys.ENTER)
     assert sorted(tab.labels().values()) == ["dog"] * 3 + ["fox"] * 3
 
-    zsl("teach run corrections.csv --out taught")
+    zsl(
+        tab.texts("#last code")[0]
+        .removeprefix("zsl ")
+        .replace("RUN", "run")
+        .replace("NEW", "taught")
+    )
     assert mistaken(zsl_jax.predict("taught", "later")) == set()

@@ -58,6 +58,7 @@ class Review:
             doubt and neighbours are ignored, so they may hold anything.
         neighbours: Places in `examples`, the nearest first, padded with -1. With no examples it
             has no columns.
+        asked: Why `--ask` chose each sample. They then keep their order.
     """
 
     origin: str
@@ -75,6 +76,7 @@ class Review:
     neighbours: Int[np.ndarray, "samples nearest"]
     examples: Examples | None = None
     traits: Traits | None = None
+    asked: Sequence[str] | None = None
 
 
 def check_review_size(samples: int, origin: str) -> None:

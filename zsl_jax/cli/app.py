@@ -19,6 +19,7 @@ from zsl_jax.cli import (
     embed,
     evaluate,
     export,
+    label,
     methods,
     predict,
     report,
@@ -30,6 +31,7 @@ from zsl_jax.cli.machine import drop_failed_cache_entry
 from zsl_jax.errors import ON_COMMAND_LINE, ZslError, ZslWarning
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(label.label)
 app.command()(training.train)
 app.command()(training.sweep)
 app.command()(methods.methods)

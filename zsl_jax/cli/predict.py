@@ -36,6 +36,9 @@ def predict(
         float | None,
         flag("--coverage", "SHARE", "Give as many classes as hold the true one this often."),
     ] = None,
+    ask: Annotated[
+        int | None, flag("--ask", "N", "Only the N samples that are most worth a label.")
+    ] = None,
     keep_columns: Annotated[
         bool, flag("--keep-columns", None, "Write the input table's other columns after ours.")
     ] = False,
@@ -61,6 +64,7 @@ def predict(
             top=top,
             reject=reject,
             coverage=coverage,
+            ask=ask,
             seed=seed,
             keep_columns=keep_columns,
             overwrite=overwrite,

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Int, Num
@@ -55,12 +55,16 @@ class Data(NamedTuple):
     describer: Path | None
     where: str
 
+    @property
+    def reading(self) -> dict[str, Any]:
+        """What a run remembers of how the files were read."""
+        codes = {"codes": dict(self.classes.codes)} if self.classes.codes else {}
+        return {**self.samples.reading, **codes}
+
     def dataset(self, features: Num[np.ndarray, "samples features"]) -> Dataset:
         samples, find = self.samples, name_finder(self.classes.names)
         if not self.own.benchmark:  # whose split is published as it is
             samples = without_duplicates(samples, features, self.where)
-        codes = {"codes": dict(self.classes.codes)} if self.classes.codes else {}
-        reading = {**samples.reading, **codes}
         validation = [place for name in self.own.validation for place in find(name)]
         places, names = distinct_names(samples.labels)
         with blaming(self.where):
@@ -81,7 +85,7 @@ class Data(NamedTuple):
                 describer=str(self.describer) if self.describer else None,
                 source=samples.source,
                 sources=None if samples.kind == "features" else tuple(samples.contents),
-                reading=reading,
+                reading=self.reading,
             )
 
 
@@ -98,8 +102,8 @@ def read_data(source: PathLike | None, request: Request, known: ClassSet | None 
         samples = without_sites(samples, [*listed.names, *codes])
     if samples.places or codes:
         samples = as_class_names(samples, listed.names if listed else (), codes)
-    classes = listed or _named_by(samples, own, where)
-    if len(classes) < 2 and settings.describer and not classes.table:
+    classes = listed or _named_by(samples, own, where, request.needs_classes)
+    if len(classes) < 2 and request.needs_classes and settings.describer and not classes.table:
         raise ZslError(
             f"{describer} names only the class {classes.names[0]!r}, which every sample would "
             "get. List two classes or more: in JSON, as a list of names or with a key for each."
@@ -223,12 +227,12 @@ def _described(
     return classes
 
 
-def _named_by(samples: Samples, own: OwnClasses, where: str) -> ClassSet:
+def _named_by(samples: Samples, own: OwnClasses, where: str, needs_two: bool) -> ClassSet:
     """With no list, the classes are those that the samples' labels or subfolders name."""
     names = distinct_names(samples.labels)[1]
     if own.arrays:  # which has the classes with no sample too
         names += tuple(name for name in own.arrays.names if name not in samples.places)
-    if len(names := distinct_spellings(names)) < 2:
+    if len(names := distinct_spellings(names)) < 2 and needs_two:
         found = f"only the class {names[0]!r}" if names else "no class"
         raise ZslError(
             f"{where} names {found}. List the classes, one on each line, in a file for "

@@ -77,13 +77,13 @@ def open_for_network(sample: ImageLike, side: int | None, version: int) -> Image
     return open_image(sample, least_side=side and 2 * side)
 
 
-def thumbnail(sample: ImageLike) -> bytes:
-    """The whole frame as a JPEG of a few kilobytes. A bad image is an `UnreadableError`."""
-    image = open_image(sample, least_side=THUMBNAIL_SIDE)
-    image.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
+def thumbnail(sample: ImageLike, side: int = THUMBNAIL_SIDE, quality: int = 60) -> bytes:
+    """The whole frame as a JPEG, `side` at most. A bad image is an `UnreadableError`."""
+    image = open_image(sample, least_side=side)
+    image.thumbnail((side, side))
     image.info.clear()  # Pillow would copy the file's comment, however long or private.
     file = io.BytesIO()
-    image.save(file, "JPEG", quality=60, optimize=True)
+    image.save(file, "JPEG", quality=quality, optimize=True)
     return file.getvalue()
 
 

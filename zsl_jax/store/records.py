@@ -24,6 +24,7 @@ from zsl_jax.store.files import (
     whole_file,
     write_json,
 )
+from zsl_jax.store.labels import LABELS
 from zsl_jax.store.trees import Tree, load_tree, save_tree
 
 REQUEST, RESULTS, HISTORY = "request.json", "results.json", "history.json"
@@ -152,6 +153,11 @@ def _read(folder: Path, with_models: bool) -> Records:
             raise ZslError(
                 f"The run in {folder} is unfinished. Repeat its command with "
                 f"{argument('--resume')}."
+            )
+        if (folder / LABELS).exists():
+            raise ZslError(
+                f"{folder} has labels, but no model yet: that takes two classes. Name them in "
+                "zsl label, which has kept all of your work."
             )
         raise ZslError(f"{folder} is no run folder: it has no {RESULTS}. Give the folder of a run.")
     places = [folder / NEXT] * (folder / NEXT / RESULTS).exists() + [folder]

@@ -41,7 +41,7 @@ def load(
     given, report = DataSettings(**settings), progress or no_progress
     if like is None:
         data = _read(source, Request(given))
-        encoder = _encoder(data, given, report)
+        encoder = encoder_for(data, given, report)
         classes = _with_names(data, given, encoder)
     else:
         data = _read(source, request_for(like, settings_for(like, settings)), like.classes)
@@ -68,7 +68,7 @@ def _read(source: PathLike | None, request: Request, known: ClassSet | None = No
         raise
 
 
-def _encoder(data: Data, settings: DataSettings, progress: Progress) -> OwnEncoder:
+def encoder_for(data: Data, settings: DataSettings, progress: Progress) -> OwnEncoder:
     samples = data.samples
     if samples.kind == "features":
         if settings.model and not samples.encoder:

@@ -19,6 +19,7 @@ from zsl_jax.files import PathLike, check_output, replacing
 from zsl_jax.model import Model
 from zsl_jax.progress import Progress, no_progress
 from zsl_jax.runs.run import Run
+from zsl_jax.workflows.asking import asked
 from zsl_jax.workflows.embedding import Batch, OwnEncoder
 from zsl_jax.workflows.inputs import names_a_file, open_input
 from zsl_jax.workflows.new_classes import read_new_classes, settings_for
@@ -41,6 +42,7 @@ def predict(
     top: int = 1,
     reject: float | None = None,
     coverage: float | None = None,
+    ask: int | None = None,
     seed: int | None = None,
     keep_columns: bool = False,
     overwrite: bool = False,
@@ -76,10 +78,11 @@ def predict(
     given = open_input(
         model, encoder, source, settings, keep_all=reject is not None, keep_columns=keep_columns
     )
+    given, whys = (given, None) if ask is None else asked(model, given, ask, only)
     if page:
-        from zsl_jax.app.page import review_page  # Jinja is slow to import
+        from zsl_jax.app.offline import review_page  # Jinja is slow to import
 
-        text = review_page(review_of(model, given, only, reject, report))
+        text = review_page(review_of(model, given, only, reject, report, whys))
         with replacing(page) as scratch:
             scratch.write_text(text, encoding="utf-8")
         return None

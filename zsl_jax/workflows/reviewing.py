@@ -14,7 +14,7 @@ from zsl_jax.app.review import Examples, Preview, Review, Traits, check_review_s
 from zsl_jax.data.io.dispatch import open_samples
 from zsl_jax.data.samples import Kind
 from zsl_jax.data.trait_coding import traits_in_units
-from zsl_jax.encoders.pixels import UnreadableError, thumbnail
+from zsl_jax.encoders.pixels import THUMBNAIL_SIDE, UnreadableError, thumbnail
 from zsl_jax.encoders.samples import without_library_noise
 from zsl_jax.errors import ZslError
 from zsl_jax.model import Model
@@ -27,6 +27,8 @@ from zsl_jax.workflows.new_classes import request_for, settings_for
 _GUESSES = _NEIGHBOURS = 3
 _THREADS = 4
 _LONGEST_TEXT = 500
+# The fewer the photographs, the larger each: together they take about 60 MB.
+_PIXELS, _LARGEST_SIDE = 10_000 * THUMBNAIL_SIDE**2, 1024
 
 
 def review_of(
@@ -35,6 +37,7 @@ def review_of(
     only: str | Sequence[str] | None,
     reject: float | None,
     progress: Progress,
+    asked: Sequence[str] | None,
 ) -> Review:
     origin, sources = given.origin or f"{given.kind}s", _sources(given)
     check_review_size(given.size or 0, origin)
@@ -63,6 +66,7 @@ def review_of(
         previews=_thumbnails(sources, progress) if sources and given.kind == "image" else previews,
         examples=Examples(kept.ids.tolist(), kept.labels, previews_of(kept, model, given.kind)),
         traits=Traits(*traits) if traits else None,
+        asked=asked,
         **judged,
     )
 
@@ -120,15 +124,15 @@ def _judged(
 
 
 def _thumbnails(paths: Sequence[str], progress: Progress) -> list[Preview]:
-    previews = []
+    previews, side = [], int(np.clip(np.sqrt(_PIXELS / len(paths)), THUMBNAIL_SIDE, _LARGEST_SIDE))
     with without_library_noise(), ThreadPoolExecutor(_THREADS) as pool:
-        for preview in pool.map(_thumbnail, paths):
+        for preview in pool.map(_thumbnail, paths, [side] * len(paths)):
             previews.append(preview)
             progress("Making thumbnails", len(previews), len(paths))
     return previews
 
 
-def _thumbnail(path: str) -> Preview:
+def _thumbnail(path: str, side: int = THUMBNAIL_SIDE) -> Preview:
     with contextlib.suppress(UnreadableError):  # which encoding has warned of
-        return thumbnail(path)
+        return thumbnail(path, side)
     return None

@@ -16,6 +16,7 @@ class Request(NamedTuple):
     `width` and `feature_names` are those of the features that a trained model expects, and
     `has_encoder` says that it takes images or texts too. `reading` is how its training data was
     read, and `class_names` are its classes. `keep_columns` asks for the table's other columns.
+    Without `needs_classes`, the files may name fewer than two.
     """
 
     settings: DataSettings = DataSettings()
@@ -26,6 +27,7 @@ class Request(NamedTuple):
     reading: Mapping[str, Any] = {}
     class_names: tuple[str, ...] = ()
     keep_columns: bool = False
+    needs_classes: bool = True
 
 
 class OwnClasses(NamedTuple):

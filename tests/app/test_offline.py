@@ -1,13 +1,15 @@
+"""The offline page, and with it the parts that the live page shares."""
+
 import contextlib
 import csv
 import io
 
 import numpy as np
 import pytest
-from selenium.webdriver import Keys
+from selenium.webdriver import ActionChains, Keys
 
-from tests.app.browsing import made_up
-from zsl_jax.app.page import review_page
+from tests.app.browsing import made_up, wait
+from zsl_jax.app.offline import review_page
 from zsl_jax.app.review import Examples, Traits
 from zsl_jax.data.cells import write_rows
 from zsl_jax.encoders.pixels import thumbnail
@@ -41,20 +43,22 @@ def before_each_page(browser, source):
 
 def test_the_most_doubtful_comes_first_with_its_guesses(tab):
     tab.open(made_up(4, doubt=np.array([0.2, 0.1, 0.2, 0.9])))
-    assert tab.texts(".row .title") == [f"question {row}" for row in (3, 0, 2, 1)]
-    assert tab.texts("#sample .text") == ["question 3"]
+    assert tab.text() == "question 3"
     assert tab.texts(".guess bdi") == ["password", "invoice", "refund"]
     assert tab.texts(".guess .share") == ["60%", "30%", "<1%"]
-    assert tab.texts("#neighbours *, #traits *, .guess .tag") == []
+    assert tab.texts("figure, table, .guess .tag") == []
     tab.press(Keys.DOWN)
-    assert tab.texts(".guess:has(.tag) bdi") == ["late parcel"]
+    assert (tab.current(), tab.texts(".guess:has(.tag) bdi")) == ("s0", ["late parcel"])
+    tab.press(Keys.DOWN)
+    assert tab.current() == "s2"
 
 
 def test_keys_confirm_correct_skip_and_undo(tab):
-    tab.open(made_up(8))
-    tab.press(Keys.ENTER, "2", "3", Keys.DOWN, "c", "PARCEL lo", Keys.ENTER)
-    tab.press("c", " gift  card ", Keys.ENTER, "c", "gif", Keys.ENTER, "1", "u")
-    assert tab.current() == "s7"
+    tab.open(made_up(10))
+    tab.press(Keys.ENTER, "2", "3", Keys.RIGHT, "PARCEL lo", Keys.ENTER)
+    tab.press("gift  card ", Keys.ENTER, "gif", Keys.ENTER, "0", "?", "1")
+    tab.undo()
+    assert tab.current() == "s9"
     assert tab.download() == [
         ("id", "class", "text"),
         ("s0", "refund", "question 0"),
@@ -63,69 +67,110 @@ def test_keys_confirm_correct_skip_and_undo(tab):
         ("s4", "lost parcel", "question 4"),
         ("s5", "gift card", "question 5"),
         ("s6", "gift card", "question 6"),
+        ("s7", "none of these", "question 7"),
+        ("s8", "", "question 8"),
     ]
     # Enter keeps a label that is there, and undoing a change brings the earlier label back.
-    tab.press(Keys.UP, Keys.UP, Keys.ENTER, "1", "u", Keys.UP, Keys.UP, "x")
-    assert list(tab.labels().items())[3:] == [("s5", "gift card"), ("s6", "gift card")]
+    tab.press(Keys.UP * 4, Keys.ENTER, "1")
+    tab.undo()
+    tab.press(Keys.UP * 2, Keys.DELETE)
+    assert list(tab.labels().items())[3:5] == [("s5", "gift card"), ("s6", "gift card")]
 
 
-def test_typing_gives_only_what_was_meant(tab):
-    tab.open(made_up())
-    tab.press("c", Keys.ENTER, "ux12", Keys.ESCAPE, "c", "REFUND")
-    assert tab.texts("#choices div") == ["refund"]
-    tab.press(Keys.ENTER, "c", "parcel", Keys.UP, Keys.ENTER)
+def test_typing_gives_only_what_was_meant_in_any_alphabet(tab):
+    tab.open(made_up(class_names=["refund", "late parcel", "2nd hand", "возврат", "invoice"]))
+    tab.press("1", "undo x12", Keys.ESCAPE, "REFUND")
+    assert tab.texts("#typed-options [role=option]") == ["refund"]
+    tab.press(Keys.ENTER, "parcel", Keys.UP, Keys.ENTER, "2nd", Keys.ENTER, "воз", Keys.ENTER, "1")
+    tab.control("я", "KeyZ")
     held = {"type": "keyDown", "key": "Enter", "autoRepeat": True}
     tab.browser.execute_cdp_cmd("Input.dispatchKeyEvent", held)
-    assert tab.labels() == {"s0": "refund", "s1": "parcel"}
+    assert list(tab.labels().values()) == ["refund", "refund", "parcel", "2nd hand", "возврат"]
 
 
-def test_the_mouse_does_it_all_and_leaves_the_keys_working(tab):
+def test_the_mouse_labels_only_what_was_seen_and_leaves_the_keys_working(tab):
     tab.open(made_up())
-    for selector in (".guess:nth-child(2)", "#confirm", "#confirm", "#undo", ".row:nth-child(5)"):
-        tab.find(selector).click()
-    for selector in ("#typed", "#choices div:nth-child(4)", "#skip"):
-        tab.find(selector).click()
+    ActionChains(tab.browser).double_click(tab.find(".guess + .guess")).perform()
+    assert tab.current() == "s1"
+    tab.click("#confirm", "#none", "#undo", "#skip", "#typed", "#typed-3", "#typed")
+    tab.press("invo")
+    tab.click("#confirm")
     tab.press(Keys.ENTER)
-    expected = {"s0": "late parcel", "s1": "late parcel", "s4": "password", "s6": "late parcel"}
-    assert tab.labels() == expected
+    assert tab.labels() == {
+        "s0": "late parcel",
+        "s1": "late parcel",
+        "s3": "password",
+        "s4": "invoice",
+        "s5": "refund",
+    }
 
 
-def test_the_filter_keeps_the_order(tab):
+def test_the_class_box_offers_every_class(tab):
+    tab.open(made_up(class_names=[f"kind {number}" for number in range(27)]))
+    tab.click("#typed")
+    assert tab.texts("#typed-options .more") == ["28 choices. Scroll, or type to narrow them."]
+    tab.press(Keys.UP, Keys.UP, Keys.ENTER)
+    assert tab.labels() == {"s0": "kind 26"}
+
+
+def test_the_filter_works_by_keyboard_and_an_empty_one_breaks_nothing(tab):
     tab.open(made_up(12))
-    tab.show("1")
-    assert tab.texts(".row .title") == ["question 1", "question 6", "question 11"]
+    tab.show("that are labelled")
+    tab.press("1", "0", Keys.ENTER, Keys.DELETE, "x")
+    assert tab.find("#empty").is_displayed()
+    tab.show("guess late")
     tab.press(Keys.ENTER, "2")
-    tab.show("labelled")
-    assert tab.texts(".row .note") == ["✓ late parcel", "→ lost parcel"]
-    tab.show("open")
-    assert len(tab.texts(".row")) == 10
-    tab.press("u")
-    assert (tab.current(), tab.labels()) == ("s6", {"s1": "late parcel"})
+    assert (tab.current(), tab.labels()) == ("s11", {"s1": "late parcel", "s6": "lost parcel"})
 
 
-def test_rejected_and_unreadable_samples_get_no_label_by_accident(tab):
+def test_a_grid_confirms_the_rest_and_then_asks_for_those_struck_out(tab):
+    tab.open(made_up(16))
+    tab.view("Grid")
+    assert tab.texts(".tile") == [f"question {row}" for row in (15, 10, 5, 0)]
+    tab.press(Keys.RIGHT, Keys.RIGHT, " ", Keys.ENTER)
+    assert tab.current() == "s10"
+    tab.press("2")
+    assert tab.find("#grid #empty").is_displayed()
+    assert tab.labels() == {"s0": "refund", "s5": "refund", "s10": "late parcel", "s15": "refund"}
+    tab.view("Progress")
+    assert tab.texts("tr:last-child td") == ["refund", "3", "0"]
+
+
+def test_rejected_and_unreadable_samples_get_no_class_by_accident(tab):
     rows = np.arange(4)
     review = made_up(4, unreadable=rows == 0, rejected=(rows == 1) | (rows == 2))
     review.top_probabilities[0], review.top_classes[0], review.doubt[0] = np.nan, -1, np.nan
     tab.open(review)
-    notes = ["None of these", "None of these", "password60%", "Can't be read"]
-    assert tab.texts(".row .note") == notes
-    tab.press(Keys.ENTER, "1", Keys.ENTER, Keys.ENTER, "1", "c")
-    assert tab.labels() == {"s2": "lost parcel", "s3": "password"}
-    tab.show("rejected")
-    assert tab.texts(".row .title") == ["question 1", "question 2"]
+    tab.press(Keys.ENTER, "1", Keys.ENTER)
+    tab.show("can't be read")
+    tab.press(Keys.ENTER, "1", "c", Keys.ENTER)
+    assert tab.current() == "s0"
+    assert tab.labels() == {"s1": "none of these", "s2": "lost parcel", "s3": "password"}
 
 
-def test_labels_survive_a_reload_and_stay_with_their_page(tab):
+def test_the_place_the_labels_and_undo_survive_a_reload_and_stay_with_their_page(tab):
     tab.open(made_up())
-    tab.press("2", "c", "new", Keys.ENTER)
+    tab.press("2", "new", Keys.ENTER, "1", Keys.DOWN)
+    tab.reload()
+    assert tab.current() == "s4"
     tab.open(made_up(origin="/desk/other.csv"))
-    assert tab.texts("#progress") == ["0 of 7 labelled"]
+    assert tab.texts("#standing") == ["0 of 7 labelled"]
     tab.press("3")
     tab.open(made_up())
-    tab.browser.refresh()
+    tab.undo()
     assert (tab.current(), tab.labels()) == ("s2", {"s0": "late parcel", "s1": "new"})
-    assert not tab.find("#unsaved").is_displayed()
+    assert tab.texts("#notices p") == []
+
+
+def test_each_download_has_a_name_of_its_own_and_the_command_names_it(tab):
+    tab.open(made_up())
+    for count in (1, 2, 3):
+        tab.press("1")
+        tab.click("#download")
+        wait(lambda: len(list(tab.folder.glob("*.csv"))) == count)  # noqa: B023
+    newest = max(tab.folder.glob("*.csv"))
+    assert tab.texts("#last code") == [f"zsl teach RUN {newest.name} --out NEW"]
+    assert wait(lambda: newest.read_text("utf-8")).count("question") == 3
 
 
 @pytest.mark.parametrize(
@@ -140,7 +185,7 @@ def test_it_works_without_storage_and_says_so(refusal, tab):
     with before_each_page(tab.browser, refusal):
         tab.open(made_up())
     tab.press("1", "2")
-    assert tab.find("#unsaved").is_displayed()
+    assert "won't store" in tab.find("#notices").text
     assert tab.labels() == {"s0": "refund", "s1": "lost parcel"}
 
 
@@ -156,29 +201,28 @@ def test_awkward_text_stays_text_and_comes_back_through_the_reader(tab):
     )
     tab.open(review)
     for text in AWKWARD:
-        places = "#sample bdi, .text, .guess:first-child bdi, figcaption, tr:nth-child(2) bdi"
-        assert tab.texts(places) == [text] * 6
-        assert tab.texts("b") == []
+        places = "#sample bdi, .text, h2 + .guess bdi, figcaption, tr:nth-child(2) bdi"
+        assert tab.texts(f"{places}, b") == [text] * 6
         tab.press(Keys.ENTER)
     assert tab.download()[1:] == [(text,) * 3 for text in AWKWARD]
     ours = io.StringIO(newline="")
     write_rows(ours, [(text,) * 3 for text in AWKWARD])
     ours.seek(0)
-    with (tab.folder / "corrections.csv").open(encoding="utf-8-sig", newline="") as file:
+    with tab.file.open(encoding="utf-8-sig", newline="") as file:
         assert list(csv.reader(file))[1:] == list(csv.reader(ours))
 
 
 def test_space_does_not_hide_a_formula(tab):
-    texts = [" =1+1", "\t\x1f\u3000@x", "\r\n-2"]
+    texts = [" =1+1", "\t\x1f\u3000@x", "\r\n-2+x"]
     tab.open(made_up(3, sources=texts, previews=texts))
-    tab.press("1", "1", "c", "=new()", Keys.ENTER)
-    assert [row[2] for row in tab.download()[1:]] == ["=1+1", "@x", "-2"]
-    assert '"\'=new()","\'-2"' in (tab.folder / "corrections.csv").read_text(encoding="utf-8")
+    tab.press("1", "1", "=new()", Keys.ENTER)
+    assert [row[2] for row in tab.download()[1:]] == ["=1+1", "@x", "-2+x"]
+    assert '"\'=new()","\'-2+x"' in tab.file.read_text(encoding="utf-8")
 
 
 def test_bare_features_are_found_by_id_in_their_origin(tab):
     tab.open(made_up(kind="features", sources=None, previews=[None] * 7, origin="/desk/x.npz"))
-    assert tab.texts(".row .title")[:2] == ["s0", "s1"]
+    assert tab.text() == "s0"
     tab.press("1")
     assert tab.download() == [("id", "class", "source"), ("s0", "refund", "/desk/x.npz")]
 
@@ -201,29 +245,29 @@ def test_neighbours_and_traits_say_why(tab):
     )
     tab.open(review)
     assert tab.texts("figure > *") == ["not here", "lost parcel", "b", "invoice"]
-    assert tab.texts("th") == ["trait", "refund", "late parcel"]
+    assert tab.texts("th") == ["", "refund", "late parcel"]
     cells = ["paid", "1", "0", "calls", "0", "3", "days", "1", "9", "grams", "1000", "1200"]
     assert tab.texts("td") == cells
     assert [review_page(review).count(text) for text in ("unused", "not here")] == [0, 1]
 
 
-def test_ten_thousand_photographs_make_few_nodes(tab):
+def test_ten_thousand_photographs_make_few_nodes_and_zoom_without_their_originals(tab):
     size = 10_000
     small, wide = (thumbnail(np.zeros((8, width, 3), np.uint8)) for width in (8, 24))
-    paths = [f"/camera/{row}.jpg" for row in range(size)]
+    paths = [str(tab.folder / f"{row}.jpg") for row in range(size)]
     tab.open(made_up(size, kind="image", sources=paths, previews=[small] * (size - 1) + [wide]))
-    tab.browser.execute_script("document.getElementById('list').scrollTop = 1e9")
-    tab.wait(lambda: "s9999" in tab.texts(".row .title"))
-    tab.find(".row:last-child").click()
-    tab.wait(lambda: tab.find("#sample img").get_property("naturalWidth") == 24)
-    tab.press(Keys.ENTER)
+    tab.view("Grid")
+    tab.show("guessed invoice")
     assert len(tab.texts("body *")) < 300
-    assert tab.download() == [("id", "class", "image"), ("s9999", "invoice", "/camera/9999.jpg")]
+    tab.click(".enlarge")
+    wait(lambda: tab.find("#zoom img").get_property("naturalWidth") == 24)
+    tab.press(Keys.ESCAPE, Keys.ENTER)
+    assert tab.download()[-1] == ("s9999", "invoice", paths[-1])
 
 
 def test_no_samples_make_an_empty_page(tab):
     tab.open(made_up(0))
-    tab.press(Keys.ENTER, "1", "c", "x", "u", "d", Keys.DOWN)
+    tab.press(Keys.ENTER, "1", "c", Keys.DOWN)
     assert tab.find("#empty").is_displayed()
 
 
@@ -233,6 +277,6 @@ def test_too_many_samples_are_refused():
 
 
 def test_too_large_a_page_is_refused(monkeypatch):
-    monkeypatch.setattr("zsl_jax.app.page.MAX_PAGE_BYTES", 1_000_000)
+    monkeypatch.setattr("zsl_jax.app.offline.MAX_PAGE_BYTES", 1_000_000)
     with pytest.raises(ZslError, match="would take 3 MB, over the limit of 1"):
         review_page(made_up(2, previews=["x" * 1_500_000] * 2))

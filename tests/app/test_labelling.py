@@ -1,0 +1,265 @@
+"""`zsl label`, through the requests that its page makes."""
+
+import contextlib
+import http.client
+import json
+import re
+import shutil
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+
+import zsl_jax
+from tests.app.browsing import TOPICS, Client, Words, inbox, serving, wait, write_texts
+from tests.encoders.paints import Paints, paint
+from zsl_jax import ZslError
+from zsl_jax.store.labels import read_labels
+
+TRUTH = inbox()
+ROW = {text: row for row, text in enumerate(TRUTH)}
+
+
+def answer(client, kind, times):
+    asked = []
+    for _ in range(times):
+        found = client.ask("samples", kind=kind)
+        asked.append((sample := found["samples"][0]) | {"why": found["why"]})
+        client.label([sample["row"]], inbox(200)[sample["text"]])
+    return asked
+
+
+def rows_of(topic):
+    return [row for text, row in ROW.items() if TRUTH[text] == topic]
+
+
+def class_names(client):
+    return [one["name"] for one in client.settled()["classes"]]
+
+
+def test_the_run_predicts_from_the_start_and_holds_no_content(words, tmp_path):
+    with serving(classes="classes.txt") as client:
+        assert zsl_jax.load_model("run").class_names == tuple(sorted(TOPICS))
+        whys = [sample["why"] for sample in answer(client, "next", 10)]
+        assert whys == ["typical"] * 4 + ["random"] + ["doubtful"] * 4 + ["random"]
+        wait(lambda: zsl_jax.load_model("run").counts.sum() == 10)
+        Path("labels.csv").write_bytes(client.raw("table")[1])
+    assert len(zsl_jax.load("labels.csv").train_rows) == 10
+    stored = b"".join(path.read_bytes() for path in Path("run").rglob("*") if path.is_file())
+    assert not [text for text in (*TRUTH, str(tmp_path)) if text.encode() in stored]
+
+
+def test_with_one_class_the_labels_are_kept_and_predict_says_why_it_cannot(words):
+    with serving() as client:
+        client.label([0, 4], "refund")
+        assert not client.settled()["hasModel"]
+    with pytest.raises(ZslError, match=r"no model yet.*two classes"):
+        zsl_jax.predict("run", "inbox.csv")
+    with serving() as client:
+        client.label([1], "parcel")
+    assert zsl_jax.load_model("run").counts.sum() == 3
+
+
+def test_labels_follow_their_texts_when_rows_come_and_go(words):
+    with serving(classes="classes.txt") as client:
+        gone, *_ = (sample["text"] for sample in answer(client, "random", 20))
+        before = client.labels()
+    assert [label.is_random for label in read_labels("run")] == [True] * 20
+    write_texts(texts := [*inbox(20, first=100), *(text for text in TRUTH if text != gone)])
+    with serving() as client:  # the classes are remembered too
+        assert class_names(client) == sorted(TOPICS)
+        assert client.labels() == {text: name for text, name in before.items() if text != gone}
+        # The checks must stand for the new samples too, so those come next.
+        assert client.ask("progress")["checks"] < 19
+        assert answer(client, "random", 1)[0]["text"] not in TRUTH
+        answer(client, "random", 11)
+        client.settled()
+        assert client.ask("progress")["checks"] == 31
+    assert zsl_jax.load_model("run").counts.sum() == 32
+    checks = [label for label in read_labels("run") if label.is_random]
+    assert [label.name for label in checks] == [inbox(200)[texts[int(c.id)]] for c in checks]
+    assert len(checks) == 31
+
+
+@pytest.mark.filterwarnings("ignore:Skipped")
+def test_labels_follow_photographs_that_are_moved(tmp_path, monkeypatch):
+    Paints.install(tmp_path, monkeypatch)
+    paint("photos/{name}-{n}.png", count=2)
+    paint("photos/cow/{n}.png", ["cow"], count=1)
+    Path("photos/cut.png").write_bytes(b"no image")
+    with serving("photos", classes="species.txt") as client:
+        assert (client.settled()["total"], client.settled()["labelled"]) == (17, 1)
+        [fox] = (one for one in client.samples("words", name="fox") if one["id"] == "fox-0.png")
+        client.label([fox["row"]], "fox")
+        assert client.raw(fox["original"])[1] == Path("photos/fox-0.png").read_bytes()
+    shutil.move("photos/fox-0.png", "photos/z.png")
+    with serving("photos", classes="species.txt") as client:
+        labels = {Path(path).name: name for path, name in client.labels().items()}
+    assert labels == {"0.png": "cow", "z.png": "fox"}
+
+
+def test_each_change_to_the_classes_reaches_the_model_and_can_be_undone_later(words):
+    changes = [
+        {"do": "label", "rows": rows_of("refund")[:3], "name": "REFUND"},
+        {"do": "label", "rows": rows_of("parcel")[:2], "name": "parcel"},
+        {"do": "describe", "name": "zz", "phrases": ["tax bill", " "], "isNew": True},
+        {"do": "remove", "name": "invoice"},
+        {"do": "rename", "name": "refund", "to": "Refund"},
+        {"do": "rename", "name": "parcel", "to": "refund"},
+    ]
+    states = []
+    with serving(classes="classes.txt") as client:
+        for change in changes:
+            states.append((class_names(client), client.labels()))
+            client.ask("change", **change)
+        assert class_names(client) == ["password", "Refund", "zz"]
+        assert list(client.labels().values()) == ["Refund"] * 5
+        assert client.raw("change", {"do": "label", "rows": [0], "name": "parcel"})[0] == 400
+    assert zsl_jax.predict("run", "receipt company")[0]["class"] == "zz"
+    with serving(classes="classes.txt") as client:
+        for state in reversed(states):
+            client.ask("change", do="undo")
+            assert (class_names(client), client.labels()) == state
+        assert not client.settled()["canUndo"]
+
+
+def test_two_tabs_get_different_samples_and_undo_only_their_own(words):
+    with serving(classes="classes.txt") as one:
+        two = Client(one.address, "two")
+        [first], [second] = one.samples("next", 1), two.samples("next", 1)
+        one.label([first["row"]], "refund")
+        two.label([second["row"]], "parcel")
+        assert not one.ask("change", do="undo")["status"]["canUndo"]
+        assert one.raw("change", {"do": "undo"})[0] == 400
+        assert one.labels() == {second["text"]: "parcel"}
+        two.raw("leave", {})
+        assert one.ask("status")["canUndo"]
+
+
+def test_it_finds_a_missing_class_a_wrong_label_and_like_samples(words):
+    Path("classes.txt").write_text("refund\nparcel\npassword")
+    with serving(classes="classes.txt") as client:
+        for topic in ("refund", "parcel", "password"):
+            client.label(rows_of(topic)[:8], topic)
+        client.settled()
+        assert {TRUTH[sample["text"]] for sample in client.ask("groups")[0]} == {"invoice"}
+        assert {sample["row"] for sample in client.samples("like", 8, rows=[3])} < {
+            *rows_of("invoice")
+        }
+        assert client.samples("words", 1, name="N41")[0]["row"] == 41
+        client.label([wrong := rows_of("refund")[10]], "parcel")
+        client.settled()
+        assert [sample["row"] for sample in client.samples("suspects")] == [wrong]
+        assert client.ask("progress")["confused"] == [{"names": ["parcel", "refund"], "times": 1}]
+        client.label([wrong], "parcel")
+        assert client.samples("suspects") == []
+
+
+def test_only_random_checks_measure_and_each_is_left_out(words):
+    with serving(classes="classes.txt") as client:
+        order = [sample["row"] for sample in client.samples("random")]
+        client.label(order[21:31], "refund")
+        client.ask("change", do="label", rows=order[21:31], name=None)
+        topics = list(TRUTH.values())
+        for row in order[40:]:
+            client.label([row], topics[row])
+        assert client.settled()["accuracy"] is None
+        for place, row in enumerate(order[:20]):
+            client.label([row], topics[row + 1 - 4 * (row > 70)] if place < 2 else topics[row])
+        client.label([order[20]], "")
+        # Wilson's interval for 18 of 20, from a table.
+        expected = {"expected": 90, "low": 69.9, "high": 97.2, "checks": 20}
+        assert client.settled()["accuracy"] == pytest.approx(expected, abs=0.05)
+        points = client.ask("curve")["points"]
+        assert [(one["labels"], one["expected"]) for one in points[-2:]] == [(30, 90), (60, 90)]
+        assert client.ask("curve")["helps"] is False
+        counts, lows, highs = np.transpose([row for _, row in client.ask("progress")["counts"]])
+        assert counts.sum() == pytest.approx(80, abs=2)
+        assert (lows <= np.minimum(counts, 20)).all()
+        assert (highs >= np.maximum(counts, 20)).all()
+
+
+def test_labelling_begins_while_the_rest_is_encoded(words):
+    write_texts(inbox(600))
+    words.may_go_on = threading.Semaphore(256 // words.batch_size + 1)
+    with serving(classes="classes.txt") as client:
+        try:
+            [sample] = client.samples("next", 1)
+            assert client.label([sample["row"]], "refund")["status"]["encoded"] == 256
+        finally:
+            words.may_go_on.release(1000)
+        assert client.settled()["encoded"] == 600
+
+
+def test_it_answers_only_its_own_page(words):
+    with serving(classes="classes.txt") as client:
+        label = {"do": "label", "rows": [0], "name": "refund"}
+        refused = [
+            (403, client.raw("/")),
+            (403, client.raw("/other/status")),
+            (403, client.raw("change", label, host="example.invalid")),
+            (403, client.raw("change", label, origin="http://example.invalid")),
+            (403, client.raw("change", label, origin="null")),
+            (400, client.raw("change", label | {"rows": [-1]})),
+            (400, client.raw("change", label | {"name": " ", "isNew": True})),
+            (422, client.raw("change", label | {"rows": "0"})),
+            (413, client.raw("change", label, **{"content-length": "3000000"})),
+            (404, client.raw("samples/0/original")),
+            (404, client.raw("static/labels.sqlite")),
+        ]
+        for wanted, (status, content) in refused:
+            assert (status, list(json.loads(content))) == (wanted, ["error"])
+        assert client.labels() == {}
+        assert client.raw("change", label, origin=f"http://{client.host}")[0] == 200
+
+
+def test_it_refuses_a_folder_that_is_in_use_or_holds_another_run(words):
+    zsl_jax.train(zsl_jax.load("inbox.csv", classes="classes.txt"), out="trained")
+    with pytest.raises(ZslError, match="did not make"), serving(out="trained"):
+        pass
+    with serving(), pytest.raises(ZslError, match="already running"), serving():
+        pass
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it limits another process's files")
+def test_neither_a_full_disk_nor_a_kill_loses_a_saved_label(tmp_path):
+    names, arrays = list(TOPICS), {"labels": np.full(len(TRUTH), "")}
+    for key, texts in (("features", TRUTH), ("name_vectors", names)):
+        arrays[key] = np.array([Words.vector(text) for text in texts], np.float32)
+    np.savez(tmp_path / "pool.npz", **arrays, class_names=names)
+    command = [sys.executable, "-m", "zsl_jax", "label", tmp_path / "pool.npz", "--no-browser"]
+    saved = {}
+
+    def label(row):
+        change = {"do": "label", "rows": [row], "name": names[row % 4]}
+        status, content = client.raw("change", change)
+        if status == 200:
+            saved[str(row)] = change["name"]
+        return content
+
+    with subprocess.Popen([*command, "--out", tmp_path / "run"], stdout=subprocess.PIPE) as process:
+        try:
+            client = Client(
+                re.search(r"http://127\.0\.0\.1\S+", process.stdout.readline().decode())[0]
+            )
+            label(0)
+            limits = psutil.Process(process.pid).rlimit(psutil.RLIMIT_FSIZE)
+            psutil.Process(process.pid).rlimit(psutil.RLIMIT_FSIZE, (1, limits[1]))
+            assert b"Make room on the disk" in label(1)
+            psutil.Process(process.pid).rlimit(psutil.RLIMIT_FSIZE, limits)
+            with contextlib.suppress(OSError, http.client.HTTPException):
+                for row in range(2, 10_000):
+                    label(row % 78 + 2)
+                    if row == 42:
+                        threading.Timer(0.02, process.kill).start()
+        finally:
+            process.kill()
+    stored = {one.id: one.name for one in read_labels(tmp_path / "run")}
+    assert len(saved) >= 40
+    assert saved.items() <= stored.items()
+    assert "1" not in stored
+    assert len(zsl_jax.predict(tmp_path / "run", arrays["features"])) == len(TRUTH)

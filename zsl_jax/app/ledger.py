@@ -1,0 +1,182 @@
+"""The answers about a pool's samples. Each change is on the disk before it counts."""
+
+import dataclasses
+import functools
+import threading
+import time
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from jaxtyping import Bool, Shaped
+
+from zsl_jax.app.pool import Pool, RowList
+from zsl_jax.data.names import name_finder, tidy
+from zsl_jax.errors import ZslError
+from zsl_jax.store.labels import (
+    CANT_TELL,
+    NONE_OF_THESE,
+    Answers,
+    Change,
+    Entry,
+    LabelStore,
+    ListedClass,
+    StoredSample,
+)
+
+# A browser lets a tab in the background speak once a minute.
+_SECONDS_UNTIL_CLOSED = 90
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class State:
+    """The answers at one moment. `row_of` finds the stored samples that the pool has."""
+
+    answers: Answers
+    pool: Pool
+    row_of: Mapping[int, int]
+
+    @functools.cached_property
+    def labelled(self) -> dict[int, str]:
+        """By row, the oldest first."""
+        labels = self.answers.labels
+        return {self.row_of[n]: name for n, name in labels.items() if n in self.row_of}
+
+    @functools.cached_property
+    def names(self) -> Shaped[np.ndarray, " samples"]:
+        """Each row's label, or None."""
+        names = np.full(len(self.pool), None, object)
+        names[list(self.labelled)] = list(self.labelled.values())
+        return names
+
+    @functools.cached_property
+    def is_answered(self) -> Bool[np.ndarray, " samples"]:
+        return np.isin(np.arange(len(self.pool)), list(self.labelled))
+
+    @property
+    def is_open(self) -> Bool[np.ndarray, " samples"]:
+        return self.pool.is_ready & ~self.is_answered
+
+    @property
+    def checks(self) -> RowList:
+        """The pool's random order as far as all of it is answered, so a simple random sample."""
+        order = self.pool.order[~self.pool.is_unreadable[self.pool.order]]
+        return order[np.logical_and.accumulate((self.is_answered & self.pool.is_ready)[order])]
+
+
+class Ledger:
+    """`classes` and `given`, each row's label or "", are what the user's files say."""
+
+    def __init__(
+        self,
+        store: LabelStore,
+        pool: Pool,
+        classes: dict[str, ListedClass],
+        given: Sequence[str],
+        encoder: str | None,
+    ) -> None:
+        self.store, self.pool, self.encoder = store, pool, encoder
+        self.stored = {one.number: one for one in store.samples()}
+        self.entries = store.entries()
+        self.numbers = pool.numbers(list(self.stored.values())).tolist()
+        self._row_of = {number: row for row, number in enumerate(self.numbers)}
+        # In the random order, so that the oldest labels are not all of one class.
+        labels = {self.numbers[row]: given[row] for row in pool.order.tolist() if given[row]}
+        self._start, self._lock = Answers(classes, labels), threading.Lock()
+        self._last_heard: dict[str, float] = {}
+        self._replay()
+
+    def hear_from(self, tab: str, *, is_open: bool = True) -> None:
+        self._last_heard[tab] = time.monotonic() if is_open else -np.inf
+
+    def label(self, tab: str, rows: Sequence[int], name: str | None, *, is_new: bool) -> Entry:
+        with self._lock:
+            if name not in (None, CANT_TELL):
+                name = self._spelt(name or "", may_be_new=is_new)
+            new = [self._sample(row) for row in rows if self.numbers[row] not in self.stored]
+            samples = [self.numbers[row] for row in rows]
+            return self._append(tab, {"do": "label", "samples": samples, "name": name}, new)
+
+    def describe(self, tab: str, name: str, phrases: Sequence[str], *, is_new: bool) -> Entry:
+        with self._lock:
+            name = self._spelt(name, may_be_new=is_new)
+            if name == NONE_OF_THESE or (is_new and name in self.state.answers.classes):
+                raise ZslError(f"There is {name!r} already.")
+            phrases = list(filter(None, map(tidy, phrases)))
+            return self._append(tab, {"do": "describe", "name": name, "phrases": phrases})
+
+    def rename(self, tab: str, name: str, to: str) -> Entry:
+        """Renaming to a class that exists merges the two."""
+        with self._lock:
+            name, other = self._spelt(name), self._spelt(to, may_be_new=True)
+            if name == NONE_OF_THESE or (to := tidy(to) if other == name else other) == name:
+                raise ZslError(f"{name!r} keeps its name.")
+            return self._append(tab, {"do": "rename", "name": name, "to": to})
+
+    def remove(self, tab: str, name: str) -> Entry:
+        with self._lock:
+            return self._append(tab, {"do": "remove", "name": self._spelt(name)})
+
+    def undo(self, tab: str) -> Entry:
+        with self._lock:
+            if not (entry := self.undoable(tab)):
+                raise ZslError("There is nothing to undo.")
+            self.store.undo(entry)
+            self.entries = [other for other in self.entries if other is not entry]
+            self._replay()
+            return entry
+
+    def undoable(self, tab: str) -> Entry | None:
+        """The tab's own last change, or else the last that a closed tab has left."""
+        since = time.monotonic() - _SECONDS_UNTIL_CLOSED
+        own = (entry for entry in reversed(self.entries) if entry.tab == tab)
+        left = (e for e in reversed(self.entries) if self._last_heard.get(e.tab, -np.inf) < since)
+        return next(own, None) or next(left, None)
+
+    def rows_of(self, entry: Entry) -> list[int]:
+        return [self._row_of[n] for n in entry.change.get("samples", ()) if n in self._row_of]
+
+    def store_samples(self) -> None:
+        """Brings up to date what `zsl count` reads: the ids, the vectors, and which are checks."""
+        with self._lock:
+            checks, changed = {self.numbers[row] for row in self.state.checks.tolist()}, []
+            for number in checks | self.stored.keys():
+                old, row = self.stored.get(number), self._row_of.get(number)
+                if row is not None and self.pool.is_ready[row]:
+                    new = self._sample(row)._replace(is_random=number in checks)
+                elif old and (row is None or self.pool.is_unreadable[row]):
+                    new = old._replace(is_random=False)
+                else:
+                    continue
+                if not old or old._replace(vector=None) != new._replace(vector=None):  # type: ignore[arg-type]
+                    changed.append(new)
+            self.store.put(changed)
+            self.stored |= {one.number: one for one in changed}
+
+    def _sample(self, row: int) -> StoredSample:
+        number, pool = self.numbers[row], self.pool
+        digest = self.stored[number].digest if number in self.stored else pool.digest(row)
+        given = self._start.labels.get(number)
+        return StoredSample(
+            number, pool.stored_id(row), digest, self.encoder, pool.features[row], given, False
+        )
+
+    def _spelt(self, name: str, *, may_be_new: bool = False) -> str:
+        known = [*self.state.answers.classes, NONE_OF_THESE]
+        if places := name_finder(known)(name):
+            return known[places[0]]
+        if not tidy(name):
+            raise ZslError("A class needs a name.")
+        if not may_be_new:
+            raise ZslError(f"There is no class {name!r}. Another tab may have renamed it.")
+        return tidy(name)
+
+    def _append(self, tab: str, change: Change, samples: Sequence[StoredSample] = ()) -> Entry:
+        entry = self.store.append(tab, change, samples)
+        self.stored |= {one.number: one for one in samples}
+        self.entries.append(entry)
+        self.state = State(self.state.answers.after([change]), self.pool, self._row_of)
+        return entry
+
+    def _replay(self) -> None:
+        answers = self._start.after(entry.change for entry in self.entries)
+        self.state = State(answers, self.pool, self._row_of)

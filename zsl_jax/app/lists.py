@@ -1,0 +1,127 @@
+"""The lists of samples that the page can ask for, and a sample as the page shows it."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from zsl_jax.app.guesses import Guesses
+from zsl_jax.app.ledger import State
+from zsl_jax.app.pool import RowList
+from zsl_jax.app.session import Session
+from zsl_jax.decision.asking import RANDOM, RANDOM_EVERY, most_telling, reason
+from zsl_jax.store.labels import CANT_TELL, NONE_OF_THESE
+
+Kind = Literal["next", "random", "guess", "label", "labelled", "suspects", "words", "like", "rows"]
+
+_GUESSES = _NEIGHBOURS = 3
+_MOST_COMPARED = 4096
+_LONGEST_TEXT = 20_000
+_GROUPS, _IN_A_GROUP = 8, 12
+
+
+def listed(session: Session, kind: Kind, name: str, rows: list[int]) -> tuple[RowList, str | None]:
+    """A list's rows, and why they are asked. `name` is a class or the words, `rows` the samples."""
+    state, guesses, pool = session.ledger.state, session.guesses, session.pool
+    why = None
+    match kind:
+        case "next" | "random":
+            is_turn = len(session.ledger.entries) % RANDOM_EVERY == RANDOM_EVERY - 1
+            if kind == "random" or is_turn:
+                found, why = pool.order[state.is_open[pool.order]], RANDOM
+            else:
+                found = _joined(guesses.questions, _by(guesses.doubt, pool.is_ready))
+                found = found[state.is_open[found]]
+                why = reason(len(state.labelled), len(guesses.names) or len(pool))
+        case "guess":
+            is_guessed = guesses.is_judged & (guesses.first == guesses.places([name])[0])
+            found = _by(guesses.confidence, state.is_open & is_guessed)
+        case "label" | "labelled":
+            found = np.array(list(reversed(state.labelled)), int)
+            found = found[state.names[found] == name] if kind == "label" else found
+        case "suspects":
+            found, why = suspects(state, guesses), "suspect"
+        case "words":
+            found = _search(session, name)
+        case "like":
+            found = _by(pool.cosines(pool.features[rows].sum(axis=0)), pool.is_ready)
+        case "rows":
+            found = np.array(rows, int)
+    return found[pool.is_ready[found]], why
+
+
+def suspects(state: State, guesses: Guesses) -> RowList:
+    """Labels against which the model, fitted without them, is more than half sure."""
+    if not guesses.model:
+        return np.zeros(0, int)
+    rows = np.flatnonzero(state.is_answered & guesses.is_judged & (guesses.confidence > 0.5))
+    labels = guesses.places(state.names[rows])
+    confirmed = [state.row_of.get(number, -1) for number in state.answers.confirmed]
+    is_suspect = (labels >= 0) & (labels != guesses.first[rows]) & ~np.isin(rows, confirmed)
+    # A class's only label, left out, has nothing to speak for it.
+    rows = rows[is_suspect & (guesses.model.counts[labels] > 1)]
+    return rows[np.argsort(-guesses.confidence[rows], kind="stable")]
+
+
+def groups(session: Session) -> list[RowList]:
+    """Like samples that no class claims and no label is near, each group's most typical first."""
+    state, guesses, pool = session.ledger.state, session.guesses, session.pool
+    is_other = state.names == NONE_OF_THESE
+    is_guessed_other = guesses.is_judged & (guesses.first == guesses.places([NONE_OF_THESE])[0])
+    misfit = np.where(is_other | is_guessed_other, 1, 1 - guesses.confidence)
+    is_free = state.is_open | (is_other & pool.is_ready)
+    placed = pool.features[pool.is_ready & ~is_free & (state.names != CANT_TELL)]
+    found = []
+    for centre in most_telling(pool.features, misfit**2, is_free, placed, 3 * _GROUPS):
+        if is_free[centre]:
+            found.append(_by(pool.cosines(pool.features[centre]), is_free)[:_IN_A_GROUP])
+            is_free[found[-1]] = False
+    return sorted(found, key=lambda rows: -misfit[rows].mean())[:_GROUPS]
+
+
+def shown(session: Session, row: int, *, in_full: bool) -> dict[str, Any]:
+    state, guesses = session.ledger.state, session.guesses
+    sample = _preview(state, row) | {"guesses": []}
+    if guesses.model and guesses.confidence[row]:
+        shares, known = guesses.probabilities[row], {*state.answers.classes, NONE_OF_THESE}
+        best = (p for p in np.argsort(-shares)[:_GUESSES] if guesses.names[p] in known)
+        sample["guesses"] = [
+            {"name": guesses.names[place], "percent": 100 * float(shares[place])} for place in best
+        ]
+    if in_full:
+        sample["near"] = [_preview(state, other) for other in _nearest_labelled(state, row)]
+    return sample
+
+
+def _preview(state: State, row: int) -> dict[str, Any]:
+    pool = state.pool
+    sample = {"row": row, "id": pool.ids[row], "label": state.labelled.get(row)}
+    if pool.kind == "image":
+        return sample | {"picture": f"samples/{row}/small", "original": f"samples/{row}/original"}
+    return sample | ({"text": pool.contents[row][:_LONGEST_TEXT]} if pool.kind == "text" else {})
+
+
+def _nearest_labelled(state: State, row: int) -> list[int]:
+    pool, latest = state.pool, list(state.labelled.items())[-_MOST_COMPARED:]
+    rows = np.array([r for r, name in latest if name and r != row and pool.is_ready[r]], int)
+    cosines = pool.features[rows] @ pool.features[row] / pool.lengths[rows]
+    return rows[np.argsort(-cosines)[:_NEIGHBOURS]].tolist()
+
+
+def _search(session: Session, words: str) -> RowList:
+    """First the samples that have all of the words, and then those that mean the like."""
+    pool, wanted = session.pool, words.casefold().split()
+    texts = map(str.casefold, pool.contents if pool.kind == "text" else pool.ids)
+    has_words = np.array([all(word in text for word in wanted) for text in texts])
+    if not wanted or (vector := session.trainer.meaning(words)) is None:
+        return np.flatnonzero(has_words)
+    return np.lexsort((-pool.cosines(vector), ~has_words))
+
+
+def _by(values: np.ndarray, is_taken: np.ndarray) -> RowList:
+    """The highest first."""
+    rows = np.flatnonzero(is_taken)
+    return rows[np.argsort(-values[rows])]
+
+
+def _joined(first: RowList, then: RowList) -> RowList:
+    return np.concatenate([first, then[~np.isin(then, first)]])

@@ -1,0 +1,102 @@
+"""Where the user stands. Only the random checks measure the model, each as if it had no label."""
+
+import collections
+from typing import Any
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from zsl_jax.app.guesses import Guesses, fitted, judged
+from zsl_jax.app.pool import RowList
+from zsl_jax.app.session import Session
+from zsl_jax.decision.counts import count_classes
+from zsl_jax.store.labels import CANT_TELL
+
+FEWEST_CHECKS = 5
+_Z = 1.96
+_PAIRS = 5
+_COMPARED_GUESSES = 2000
+# A gain below this share of the samples is not worth as many labels again.
+_SMALL_GAIN = 0.03
+
+
+def accuracy(guesses: Guesses) -> dict[str, float] | None:
+    rows = checks(guesses)
+    if len(rows) < FEWEST_CHECKS:
+        return None
+    is_right = guesses.first[rows] == guesses.places(guesses.state.names[rows])
+    return _with_interval(is_right) | {"checks": len(rows)}
+
+
+def checks(guesses: Guesses) -> RowList:
+    rows = guesses.state.checks
+    return rows[guesses.is_judged[rows] & (guesses.state.names[rows] != CANT_TELL)]
+
+
+def counts(guesses: Guesses) -> dict[str, list[int]]:
+    """Each class's estimated size and its interval, once there are checks of the whole pool."""
+    state, rows = guesses.state, np.flatnonzero(guesses.is_judged)
+    if len(rows) < (~state.pool.is_unreadable).sum() or accuracy(guesses) is None:
+        return {}
+    labels, is_check = guesses.places(state.names[rows]), np.isin(rows, checks(guesses))
+    found: Any = count_classes(guesses.probabilities[rows], labels, is_check)
+    table = np.concatenate(found).round().astype(int).T.tolist()
+    return dict(zip(guesses.names, table, strict=True))
+
+
+def confused(guesses: Guesses) -> list[dict[str, Any]]:
+    """The pairs of classes whose labelled samples, left out, are most often taken for the other."""
+    rows = np.flatnonzero(guesses.state.is_answered & guesses.is_judged)
+    pairs = zip(guesses.places(guesses.state.names[rows]), guesses.first[rows], strict=True)
+    times = collections.Counter(tuple(sorted(p)) for p in pairs if p[0] >= 0 and p[0] != p[1])
+    return [
+        {"names": [guesses.names[place] for place in pair], "times": count}
+        for pair, count in times.most_common(_PAIRS)
+    ]
+
+
+def curve(session: Session, guesses: Guesses) -> dict[str, Any]:
+    """Models of the oldest labels, all judged on today's checks; and whether more labels help."""
+    state, rows = guesses.state, checks(guesses)
+    if len(rows) < FEWEST_CHECKS:
+        return {"points": [], "helps": None}
+    total = sum(name != CANT_TELL for name in state.answers.labels.values())
+    order = state.pool.order[guesses.is_judged[state.pool.order]]
+    rows = np.concatenate([rows, order[~state.is_answered[order]][:_COMPARED_GUESSES]])
+    truth, is_check = guesses.places(state.names[rows]), state.is_answered[rows]
+    firsts = {}
+    for size in sorted({0, total // 8, total // 4, total // 2}):
+        if model := fitted(session.trainer, session.ledger, state, size):
+            best = judged(model, state, rows)[0].argmax(axis=1)
+            firsts[size] = guesses.places(model.class_names)[best]
+    firsts[total], half = guesses.first[rows], firsts.get(total // 2)
+    points = [
+        _with_interval((first == truth)[is_check]) | {"labels": size}
+        for size, first in firsts.items()
+    ]
+    helps = None if half is None else _helps(half, firsts[total], truth, is_check)
+    return {"points": points, "helps": helps}
+
+
+def _helps(
+    before: Int[np.ndarray, " rows"],
+    after: Int[np.ndarray, " rows"],
+    truth: Int[np.ndarray, " rows"],
+    is_check: Bool[np.ndarray, " rows"],
+) -> bool | None:
+    """Whether the later half of the labels mended guesses. None where the checks can't tell."""
+    is_changed = before != after
+    mended, spoilt = ((is_check & is_changed & (one == truth)).sum() for one in (after, before))
+    if mended - spoilt > np.sqrt(mended + spoilt):  # a sign test, at one standard error
+        return True
+    most = (mended - spoilt + np.sqrt(mended + spoilt + 1)) / is_check.sum()
+    # No more guesses can have been mended than were changed, and those are known without checks.
+    return False if min(most, is_changed.mean()) < _SMALL_GAIN else None
+
+
+def _with_interval(is_right: Bool[np.ndarray, " checks"]) -> dict[str, float]:
+    """In percent, with Wilson's 95% interval."""
+    share, pull = float(is_right.mean()), _Z**2 / len(is_right)
+    centre = (share + pull / 2) / (1 + pull)
+    reach = (pull * (share * (1 - share) + pull / 4)) ** 0.5 / (1 + pull)
+    return {"expected": 100 * share, "low": 100 * (centre - reach), "high": 100 * (centre + reach)}

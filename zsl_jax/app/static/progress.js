@@ -1,0 +1,69 @@
+// Where the user stands. The offline page has no model, so it has only the table of classes.
+
+import { app, goButton, range } from "./app.js";
+import { curve } from "./curve.js";
+import { answer, count, div, element, fill, note, plural, section, table, userText } from "./dom.js";
+import { byName } from "./picker.js";
+
+const HELPS = {
+  true: "More labels still help: the later half of yours made the guesses better.",
+  false: "The guesses have levelled off: the later half of your labels changed little.",
+  null: "It takes more random checks to tell whether more labels still help.",
+};
+
+export const progress = { title: "Progress", open };
+
+async function open(main) {
+  let wasBehind = false;
+  async function draw() {
+    const measures = await app.source.get?.("progress");
+    wasBehind = app.status.isBehind;
+    const { labelled, total } = app.status;
+    const done = section(`${count(labelled)} of ${plural(total, "sample")} labelled`, element("progress", { max: total, value: labelled }));
+    fill(main, measures ? [div("columns", accuracy(measures), learning()), confused(measures)] : done, sizes(measures));
+  }
+  await draw();
+  return { onStatus: ({ isBehind }) => wasBehind && !isBehind && draw() };
+}
+
+function accuracy({ checks, fewestChecks }) {
+  const measured = app.status.accuracy;
+  const more = goButton({ view: "ask", show: { kind: "random" } }, { id: "check" }, "Answer random checks");
+  const missing = app.status.hasModel ? `That takes at least ${fewestChecks} random checks, and there are ${checks}.` : "Guesses begin once there are two classes.";
+  return section(
+    "How often is the first guess right?",
+    element("p", { id: "accuracy" }, measured ? `About ${Math.round(measured.expected)}%` : "Not measured yet"),
+    note(measured ? `Very likely ${range(measured)}, going by ${plural(checks, "random check")}. More checks narrow this range, and those of the totals below.` : missing),
+    more,
+  );
+}
+
+function learning() {
+  if (!app.status.accuracy) return null;
+  const body = div("", note("Working it out…"));
+  app.source.get("curve").then(
+    ({ points, helps }) => fill(body, points.length > 1 && curve(points), element("p", { id: "helps" }, HELPS[helps])),
+    (error) => fill(body, note(error.message)),
+  );
+  return section("Do more labels help?", body);
+}
+
+function confused({ confused: pairs }) {
+  const row = ({ names, times }) => element("li", {}, userText(names[0]), " and ", userText(names[1]), `: ${plural(times, "time")}`);
+  const advice = note("Describe these more exactly, label more of them, or merge them.");
+  return pairs.length > 0 && section("Classes that get mixed up", element("ul", { id: "confused" }, pairs.map(row)), advice);
+}
+
+function sizes({ counts = [] } = {}) {
+  const [labels, guesses, totals] = [app.status.labels, app.status.guesses, counts].map((pairs) => new Map(pairs));
+  const classes = app.status.classes.toSorted(byName).map(({ name }) => name);
+  const link = (kind, name, size) => (size ? goButton({ view: "grid", show: { kind, name } }, { className: "link" }, count(size)) : "0");
+  const total = ([size, low, high] = []) => (size === undefined ? "" : `${count(size)} (${count(low)}–${count(high)})`);
+  const rows = [...new Set([...classes, ...labels.keys()])].map((name) => [
+    answer(name),
+    link("label", name, labels.get(name)),
+    link("guess", name, guesses.get(name)),
+    ...(totals.size ? [total(totals.get(name))] : []),
+  ]);
+  return section("Samples in each class", table(["Class", "Labelled", "Guessed", ...(totals.size ? ["Likely total"] : [])], rows));
+}

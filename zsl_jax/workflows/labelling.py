@@ -1,0 +1,151 @@
+"""`label`: a local page on which a person labels samples, while a model learns from them."""
+
+import contextlib
+import dataclasses
+import secrets
+import webbrowser
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+
+from zsl_jax.app import server
+from zsl_jax.app.ledger import Ledger
+from zsl_jax.app.pool import Pool
+from zsl_jax.app.routes import labelling_app
+from zsl_jax.app.session import Session
+from zsl_jax.data.class_set import ClassSet
+from zsl_jax.data.io.reader import Request
+from zsl_jax.data.labels import TEST
+from zsl_jax.data.loading import Data, read_data
+from zsl_jax.data.names import name_key
+from zsl_jax.data.settings import DataSettings
+from zsl_jax.errors import ZslError, argument, warn
+from zsl_jax.files import PathLike
+from zsl_jax.progress import Progress, no_progress
+from zsl_jax.store.files import writing
+from zsl_jax.store.folder import check_folder
+from zsl_jax.store.labels import LABELS, NONE_OF_THESE, LabelStore, ListedClass
+from zsl_jax.store.records import is_finished
+from zsl_jax.workflows.embedding import OwnEncoder
+from zsl_jax.workflows.loading import encoder_for
+from zsl_jax.workflows.refitting import Refitter
+
+MAX_SAMPLES = 200_000
+
+
+def label(
+    data: PathLike,
+    out: PathLike,
+    *,
+    port: int = 0,
+    browser: bool = True,
+    on_ready: Callable[[str], object] = print,
+    progress: Progress | None = None,
+    **keywords: Any,
+) -> None:
+    """Serves the labelling page until Ctrl-C. The arguments are those of `zsl label`.
+
+    `on_ready` gets the page's address. The `keywords`, such as `classes`, are those of `load`.
+    """
+    token = secrets.token_urlsafe(16)
+    with server.listen(port) as listener, open_session(data, out, progress, **keywords) as session:
+        on_ready(address := f"{server.address(listener)}/{token}/")
+        if browser:
+            webbrowser.open(address)
+        server.serve(labelling_app(session, token), listener)
+    for problem in session.problems.values():
+        warn(problem)
+
+
+@contextlib.contextmanager
+def open_session(
+    source: PathLike, out: PathLike, progress: Progress | None = None, **keywords: Any
+) -> Iterator[Session]:
+    folder, settings = Path(out), DataSettings(**keywords)
+    if not (folder / LABELS).exists() and is_finished(folder):
+        raise ZslError(
+            f"{folder} holds a run that zsl label did not make, and would replace. Choose another "
+            f"{argument('--out')}."
+        )
+    check_folder(folder, overwrite=(folder / LABELS).exists())
+    data = _to_label(read_data(source, Request(settings, needs_classes=False)))
+    with _locked(folder), contextlib.closing(LabelStore(folder)) as store:
+        data, encoder = _as_before(data, settings, store, progress or no_progress)
+        with Refitter(data, settings, encoder) as refitter:
+            classes = refitter.classes
+            listed = {
+                name: ListedClass(tuple(classes.phrases.get(name, ())), name)
+                for name in classes.names
+                if not _is_none(name)
+            }
+            given = [NONE_OF_THESE if _is_none(name) else name for name in data.samples.labels]
+            ledger = Ledger(store, Pool(data.samples), listed, given, refitter.digest)
+            with Session(ledger, refitter, folder) as session:
+                yield session
+
+
+def _to_label(data: Data) -> Data:
+    samples = data.samples
+    if len(samples) > MAX_SAMPLES:
+        raise ZslError(
+            f"{data.where} has {len(samples):,} samples, over the limit of {MAX_SAMPLES:,}. Label "
+            "a random part of them, and predict the rest."
+        )
+    if samples.kind == "features" and not (samples.encoder or data.classes.has_name_vector.any()):
+        raise ZslError(
+            f"{data.where} holds numbers, with nothing to look at. Give a folder of photographs, "
+            "or a table of texts."
+        )
+    is_tested = (samples.split == TEST) & (samples.labels != "")
+    if is_tested.any():
+        warn(f"{data.where}: its {is_tested.sum():,} test samples are left out, for zsl evaluate.")
+    return data._replace(samples=samples.take(np.flatnonzero(~is_tested)))
+
+
+def _as_before(
+    data: Data, settings: DataSettings, store: LabelStore, progress: Progress
+) -> tuple[Data, OwnEncoder]:
+    """What this command leaves out is as in the last sitting: the encoder, and the classes."""
+    facts, classes = store.facts(), data.classes
+    if facts.get("kind", data.samples.kind) != data.samples.kind:
+        raise ZslError(
+            f"{store.path.parent} has the labels of another kind of sample than {data.where}. "
+            f"Choose another {argument('--out')}."
+        )
+    if not settings.describer:
+        earlier = {k: v for k, v in facts.get("classes", {}).items() if k not in classes.names}
+        classes = classes.extended(ClassSet.of(list(earlier), phrases=earlier))
+    prompt = settings.prompt or (None if settings.model else facts.get("prompt")) or classes.prompt
+    data = data._replace(classes=dataclasses.replace(classes, prompt=prompt))
+    if facts and not settings.model and data.samples.kind != "features":
+        encoder = OwnEncoder(facts["encoder"], settings.weights, progress)
+        encoder.open(data.samples.kind)
+    else:
+        encoder = encoder_for(data, settings, progress)
+    facts |= {"kind": data.samples.kind, "encoder": encoder.identity, "prompt": prompt}
+    if settings.describer:
+        facts["classes"] = {name: classes.phrases.get(name, ()) for name in classes.names}
+    store.set_facts(facts)
+    return data, encoder
+
+
+def _is_none(name: str) -> bool:
+    return name_key(name) == NONE_OF_THESE
+
+
+@contextlib.contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    lock = filelock.FileLock(folder / ".labels.lock", timeout=0)
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise ZslError(f"zsl label is already running on {folder}. Use its page.") from None
+    try:
+        yield
+    finally:
+        lock.release()
