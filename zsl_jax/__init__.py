@@ -14,6 +14,8 @@ _HOMES = {
     "workflows.prediction": ("predict",),
     "workflows.predictor": ("Predictor",),
     "workflows.evaluation": ("evaluate",),
+    "workflows.counting": ("count",),
+    "workflows.serving": ("prediction_app", "serve"),
     "workflows.exporting": ("export",),
     "workflows.teaching": ("teach",),
     "workflows.training": ("sweep", "train"),
@@ -43,6 +45,7 @@ if TYPE_CHECKING:
     from zsl_jax.protocol.epochs import Epoch
     from zsl_jax.report import Difference, compare, write_report
     from zsl_jax.runs.run import Run, load_model, load_run
+    from zsl_jax.workflows.counting import count
     from zsl_jax.workflows.estimator import ZeroShotClassifier
     from zsl_jax.workflows.evaluation import evaluate
     from zsl_jax.workflows.exporting import export
@@ -51,6 +54,7 @@ if TYPE_CHECKING:
     from zsl_jax.workflows.loading import load
     from zsl_jax.workflows.prediction import predict
     from zsl_jax.workflows.predictor import Predictor
+    from zsl_jax.workflows.serving import prediction_app, serve
     from zsl_jax.workflows.teaching import teach
     from zsl_jax.workflows.training import sweep, train
 

@@ -7,6 +7,7 @@ import onnx
 import pytest
 
 import zsl_jax
+from tests.encoders.conftest import word_counter  # noqa: F401
 from tests.formats.record import HERE
 from zsl_jax.encoders.extras import import_extra
 from zsl_jax.registry import make_method
@@ -72,3 +73,25 @@ def test_a_model_whose_weights_are_its_samples_is_refused(tmp_path):
 def test_an_unknown_operation_is_named():
     with pytest.raises(zsl_jax.ZslError, match="its scores use 'sin'"):
         to_onnx(jnp.sin, 3, "probabilities")
+
+
+def test_the_default_model_with_its_thresholds(survey, tmp_path):
+    zsl_jax.export(survey.run, tmp_path / "a")
+    found = run_onnx(tmp_path / "a/model.onnx", survey.features)
+    np.testing.assert_allclose(found, survey.model.probabilities(survey.features), atol=1e-3)
+    novelty = run_onnx(tmp_path / "a/novelty.onnx", survey.features)
+    np.testing.assert_allclose(novelty, survey.model.novelty(survey.features), 1e-3, 1e-3)
+    facts = json.loads((tmp_path / "a/model.json").read_text())
+    assert facts["features"]["columns"] == list("abcdef")
+    assert facts["thresholds"]["precision"]["0.8"] == survey.model.least_confidence(0.8)
+    assert "0.99" not in facts["thresholds"]["precision"]
+
+
+def test_the_encoders_recipe_is_given_but_no_text_or_path(word_counter, tmp_path):  # noqa: F811
+    (tmp_path / "texts.csv").write_text("text,class\nstriped horse,horse\ngrey dog,dog\n")
+    run = zsl_jax.train(zsl_jax.load(tmp_path / "texts.csv", model=word_counter))
+    zsl_jax.export(run, tmp_path / "b", weights=word_counter)
+    [encoder] = json.loads((tmp_path / "b/model.json").read_text())["features"]["encoders"]
+    assert (encoder["input"], encoder["pooling"], encoder["max_tokens"]) == ("text", "mean", 256)
+    written = b"".join(path.read_bytes() for path in (tmp_path / "b").iterdir())
+    assert not any(secret in written for secret in (b"striped", str(tmp_path).encode()))

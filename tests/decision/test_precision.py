@@ -1,3 +1,5 @@
+import csv
+import io
 import json
 import re
 
@@ -84,3 +86,21 @@ def test_evaluate_and_the_report_show_the_trade(command, tmp_path):
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "What can be routed" in page
     assert re.search(r"</t[dh]>\s*<td[^>]*>".join(cells), page)
+
+
+def test_predict_leaves_the_class_empty_below_the_threshold(survey, command):
+    model, later = survey.model, survey.folder / "later.csv"
+    threshold = model.least_confidence(0.85)
+    out = command("predict", survey.run, later, "--precision", 0.85).out
+    rows = list(csv.DictReader(io.StringIO(out)))
+    assert [bool(row["class"]) for row in rows] == [
+        float(r["probability"]) >= threshold for r in rows
+    ]
+    right = [row["class"].lstrip("'") == survey.truth[row["id"]] for row in rows if row["class"]]
+    assert 100 < len(right) < 600
+    assert np.mean(right) >= 0.85
+    assert model.predict(survey.features[:120], precision=0.85).classes.all()  # labels stand
+    among = model.predict(survey.features[120:], only=["fox"], precision=0.85).classes[:, 0]
+    assert among.tolist() == [row["class"] * (row["class"] == "fox") for row in rows]
+    refusal = command("predict", survey.run, later, "--precision", 0.999)
+    assert (refusal.status, refusal.out, "needs about" in refusal.err) == (2, "", True)

@@ -15,6 +15,7 @@ import typer
 import zsl_jax
 from zsl_jax.cli import (
     cache,
+    count,
     data,
     embed,
     evaluate,
@@ -23,6 +24,7 @@ from zsl_jax.cli import (
     methods,
     predict,
     report,
+    serve,
     teach,
     training,
 )
@@ -38,7 +40,9 @@ app.command()(methods.methods)
 app.command()(evaluate.evaluate)
 app.command()(predict.predict)
 app.command()(teach.teach)
+app.command()(count.count)
 app.command()(export.export)
+app.command()(serve.serve)
 app.command()(report.report)
 app.command()(cache.cache)
 app.add_typer(data.app, name="data")

@@ -14,12 +14,13 @@ from zsl_jax.cli.evaluate import open_run
 from zsl_jax.cli.flags import NewClassFlags, flag, with_flag_sets
 
 _INPUT_HELP = "An image, a folder of images, a table of texts, a file of features, or any DATA."
+Input = Annotated[str, typer.Argument(metavar="INPUT", help=_INPUT_HELP)]
 
 
 @with_flag_sets
 def predict(
     folder: flags.RunFolder,
-    source: Annotated[str, typer.Argument(metavar="INPUT", help=_INPUT_HELP)],
+    source: Input,
     added: NewClassFlags,
     only: Annotated[
         str | None, flag("--only", "unseen|A,B|@FILE", "Choose among these classes alone.")
@@ -38,6 +39,14 @@ def predict(
     ] = None,
     ask: Annotated[
         int | None, flag("--ask", "N", "Only the N samples that are most worth a label.")
+    ] = None,
+    precision: Annotated[
+        float | None,
+        flag("--precision", "SHARE", "Give a class only to samples that are right this often."),
+    ] = None,
+    sort_into: Annotated[
+        Path | None,
+        flag("--sort-into", "DIR", "Link the photographs into a folder for each class."),
     ] = None,
     keep_columns: Annotated[
         bool, flag("--keep-columns", None, "Write the input table's other columns after ours.")
@@ -65,6 +74,8 @@ def predict(
             reject=reject,
             coverage=coverage,
             ask=ask,
+            precision=precision,
+            sort_into=sort_into,
             seed=seed,
             keep_columns=keep_columns,
             overwrite=overwrite,

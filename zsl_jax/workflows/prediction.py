@@ -12,19 +12,18 @@ import numpy as np
 from jaxtyping import Float
 
 from zsl_jax.data.names import split_list
-from zsl_jax.data.settings import DataSettings
 from zsl_jax.data.tables.output import SUFFIXES, beside, write_table
 from zsl_jax.errors import ZslError, ZslWarning, argument
 from zsl_jax.files import PathLike, check_output, replacing
-from zsl_jax.model import Model
-from zsl_jax.progress import Progress, no_progress
+from zsl_jax.model import Model, Prediction
+from zsl_jax.progress import Progress
 from zsl_jax.runs.run import Run
 from zsl_jax.workflows.asking import asked
-from zsl_jax.workflows.embedding import Batch, OwnEncoder
+from zsl_jax.workflows.embedding import Batch
 from zsl_jax.workflows.inputs import names_a_file, open_input
-from zsl_jax.workflows.new_classes import read_new_classes, settings_for
-from zsl_jax.workflows.predictor import Predictor, chosen_model
+from zsl_jax.workflows.predictor import Predictor, prepared
 from zsl_jax.workflows.reviewing import review_of
+from zsl_jax.workflows.sorting import Sorter
 
 COLUMNS = {"id": str, "rank": int, "class": str, "probability": float, "seen": bool}
 COLUMNS |= {"uncertainty": float, "doubt": float, "labelled": bool}
@@ -43,6 +42,8 @@ def predict(
     reject: float | None = None,
     coverage: float | None = None,
     ask: int | None = None,
+    precision: float | None = None,
+    sort_into: PathLike | None = None,
     seed: int | None = None,
     keep_columns: bool = False,
     overwrite: bool = False,
@@ -56,24 +57,21 @@ def predict(
     Without `out` they are returned, each as a dict. A path that ends in .html gets the review page.
     The other `keywords`, such as `classes`, are fields of `zsl_jax.data.settings.DataSettings`.
     """
-    model = chosen_model(run.model if isinstance(run, Predictor) else run, seed)
-    settings = settings_for(model, keywords)
+    model, encoder, settings = prepared(run, seed, keywords, progress)
     path = Path(out) if isinstance(out, str | os.PathLike) else None
     page = path if path and path.suffix == ".html" else None
     if path:
-        _check_out(path, overwrite, source, settings)
-    if coverage is not None and (page or top != 1):
-        raise ZslError(
-            f"{argument('--coverage')} decides how many classes each sample gets. Leave out "
-            f"{argument('--top')}, and write to a .csv file."
-        )
-    report = progress or no_progress
-    own = run.encoder if isinstance(run, Predictor) else OwnEncoder(model.encoder, settings.weights)
-    encoder = dataclasses.replace(own, progress=report)
-    model = model.with_classes(read_new_classes(model.classes, encoder, settings))
+        check_out(path, overwrite, source, settings.files, (*SUFFIXES, ".html"))
+    for flag, value in {
+        "--coverage": coverage,
+        "--precision": precision,
+        "--sort-into": sort_into,
+    }.items():
+        if page and value is not None:
+            raise ZslError(f"{argument(flag)} is not for the review page. Write to a .csv file.")
     if isinstance(only, str) and only.startswith("@"):
         only = split_list(only, model.class_names)  # once, and not for each batch
-    choice = _Choice(model, only, top, reject, coverage)
+    choice = Choice(model, only, top, reject, coverage, precision)
     choice.check()
     given = open_input(
         model, encoder, source, settings, keep_all=reject is not None, keep_columns=keep_columns
@@ -82,11 +80,14 @@ def predict(
     if page:
         from zsl_jax.app.offline import review_page  # Jinja is slow to import
 
-        text = review_page(review_of(model, given, only, reject, report, whys))
+        text = review_page(review_of(model, given, only, reject, encoder.progress, whys))
         with replacing(page) as scratch:
             scratch.write_text(text, encoding="utf-8")
         return None
-    rows = itertools.chain.from_iterable(map(choice.rows, given.batches))
+    rows_of = choice.rows
+    if sort_into is not None:
+        rows_of = Sorter(sort_into, model.class_names, given.origin).beside(choice.rows)
+    rows = itertools.chain.from_iterable(map(rows_of, given.batches))
     columns = beside(COLUMNS, given.columns)
     if out is None:
         return [dict(zip(columns, row, strict=True)) for row in rows]
@@ -94,19 +95,25 @@ def predict(
     return None
 
 
-def _check_out(out: Path, overwrite: bool, source: Any, settings: DataSettings) -> None:
+def check_out(
+    out: Path,
+    overwrite: bool,
+    source: Any,
+    files: Iterable[PathLike | None],
+    suffixes: Sequence[str],
+) -> None:
     read = (
         (source, Path(source, "samples.csv"), *Path(source).glob("metadata.*"))
         if names_a_file(source)
         else ()
     )
-    inputs = [*settings.files, *read]
-    suffix = out.suffix if out.suffix in (*SUFFIXES, ".html") else f"{', '.join(SUFFIXES)} or .html"
-    check_output(out, suffix, overwrite=overwrite, inputs=inputs)
+    any_suffix = f"{', '.join(suffixes[:-1])} or {suffixes[-1]}"
+    suffix = out.suffix if out.suffix in suffixes else any_suffix
+    check_output(out, suffix, overwrite=overwrite, inputs=[*files, *read])
 
 
 @dataclasses.dataclass(frozen=True)
-class _Choice:
+class Choice:
     """Which classes of each sample are written."""
 
     model: Model
@@ -114,11 +121,19 @@ class _Choice:
     top: int
     reject: float | None
     coverage: float | None
+    precision: float | None
+
+    def __post_init__(self) -> None:
+        if self.coverage is not None and (self.top != 1 or self.precision is not None):
+            raise ZslError(
+                f"{argument('--coverage')} decides how many classes each sample gets. Leave out "
+                f"{argument('--top')} and {argument('--precision')}."
+            )
 
     def check(self) -> None:
         """Refuses, and warns of what a coverage is worth, once and before the work."""
         nothing = np.empty((0, self.model.feature_count))
-        self.model.predict(nothing, top=self.top, only=self.only, reject=self.reject)
+        self._predict(nothing, None)
         if self.coverage is not None:
             self.model.prediction_sets(nothing, self.coverage, self.only)
 
@@ -133,14 +148,16 @@ class _Choice:
             else:
                 yield name, 1, "", None, False, None, None, False, *own
 
+    def _predict(self, features: Any, ids: Sequence[str] | None) -> Prediction:
+        limits = {"reject": self.reject, "precision": self.precision}
+        return self.model.predict(features, top=self.top, only=self.only, ids=ids, **limits)
+
     def _of_readable(self, batch: Batch) -> Iterator[Any]:
         """Each sample's classes, as `(name, probability, seen)`, and then its own figures."""
         features, ids = batch.features, batch.kept.ids
         if not len(features):
             return iter(())
-        best = self.model.predict(
-            features, top=self.top, only=self.only, reject=self.reject, ids=ids
-        )
+        best = self._predict(features, ids)
         columns = (best.classes.tolist(), _rounded(best.probability), best.seen.tolist())
         classes: Iterable[Any] = map(zip, *columns)
         if self.coverage is not None:

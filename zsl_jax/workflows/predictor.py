@@ -18,7 +18,7 @@ from zsl_jax.workflows.embedding import Batch, OwnEncoder
 from zsl_jax.workflows.inputs import in_memory
 from zsl_jax.workflows.new_classes import read_new_classes, settings_for
 
-_TRIAL_SAMPLES = {"image": np.zeros((32, 32, 3), np.uint8), "text": "ready"}
+TRIAL_SAMPLES = {"image": np.zeros((32, 32, 3), np.uint8), "text": "ready"}
 
 
 class Predictor:
@@ -42,7 +42,7 @@ class Predictor:
         self.model = model.with_classes(read_new_classes(model.classes, self.encoder, settings))
         if self.encoder.is_ours:
             # This loads the network and compiles the model, so that no later call waits for that.
-            self.predict(_TRIAL_SAMPLES[self.encoder.open().modality])
+            self.predict(TRIAL_SAMPLES[self.encoder.open().modality])
 
     def __repr__(self) -> str:
         return f"<Predictor of {self.model!r}>"

@@ -1,0 +1,214 @@
+"""The routes of `zsl serve`. A request holds its samples, and nothing in it is ever opened."""
+
+import asyncio
+import collections
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Annotated, Any
+
+import numpy as np
+import pydantic
+from fastapi import FastAPI, HTTPException, Request
+from fastapi.exceptions import RequestValidationError
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import UploadFile
+
+from zsl_jax.app.server import Json, new_app
+from zsl_jax.data.samples import Kind, Samples
+from zsl_jax.errors import ZslError
+
+LIMITS = {"request_bytes": 2**25, "samples": 256, "text_characters": 20_000, "open_requests": 128}
+_FIELDS: Mapping[Kind, str] = {"text": "texts", "image": "files", "features": "features"}
+
+Share = Annotated[float, pydantic.Field(gt=0, lt=1)]
+
+
+class Options(pydantic.BaseModel, extra="forbid", frozen=True):
+    """Those of `zsl predict`. They go in the query, or beside the samples."""
+
+    top: Annotated[int, pydantic.Field(ge=1)] = 1
+    only: str | tuple[str, ...] | None = None
+    reject: Share | None = None
+    coverage: Share | None = None
+    precision: Share | None = None
+
+
+class _Body(Options):
+    """Give `texts` or `features`. With no `ids`, the samples are numbered from 0."""
+
+    texts: list[str] | None = None
+    features: list[list[float]] | None = None
+    ids: list[str | int] | None = None
+
+
+class _Refusal(pydantic.BaseModel):
+    """`samples` has the `index`, `id` and `error` of each sample that can't be predicted."""
+
+    error: str
+    samples: list[dict[str, str | int]] = []
+
+
+@dataclasses.dataclass(eq=False)
+class Job:
+    """A request. Whoever works on it gives it `rows`, `faults` by sample, or an `error`."""
+
+    samples: Samples
+    options: Options
+    rows: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+    faults: dict[int, str] = dataclasses.field(default_factory=dict)
+    error: Exception | None = None
+
+
+def predicting_app(
+    work: Callable[[Sequence[Job]], None],
+    columns: Mapping[str, type],
+    facts: Mapping[str, Any],
+    host: str,
+) -> FastAPI:
+    """`work` gets jobs of one kind and with the same options, in one thread at a time.
+
+    `facts` are for the health check, and have the `inputs` that the model takes and its `width`.
+    """
+    limits = ", ".join(f"{name} {most:,}" for name, most in LIMITS.items())
+    most_bytes, queue = LIMITS["request_bytes"], _Queue(work)
+    app = new_app("zsl serve", most_bytes=most_bytes, host=host, description=f"Limits: {limits}.")
+    cells: dict[str, Any] = {name: (kind | None, ...) for name, kind in columns.items()}
+    row: Any = pydantic.create_model("Row", **cells)
+
+    @app.get("/health")
+    async def health() -> dict[str, Any]:
+        """Answers once the model is loaded, with what it takes and its classes."""
+        return {"status": "ok", **facts, "limits": LIMITS}
+
+    @app.post(
+        "/predict",
+        response_model=list[row],
+        responses={status: {"model": _Refusal} for status in (400, 413, 415, 422, 503)},
+        openapi_extra=_described_request(),
+    )
+    async def predict(request: Request) -> Json:
+        """The rows of `zsl predict`, in the order of the samples."""
+        if queue.open_requests >= LIMITS["open_requests"]:
+            raise HTTPException(503, "The server is busy. Try again.", {"Retry-After": "1"})
+        queue.open_requests += 1
+        try:
+            job = await _job(request, facts)
+            if len(job.samples) and not job.faults:
+                await queue.finish(job)
+        finally:
+            queue.open_requests -= 1
+        if job.error:
+            raise job.error
+        return _refusal(job) if job.faults else Json(job.rows)
+
+    return app
+
+
+class _Queue:
+    """Requests that arrive while the model works are answered together, which is much faster."""
+
+    def __init__(self, work: Callable[[Sequence[Job]], None]) -> None:
+        self.open_requests, self._work, self._turn = 0, work, asyncio.Lock()
+        self._waiting: list[Job] = []
+
+    async def finish(self, job: Job) -> None:
+        self._waiting.append(job)
+        async with self._turn:
+            while job in self._waiting:
+                sizes = np.cumsum([len(one.samples) for one in self._waiting])
+                taken = np.searchsorted(sizes, LIMITS["samples"], side="right")
+                jobs, self._waiting = self._waiting[:taken], self._waiting[taken:]
+                await run_in_threadpool(self._run, jobs)
+
+    def _run(self, jobs: list[Job]) -> None:
+        alike = collections.defaultdict(list)
+        for job in jobs:
+            alike[job.samples.kind, job.options].append(job)
+        for group in alike.values():
+            try:
+                self._work(group)
+            except Exception as error:  # one request's failure must not be another's
+                group[0].error = error if len(group) == 1 else None
+                for job in group if len(group) > 1 else ():
+                    self._run([job])
+
+
+async def _job(request: Request, facts: Mapping[str, Any]) -> Job:
+    body, uploads = await _body(request)
+    parts = {"text": body.texts, "features": body.features, "image": uploads or None}
+    given = [(kind, parts[kind]) for kind in _FIELDS if parts[kind] is not None]
+    if len(given) != 1 or _FIELDS[given[0][0]] not in facts["inputs"]:
+        raise ZslError(
+            f"Give this model {' or '.join(map(repr, facts['inputs']))}, and only one kind in a "
+            "request. Upload photographs as multipart/form-data: no path or address is opened."
+        )
+    kind, contents = given[0]
+    ids: Any = range(len(contents))
+    if kind == "image":
+        ids, contents = zip(*uploads, strict=True)
+    if len(contents) > LIMITS["samples"]:
+        raise HTTPException(413, f"A request holds at most {LIMITS['samples']} samples.")
+    if body.ids is not None and len(ids := body.ids) != len(contents):
+        raise ZslError(f"There are {len(contents)} samples, but {len(ids)} ids.")
+    faults = {
+        at: fault for at, one in enumerate(contents) if (fault := _fault(one, facts["width"]))
+    }
+    options = Options(**{name: getattr(body, name) for name in Options.model_fields})
+    return Job(Samples(kind, list(contents), list(map(str, ids))), options, faults=faults)
+
+
+async def _body(request: Request) -> tuple[_Body, list[tuple[str, bytes]]]:
+    uploads, fields = [], list(request.query_params.multi_items())
+    form = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if form not in ("application/json", "multipart/form-data"):
+        raise HTTPException(415, "Send application/json, or multipart/form-data for photographs.")
+    try:
+        if form == "application/json":
+            given = _Body.model_validate_json(await request.body()).model_dump(exclude_unset=True)
+        else:
+            given = {}
+            async with request.form() as parts:
+                for name, value in parts.multi_items():
+                    if isinstance(value, UploadFile):
+                        uploads.append((value.filename or str(len(uploads)), await value.read()))
+                    else:
+                        fields.append((name, value))
+        repeated = collections.defaultdict(list)
+        for name, value in fields:
+            repeated[name].append(value)
+        for name, values in repeated.items():
+            given.setdefault(name, values if name in ("texts", "ids") or values[1:] else values[0])
+        return _Body.model_validate(given), uploads
+    except pydantic.ValidationError as error:
+        raise RequestValidationError(error.errors()) from error
+
+
+def _fault(sample: Any, width: int) -> str | None:
+    if isinstance(sample, str) and len(sample) > LIMITS["text_characters"]:
+        return f"it is over the limit of {LIMITS['text_characters']:,} characters"
+    if isinstance(sample, list) and len(sample) != width:
+        return f"it has {len(sample):,} features, but the model takes {width:,}"
+    # The square of a larger number is more than float32 holds.
+    if isinstance(sample, list) and not (np.abs(sample) < 1e15).all():
+        return "it holds NaN, infinity or a number beyond 1e15"
+    return None
+
+
+def _refusal(job: Job) -> Json:
+    ids = job.samples.ids or ()
+    faults = [{"index": at, "id": ids[at], "error": fault} for at, fault in job.faults.items()]
+    message = "Sample {id!r}: {error}.".format_map(faults[0])
+    more = f" 'samples' lists all {len(faults)} that can't be predicted." * (len(faults) > 1)
+    return Json({"error": message + more, "samples": faults}, 422)
+
+
+def _described_request() -> dict[str, Any]:
+    """FastAPI derives no description for a route that takes two forms of body."""
+    options = Options.model_json_schema()["properties"]
+    files = {"type": "array", "items": {"type": "string", "format": "binary"}}
+    form = {"type": "object", "properties": {"files": files, **options}, "required": ["files"]}
+    forms = {"application/json": _Body.model_json_schema(), "multipart/form-data": form}
+    return {
+        "parameters": [{"name": name, "in": "query", "schema": options[name]} for name in options],
+        "requestBody": {"required": True, "content": {k: {"schema": v} for k, v in forms.items()}},
+    }

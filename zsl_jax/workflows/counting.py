@@ -1,0 +1,218 @@
+"""`count`: how many samples of each class there are, in all or in each group."""
+
+import collections
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, TextIO
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from zsl_jax.data.arrays import row_digests
+from zsl_jax.data.labels import UNLABELLED
+from zsl_jax.data.names import match_classes, name_finder, name_key, some_of, tidy
+from zsl_jax.data.tables.output import SUFFIXES, write_table
+from zsl_jax.decision.counts import Counts, count_classes
+from zsl_jax.errors import ZslError, argument, did_you_mean, warn
+from zsl_jax.files import PathLike
+from zsl_jax.model import Model
+from zsl_jax.progress import Progress
+from zsl_jax.runs.run import Run, load_run
+from zsl_jax.workflows.checks import Checks, checks_of_file, checks_of_run
+from zsl_jax.workflows.embedding import Batch
+from zsl_jax.workflows.inputs import Input, open_input
+from zsl_jax.workflows.prediction import check_out
+from zsl_jax.workflows.predictor import Predictor, prepared
+
+COLUMNS = {"group": str, "class": str, "count": float, "low": int, "high": int}
+_MOST_CELLS = 10_000_000
+
+
+def count(
+    run: Predictor | Model | Run | PathLike,
+    source: Any,
+    out: PathLike | TextIO | None = None,
+    *,
+    by: str | None = None,
+    checked: PathLike | None = None,
+    draw: int | None = None,
+    seed: int | None = None,
+    overwrite: bool = False,
+    progress: Progress | None = None,
+    **keywords: Any,
+) -> list[dict[str, Any]] | None:
+    """Each class's count, with a 95% interval. The arguments are those of `zsl count`.
+
+    `by` is a column of the input, or "folder". `checked` is a table with the `id` and `class` of
+    samples that were drawn at random from the input; by default, those of `zsl label` serve.
+    `draw` gives that many ids to check, in place of the counts. The rest is as in `predict`.
+    """
+    run = load_run(run) if isinstance(run, str | os.PathLike) else run
+    model, encoder, settings = prepared(run, seed, keywords, progress)
+    if isinstance(out, str | os.PathLike):
+        check_out(Path(out), overwrite, source, [*settings.files, checked], SUFFIXES)
+    if checked:
+        checks = checks_of_file(Path(checked), settings.class_column, settings.charset)
+    else:
+        checks = checks_of_run(run.folder if isinstance(run, Run) else None, model)
+    given = open_input(model, encoder, source, settings, keep_all=False, keep_columns=bool(by))
+    if draw is None:
+        trained = run.predictions.get("training_digests", ()) if isinstance(run, Run) else ()
+        tally = _Tally(model, checks, np.asarray(trained, np.uint64))
+        for batch in given.batches:
+            tally.add(batch, _groups(batch, by))
+        columns, rows = COLUMNS, tally.rows()
+    else:
+        columns, rows = {"id": str, "class": str}, _drawn(given, draw)
+    if out is None:
+        return [dict(zip(columns, row, strict=True)) for row in rows]
+    return write_table(out, columns, rows)
+
+
+def _drawn(given: Input, size: int) -> Iterator[tuple[Any, ...]]:
+    """The start of one fixed random order, so that a larger draw goes on from a smaller."""
+    if size < 1:
+        raise ZslError(f"{argument('--draw')} is {size}, but must be at least 1.")
+    parts = (part.ids or map(str, range(len(part))) for part in given.file.batches())
+    ids = [name for part in parts for name in part]
+    return ((ids[row], "") for row in np.random.default_rng(0).permutation(len(ids))[:size])
+
+
+def _groups(batch: Batch, by: str | None) -> Sequence[str]:
+    samples = batch.kept
+    if by is None:
+        return ["all"] * len(samples)
+    if found := name_finder(headers := list(samples.columns))(by):
+        return list(map(tidy, samples.columns[headers[found[0]]]))
+    if name_key(by) != "folder":
+        known = [*headers, "folder"]
+        raise ZslError(
+            f"{argument('--by')}: the input has no column {by!r}.{did_you_mean(by, known)} "
+            f"Give one of {some_of(known, 20)}."
+        )
+    ids = samples.ids or [""] * len(samples)
+    return [name.replace("\\", "/").rpartition("/")[0] or "." for name in ids]
+
+
+class _Row(NamedTuple):
+    """A sample that is a check, or that the model has a label for."""
+
+    id: str
+    group: str
+    probabilities: Float[np.ndarray, " classes"]
+    label: int
+    check: int
+    is_trained_on: bool
+
+
+class _Tally:
+    """Of other samples, only each group's summed probabilities are kept."""
+
+    def __init__(self, model: Model, checks: Checks, trained: np.ndarray) -> None:
+        self._model, self._checks, self._trained = model, checks, trained
+        self._sums: dict[str, Any] = collections.defaultdict(lambda: np.zeros(len(model.classes)))
+        self._rows: list[_Row] = []
+        self._size = 0
+        self._left_out = _left_out_probabilities(model)
+
+    def add(self, batch: Batch, groups: Sequence[str]) -> None:
+        if not len(batch.features):
+            return
+        model, features = self._model, self._model.space.in_order(batch.features)
+        batch = batch._replace(features=model.space.checked(features))
+        ids = batch.kept.ids or batch.ids
+        probabilities, checks = model.probabilities(features), self._checks.find(batch)
+        labels = model.given_labels(batch.features, batch.kept.ids)
+        is_apart = (labels != UNLABELLED) | (checks >= 0)
+        names, places = np.unique(np.array(groups, object), return_inverse=True)
+        sums = np.zeros((len(names), len(model.classes)))
+        np.add.at(sums, places[~is_apart], probabilities[~is_apart])
+        for name, row in zip(names, sums, strict=True):
+            self._sums[name] += row
+        if len(self._sums) * len(model.classes) > _MOST_CELLS:
+            raise ZslError(f"{argument('--by')} gives over {_MOST_CELLS:,} counts. Join groups.")
+        rows = np.flatnonzero(is_apart)
+        is_encoded, apart = model.encoder is not None, batch.features[rows]
+        kept = model.samples.find(apart, [ids[row] for row in rows], is_encoded=is_encoded)
+        was_trained = np.isin(row_digests(batch.features, rows), self._trained)
+        for row, place, is_trained_on in zip(rows, kept, was_trained, strict=True):
+            own = self._left_out.get(place, probabilities[row].copy())
+            is_trained_on |= labels[row] != UNLABELLED
+            self._rows.append(
+                _Row(ids[row], groups[row], own, labels[row], checks[row], is_trained_on)
+            )
+        self._size += len(features)
+
+    def rows(self) -> Iterator[tuple[Any, ...]]:
+        groups, (classes, labels, is_check) = sorted(self._sums), self._labels()
+        if not is_check.any():
+            warn(
+                "These are the model's own figures. They have no interval, and may be far off. "
+                f"To correct them, draw 150 samples with {argument('--draw 150')}, fill in their "
+                f"classes, and give that table as {argument('--checked FILE')}. Or answer the "
+                "checks on the page of zsl label."
+            )
+        place_of = {group: place for place, group in enumerate(groups)}
+        places = np.array([place_of[row.group] for row in self._rows] + [*place_of.values()], int)
+        rows = [row.probabilities for row in self._rows] + [self._sums[group] for group in groups]
+        probabilities = np.pad(rows, ((0, 0), (0, len(classes) - len(self._model.classes))))
+        is_trained_on = np.array([row.is_trained_on for row in self._rows], bool)
+        overlaps = (is_check & is_trained_on).any()
+        if overlaps and not self._left_out:
+            warn(
+                "The model was trained on some of the checks, and has no held-out probability for "
+                "them. So the counts rest on the checks alone. The default method has such."
+            )
+            probabilities[:] = probabilities.sum(axis=1, keepdims=True) / len(classes)
+        labels = np.pad(labels, (0, len(groups)), constant_values=UNLABELLED)
+        is_check = np.pad(is_check, (0, len(groups)))
+        # Where no check has a label in the model, the checks speak for the other samples alone.
+        is_apart = (labels != UNLABELLED) & ~is_check & ~overlaps
+        known = np.zeros((len(groups), len(classes)), int)
+        np.add.at(known, (places[is_apart], labels[is_apart]), 1)
+        found = count_classes(
+            *(one[~is_apart] for one in (probabilities, labels, is_check, places))
+        )
+        return _table(groups, classes, found, known)
+
+    def _labels(self) -> tuple[list[str], Int[np.ndarray, " rows"], Bool[np.ndarray, " rows"]]:
+        """The classes, with any that only the checks name; each row's label; which are checks."""
+        checks, classes = self._checks, list(self._model.class_names)
+        labels = np.array([row.label for row in self._rows], int)
+        matches, chosen = collections.defaultdict(list), {}
+        for place, row in enumerate(self._rows):
+            if row.check >= 0:
+                matches[row.check].append(row.id)
+                if row.check not in chosen or row.id == checks.ids[row.check]:
+                    chosen[row.check] = place  # of equal texts, only one was drawn
+        if not checks.speak_for(self._size, matches):
+            chosen = {}
+        names, find = [checks.classes[check] for check in chosen], name_finder(classes)
+        for name in {name_key(name): name for name in names if not find(name)}.values():
+            warn(
+                f"The checks name {name!r}, which is no class of the run, and is counted on its "
+                f"own.{did_you_mean(name, classes)}"
+            )
+            classes.append(name)
+        labels[list(chosen.values())] = match_classes(names, classes, "The checks")
+        return classes, labels, np.isin(np.arange(len(labels)), list(chosen.values()))
+
+
+def _left_out_probabilities(model: Model) -> dict[int, Float[np.ndarray, " classes"]]:
+    """By the sample's place in the model's."""
+    if not model.held_out or model.held_out.places.max() < 0:
+        return {}
+    logits = model.left_out_logits()[0]
+    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+    shares = odds / odds.sum(axis=1, keepdims=True)
+    return dict(zip(model.held_out.places.tolist(), shares, strict=True))
+
+
+def _table(
+    groups: Sequence[str], classes: Sequence[str], found: Counts, known: Int[np.ndarray, "_ _"]
+) -> Iterator[tuple[Any, ...]]:
+    for (group, label), more in np.ndenumerate(known):
+        bounds = [None if one is None else int(one[group, label] + more) for one in found[1:]]
+        estimate = round(float(found.count[group, label] + more), 1)
+        yield groups[group], classes[label], estimate, *bounds

@@ -1,0 +1,97 @@
+"""`serve`: a model behind `POST /predict`."""
+
+import functools
+import itertools
+import warnings
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from more_itertools import split_before
+
+from zsl_jax.data.samples import Samples
+from zsl_jax.errors import ZslError, ZslWarning, warn
+from zsl_jax.files import PathLike
+from zsl_jax.model import Model
+from zsl_jax.runs.run import Run
+from zsl_jax.workflows.embedding import OwnEncoder
+from zsl_jax.workflows.prediction import COLUMNS, Choice
+from zsl_jax.workflows.predictor import TRIAL_SAMPLES, Predictor, prepared
+
+if TYPE_CHECKING:  # the server is an extra
+    from fastapi import FastAPI
+
+    from zsl_jax.app.predicting import Job
+
+
+def serve(
+    run: Predictor | Model | Run | PathLike,
+    *,
+    port: int = 8000,
+    host: str = "127.0.0.1",
+    seed: int | None = None,
+    on_ready: Callable[[str], None] | None = None,
+    **keywords: Any,
+) -> None:
+    """Answers until Ctrl-C. `on_ready` gets the address. The `keywords` are those of `predict`."""
+    from zsl_jax.app import server
+
+    with server.listen(port, host) as listener:
+        if not server.is_loopback(host):
+            warn(f"Anyone who can reach {host} can use the model: the server asks for no password.")
+        app = prediction_app(run, host=host, seed=seed, **keywords)
+        if on_ready:
+            on_ready(server.address(listener))
+        server.serve(app, listener)
+
+
+def prediction_app(
+    run: Predictor | Model | Run | PathLike,
+    *,
+    host: str = "127.0.0.1",
+    seed: int | None = None,
+    **keywords: Any,
+) -> "FastAPI":
+    """With its encoder loaded and its model compiled. On a loopback `host`, it answers no other."""
+    from zsl_jax.app import server  # noqa: F401 (it names the extra that is missing)
+    from zsl_jax.app.predicting import predicting_app
+
+    model, encoder, _ = prepared(run, seed, keywords)
+    inputs = ["features"]
+    if encoder.is_ours:
+        kind = encoder.open().modality
+        encoder.encode(Samples(kind, [TRIAL_SAMPLES[kind]]), cache=False)
+        inputs.insert(0, "texts" if kind == "text" else "files")
+    model.predict(np.zeros(model.feature_count))
+    facts = {"inputs": inputs, "width": model.feature_count, "classes": model.class_names}
+    return predicting_app(functools.partial(_answer, model, encoder), COLUMNS, facts, host)
+
+
+def _answer(model: Model, encoder: OwnEncoder, jobs: Sequence["Job"]) -> None:
+    kind, options = jobs[0].samples.kind, dict(jobs[0].options)
+    if isinstance(options["only"], str) and options["only"].startswith("@"):
+        options["only"] = [options["only"]]  # a class's name, and no file's
+    contents = [one for job in jobs for one in job.samples.contents]
+    ids = [name for job in jobs for name in job.samples.ids or ()]
+    samples = Samples(kind, np.array(contents, np.float32) if kind == "features" else contents, ids)
+    choice = Choice(model, **options)
+    with warnings.catch_warnings(action="ignore", category=ZslWarning):
+        batch = encoder.encode(samples, cache=False, may_be_empty=True)
+        answers = zip(batch.readable, split_before(choice.rows(batch), _is_first), strict=True)
+        for job in jobs:
+            readable, rows = zip(*itertools.islice(answers, len(job.samples)), strict=True)
+            job.rows = [dict(zip(COLUMNS, row, strict=True)) for own in rows for row in own]
+            for place in np.flatnonzero(np.logical_not(readable)).tolist():
+                job.faults[place] = _cause(encoder, job.samples.take(np.array([place])))
+
+
+def _is_first(row: Sequence[Any]) -> bool:
+    return row[1] == 1
+
+
+def _cause(encoder: OwnEncoder, sample: Samples) -> str:
+    try:
+        encoder.encode(sample, cache=False, strict=True)
+    except ZslError as error:
+        return str(error.__cause__ or error)
+    return "it can't be read"

@@ -1,0 +1,102 @@
+"""`predict --sort-into`: the photographs again, in a folder for each class."""
+
+import filecmp
+import itertools
+import os
+import shutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pathvalidate import sanitize_filename
+
+from zsl_jax.data.names import name_key
+from zsl_jax.data.samples import Samples
+from zsl_jax.errors import ZslError, argument, warn
+from zsl_jax.files import PathLike
+from zsl_jax.workflows.embedding import Batch
+
+# A folder of this name is no class to `train` and `teach`.
+UNDECIDED = "_unsorted"
+_MOST_BYTES = 200
+
+RowsOf = Callable[[Batch], Iterator[Any]]
+
+
+class Sorter:
+    def __init__(self, folder: PathLike, class_names: Sequence[str], origin: str | None) -> None:
+        self.folder = Path(folder)
+        if origin and self.folder.resolve().is_relative_to(Path(origin).resolve()):
+            raise ZslError(
+                f"{folder} lies in the input, whose photographs would then be there twice. Give "
+                f"{argument('--sort-into')} a folder outside it."
+            )
+        if self.folder.is_dir() and any(self.folder.iterdir()):
+            warn(f"{folder} is not empty. What it holds stays, even where its class has changed.")
+        self._placed: set[Path] = set()
+        self._subfolders, taken = {"": UNDECIDED}, {UNDECIDED}
+        # Some file systems take two spellings for one name. Names that need no change go first.
+        for name in sorted(class_names, key=lambda name: _safe(name) != name):
+            own = next(one for one in _numbered(_safe(name)) if name_key(one) not in taken)
+            self._subfolders[name] = own
+            taken.add(name_key(own))
+
+    def beside(self, rows_of: RowsOf) -> RowsOf:
+        """Sorts each batch as its rows of `predict` are made."""
+
+        def rows(batch: Batch) -> Iterator[Any]:
+            made = list(rows_of(batch))
+            self._add(batch.samples, {row[0]: row[2] for row in made if row[1] == 1})
+            return iter(made)
+
+        return rows
+
+    def _add(self, samples: Samples, classes: Mapping[str, str]) -> None:
+        is_file = (isinstance(one, str | os.PathLike) for one in samples.contents)
+        if samples.kind != "image" or not all(is_file):
+            raise ZslError(
+                f"{argument('--sort-into')} sorts files of photographs, and this input has none. "
+                "Sort the table by its column 'class' instead."
+            )
+        for name, path in zip(samples.ids or (), samples.contents, strict=True):
+            subfolder = self.folder / self._subfolders[classes[name]]
+            # The whole path within the input, so that one can still tell where it was taken.
+            whole = Path(name if samples.source else Path(name).name)
+            stem = _safe("_".join([*whole.parent.parts, whole.stem]))
+            try:
+                subfolder.mkdir(parents=True, exist_ok=True)
+                if Path(path).is_file():  # and no broken link
+                    targets = (subfolder / (one + whole.suffix) for one in _numbered(stem))
+                    self._placed.add(_place(Path(path), targets, self._placed))
+            except OSError as error:
+                raise ZslError(f"Cannot put {name} in {subfolder}: {error.strerror}.") from error
+
+
+def _place(original: Path, targets: Iterator[Path], placed: set[Path]) -> Path:
+    """At the first free name, as a hard link or else a copy; unless an earlier sorting put it."""
+    for target in targets:
+        if not os.path.lexists(target):
+            break
+        if (
+            target not in placed
+            and target.is_file()
+            and filecmp.cmp(original, target, shallow=False)
+        ):
+            return target
+    try:
+        target.hardlink_to(original.resolve())
+    except OSError:  # another disk, or one that has no links
+        with original.open("rb") as source, target.open("xb") as copy:
+            shutil.copyfileobj(source, copy)
+        shutil.copystat(original, target)
+    return target
+
+
+def _safe(name: str) -> str:
+    """One name that Windows, macOS and Linux all take, and that none of them hides."""
+    ending = name.encode(errors="replace")[-_MOST_BYTES:].decode(errors="ignore")
+    return sanitize_filename(ending.lstrip(". "), "_", fs_encoding="utf-8") or "_"
+
+
+def _numbered(name: str) -> Iterator[str]:
+    return itertools.chain([name], (f"{name} ({number})" for number in itertools.count(2)))
