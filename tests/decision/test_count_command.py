@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 
 import zsl_jax
+from tests.encoders.conftest import word_counter  # noqa: F401
 from zsl_jax import ZslError, ZslWarning
 from zsl_jax.data.cells import write_csv
+from zsl_jax.decision.asking import lots
 from zsl_jax.decision.counts import count_classes
 from zsl_jax.store.labels import LabelStore, StoredSample
 
@@ -86,6 +88,36 @@ def test_of_asked_samples_only_the_random_ones_are_checks(survey, tmp_path):
         zsl_jax.count(survey.model, survey.folder / "later.csv", checked=f) for f in files
     )
     assert one == other
+
+
+def test_a_later_round_of_questions_is_joined_by_the_labels_that_its_draw_passed_over(
+    survey, tmp_path
+):
+    everything, model, drawn = survey.folder / "all.csv", survey.model, []
+    for _ in range(2):
+        asked = zsl_jax.predict(model, everything, ask=100)
+        rows, whys = [int(row["id"][1:]) for row in asked], [row["asked"] for row in asked]
+        model = model.add_samples(survey.features[rows], [survey.truth[r["id"]] for r in asked])
+        drawn += [row for row, why in zip(rows, whys, strict=True) if why == "random"]
+    order = np.argsort(lots(name.encode() for name in survey.truth)).tolist()
+    fair = order[: order.index(drawn[-1]) + 1]
+    assert set(drawn) < set(fair)
+    files = (
+        checks_file(tmp_path / "asked.csv", survey, rows, asked=whys),
+        checks_file(tmp_path / "fair.csv", survey, fair),
+    )
+    one, other = (zsl_jax.count(model, everything, checked=file) for file in files)
+    assert one == other
+
+
+def test_drawn_texts_are_shown(word_counter, tmp_path):  # noqa: F811
+    (tmp_path / "texts.csv").write_text("id,text,class\na,striped horse,horse\nb,grey dog,dog\n")
+    run = zsl_jax.train(zsl_jax.load(tmp_path / "texts.csv", model=word_counter))
+    drawn = zsl_jax.count(run, tmp_path / "texts.csv", draw=9, weights=word_counter)
+    assert {tuple(row.values()) for row in drawn} == {
+        ("a", "", "striped horse"),
+        ("b", "", "grey dog"),
+    }
 
 
 def test_the_checks_of_the_labelling_page_serve_for_their_own_samples_alone(survey, tmp_path):

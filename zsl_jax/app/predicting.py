@@ -184,6 +184,8 @@ async def _body(request: Request) -> tuple[_Body, list[tuple[str, bytes]]]:
 
 
 def _fault(sample: Any, width: int) -> str | None:
+    if isinstance(sample, str) and not sample.strip():
+        return "it is empty"
     if isinstance(sample, str) and len(sample) > LIMITS["text_characters"]:
         return f"it is over the limit of {LIMITS['text_characters']:,} characters"
     if isinstance(sample, list) and len(sample) != width:

@@ -21,7 +21,8 @@ from zsl_jax.workflows.embedding import Batch
 class Checks(NamedTuple):
     """`find` gives each readable sample's place among them, or -1.
 
-    `drawn_from` is how many samples the labelling page drew from. A `file` is of the input itself.
+    `drawn_from` is how many samples the labelling page drew from. A `file` is of the input itself,
+    and `were_asked` if it came from `predict --ask`, which draws only among unlabelled samples.
     """
 
     ids: Sequence[str] = ()
@@ -29,6 +30,7 @@ class Checks(NamedTuple):
     find: Callable[[Batch], Int[np.ndarray, " samples"]] = lambda b: np.full(len(b.features), -1)
     file: Path | None = None
     drawn_from: int = 0
+    were_asked: bool = False
 
     def speak_for(self, size: int, matches: dict[int, list[str]]) -> bool:
         """Of `size` samples, `matches` has the ids of those that each check was taken for."""
@@ -84,7 +86,7 @@ def checks_of_file(path: Path, class_column: str | None, charset: str | None) ->
         kept = (name for name, is_read in zip(batch.ids, batch.readable, strict=True) if is_read)
         return np.array([[*finder(_path(name)), -1][0] for name in kept], int)
 
-    return Checks(ids, [classes[name] for name in ids], find, path)
+    return Checks(ids, [classes[name] for name in ids], find, path, 0, at_asked is not None)
 
 
 def checks_of_run(folder: Path | None, model: Model) -> Checks:

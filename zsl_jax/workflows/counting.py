@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, UInt64
 
 from zsl_jax.data.arrays import row_digests
 from zsl_jax.data.labels import UNLABELLED
 from zsl_jax.data.names import match_classes, name_finder, name_key, some_of, tidy
 from zsl_jax.data.tables.output import SUFFIXES, write_table
+from zsl_jax.decision.asking import lots
 from zsl_jax.decision.counts import Counts, count_classes
 from zsl_jax.errors import ZslError, argument, did_you_mean, warn
 from zsl_jax.files import PathLike
@@ -64,7 +65,8 @@ def count(
             tally.add(batch, _groups(batch, by))
         columns, rows = COLUMNS, tally.rows()
     else:
-        columns, rows = {"id": str, "class": str}, _drawn(given, draw)
+        columns = dict.fromkeys(["id", "class", *["text"] * (given.kind == "text")], str)
+        rows = _drawn(given, draw)
     if out is None:
         return [dict(zip(columns, row, strict=True)) for row in rows]
     return write_table(out, columns, rows)
@@ -74,9 +76,12 @@ def _drawn(given: Input, size: int) -> Iterator[tuple[Any, ...]]:
     """The start of one fixed random order, so that a larger draw goes on from a smaller."""
     if size < 1:
         raise ZslError(f"{argument('--draw')} is {size}, but must be at least 1.")
-    parts = (part.ids or map(str, range(len(part))) for part in given.file.batches())
-    ids = [name for part in parts for name in part]
-    return ((ids[row], "") for row in np.random.default_rng(0).permutation(len(ids))[:size])
+    rows = [
+        (name, "", content) if given.kind == "text" else (name, "")
+        for part in given.file.batches()
+        for name, content in zip(part.ids or map(str, range(len(part))), part.contents, strict=True)
+    ]
+    return (rows[at] for at in np.random.default_rng(0).permutation(len(rows))[:size])
 
 
 def _groups(batch: Batch, by: str | None) -> Sequence[str]:
@@ -113,7 +118,7 @@ class _Tally:
         self._model, self._checks, self._trained = model, checks, trained
         self._sums: dict[str, Any] = collections.defaultdict(lambda: np.zeros(len(model.classes)))
         self._rows: list[_Row] = []
-        self._size = 0
+        self._size, self._first_open_lot = 0, np.iinfo(np.uint64).max
         self._left_out = _left_out_probabilities(model)
 
     def add(self, batch: Batch, groups: Sequence[str]) -> None:
@@ -132,6 +137,8 @@ class _Tally:
             self._sums[name] += row
         if len(self._sums) * len(model.classes) > _MOST_CELLS:
             raise ZslError(f"{argument('--by')} gives over {_MOST_CELLS:,} counts. Join groups.")
+        if self._checks.were_asked:
+            self._first_open_lot = int(_lots(ids)[~is_apart].min(initial=self._first_open_lot))
         rows = np.flatnonzero(is_apart)
         is_encoded, apart = model.encoder is not None, batch.features[rows]
         kept = model.samples.find(apart, [ids[row] for row in rows], is_encoded=is_encoded)
@@ -159,6 +166,10 @@ class _Tally:
         probabilities = np.pad(rows, ((0, 0), (0, len(classes) - len(self._model.classes))))
         is_trained_on = np.array([row.is_trained_on for row in self._rows], bool)
         overlaps = (is_check & is_trained_on).any()
+        if overlaps and self._checks.were_asked:
+            # The draw passed over what had a label. Without those it would be no fair sample.
+            lot = _lots([row.id for row in self._rows])
+            is_check |= lot < min(lot[is_check].max(), self._first_open_lot)
         if overlaps and not self._left_out:
             warn(
                 "The model was trained on some of the checks, and has no held-out probability for "
@@ -197,6 +208,11 @@ class _Tally:
             classes.append(name)
         labels[list(chosen.values())] = match_classes(names, classes, "The checks")
         return classes, labels, np.isin(np.arange(len(labels)), list(chosen.values()))
+
+
+def _lots(ids: Sequence[str]) -> UInt64[np.ndarray, " samples"]:
+    """The order in which `predict --ask` draws."""
+    return lots(name.encode(errors="backslashreplace") for name in ids)
 
 
 def _left_out_probabilities(model: Model) -> dict[int, Float[np.ndarray, " classes"]]:
