@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import Bool
+from jaxtyping import Bool, Int
 
 from zsl_jax.compilation import compiled
-from zsl_jax.contracts import Classes, History, Method, Metrics, Task, Weights
+from zsl_jax.contracts import Classes, History, Method, Metrics, Task, Weights, scorer_of
 from zsl_jax.core.calibration import (
     OWN_SHARE,
     Calibration,
@@ -27,6 +27,7 @@ from zsl_jax.core.metrics import finalists, gzsl_metrics, per_class_accuracy
 from zsl_jax.core.shapes import Labels, SampleMask, Scalar, Scores, SeenMask
 from zsl_jax.protocol.splits import Holdout
 
+_BLOCK_ROWS = 512
 SIDE_FACTORS = (
     "unseen_temperature_factor",
     "seen_temperature_factor",
@@ -39,12 +40,26 @@ def judge(method: Method, weights: Weights, task: Task, holdout: Holdout) -> Met
     """Works on the host, for a closed form, as it does inside a wave's compiled program."""
     numpy = task.features.__array_namespace__()
     rows = numpy.concatenate([holdout.rows, holdout.probe_rows])
-    scores = _scores(
-        method, weights, numpy.asarray(task.features[rows], numpy.float32), holdout.classes
-    )
-    is_traced = isinstance(scores, jax.core.Tracer)
-    judging = _judge_scores if is_traced else compiled(_judge_scores, "scoring", static_argnums=3)
+    if isinstance(rows, jax.core.Tracer):
+        scores, judging = _scores_in_blocks(method, weights, task, rows, holdout), _judge_scores
+    else:
+        features = numpy.asarray(task.features[rows], numpy.float32)
+        scores = _scores(method, weights, features, holdout.classes)
+        judging = compiled(_judge_scores, "scoring", static_argnums=3)
     return judging(scores, holdout, method.allows_seen_bias, method.setting)
+
+
+@jax.default_matmul_precision("highest")
+def _scores_in_blocks(
+    method: Method, weights: Weights, task: Task, rows: Int[Array, " rows"], holdout: Holdout
+) -> Scores:
+    """On a CPU, a block's features stay in the cache from their gathering to their product."""
+    scorer = scorer_of(method, weights, holdout.classes)
+    count = math.ceil(len(rows) / _BLOCK_ROWS) if jax.default_backend() == "cpu" else 1
+    blocks = jnp.pad(rows, (0, -len(rows) % count), "edge").reshape(count, -1)
+    return jax.lax.map(lambda block: scorer(task.features[block]), blocks).reshape(blocks.size, -1)[
+        : len(rows)
+    ]
 
 
 @jax.jit

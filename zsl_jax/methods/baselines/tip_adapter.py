@@ -24,7 +24,7 @@ class Cache(Stage):
     name = "cache"
 
     sharpness: float = option(
-        None, "β, of the affinities.", positive=True, candidates=(5.5, 12, 25), search=(1, 50)
+        None, "β, of the affinities.", positive=True, candidates=(5.5, 1, 12, 25), search=(1, 50)
     )
 
     def init(self, key: PRNGKeyArray, task: Task) -> Weights:
@@ -63,7 +63,7 @@ class TipAdapter(Method):
         None,
         "α, the cache's weight against the names, for each sample in a class.",
         positive=True,
-        candidates=(0.25, 0.02, 0.08, 0.6, 2),
+        candidates=(0.15, 0.02, 0.04, 0.08, 0.3, 0.6, 2),
         search=(0.02, 5),
     )
     cache: Cache = group(Cache())
