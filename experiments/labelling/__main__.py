@@ -1,0 +1,34 @@
+"""python -m experiments.labelling {order|speed|kills|full-disk|picture} ..."""
+
+import argparse
+from pathlib import Path
+
+from experiments.labelling import faults, order, speed
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Measure zsl label and predict --ask.")
+    commands = parser.add_subparsers(required=True)
+
+    def command(name: str, function: object) -> argparse.ArgumentParser:
+        (one := commands.add_parser(name)).set_defaults(function=function)
+        return one
+
+    flags = command("order", order.table)
+    flags.add_argument("sources", nargs="+", type=Path, metavar="DATA")
+    flags.add_argument("--draws", type=int, default=5)
+    flags.add_argument("--rounds", type=int, default=6)
+    flags.add_argument("--out", type=Path, default=Path("asking.png"), metavar="FILE.png")
+    flags = command("speed", speed.table)
+    flags.add_argument("source", type=Path, metavar="TEXTS.csv")
+    flags.add_argument("--count", type=int, default=50_000)
+    flags.add_argument("--cached", action="store_true", help="use the usual cache of features")
+    command("kills", faults.kills).add_argument("--times", type=int, default=20)
+    command("full-disk", faults.full_disk).add_argument("disk", type=Path, metavar="DIR")
+    given = vars(parser.parse_args())
+    for row in given.pop("function")(**given):
+        print("|", " | ".join(row), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()
