@@ -1,4 +1,4 @@
-"""python -m experiments.labelling {order|speed|kills|full-disk|picture} ..."""
+"""python -m experiments.labelling {order|speed|kills|full-disk} ..."""
 
 import argparse
 from pathlib import Path

@@ -29,7 +29,7 @@ class Sitting:
         with contextlib.closing(self._connection):
             self._connection.request(method, self._path + path, data, headers)
             answer = json.loads(self._connection.getresponse().read())
-        if "error" in answer:
+        if answer and "error" in answer:
             raise RefusedError(answer["error"])
         return answer
 

@@ -153,15 +153,21 @@ class Client:
 @contextlib.contextmanager
 def serving(source="inbox.csv", out="run", **keywords):
     with open_session(source, out, **keywords) as session, server.listen(0) as listener:
-        running = server.new_server(labelling_app(session, "token"))
-        (thread := threading.Thread(target=running.run, args=[[listener]])).start()
         client = Client(f"{server.address(listener)}/token/")
         client.session = session
-        try:
+        with running(labelling_app(session, "token"), listener):
             yield client
-        finally:
-            running.should_exit = True
-            thread.join()
+
+
+@contextlib.contextmanager
+def running(app, listener):
+    started = server.new_server(app)
+    (thread := threading.Thread(target=started.run, args=[[listener]])).start()
+    try:
+        yield
+    finally:
+        started.should_exit = True
+        thread.join()
 
 
 class Tab:

@@ -4,11 +4,30 @@ import re
 import shlex
 from pathlib import Path
 
+import pytest
+
+from tests.app.browsing import Client, running
 from tests.encoders.paints import mistaken, paint, table
 from zsl_jax.data.cells import write_csv
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
+
+
+@pytest.fixture(autouse=True)
+def person(monkeypatch):
+    """Answers twenty questions at the address that the browser is sent to, and then stops."""
+    opened = []
+
+    def sit(app, listener):
+        with running(app, listener):
+            (client := Client(opened.pop())).settled()
+            for _ in range(20):
+                [sample] = client.samples("next", 1)
+                client.label([sample["row"]], sample["id"].partition("-")[0])
+
+    monkeypatch.setattr("webbrowser.open", opened.append)
+    monkeypatch.setattr("zsl_jax.app.server.serve", sit)
 
 
 def test_the_tutorial(paints, command):
@@ -24,10 +43,11 @@ def test_the_tutorial(paints, command):
     paint("photos/{name}-{n}.png", count=8)
     paint("new_photos/{name}-{n}.png")
     paint("new_photos/{name}-{n}.png", ["okapi"])
-    with_names, with_labels = PAGE.split("## Add labels")
+    with_names, with_labels = PAGE.split("## Use labels that you have")
     follow(with_names)
     assert len(table("predictions.csv")) == 36 * 3
-    assert mistaken(table("predictions.csv")) == {"fox", "okapi"}
+    assert mistaken(table("predictions.csv")) == {"okapi"}
+    assert mistaken(table("by-name.csv")) == {"fox", "okapi"}
 
     for name in re.findall(r"(\w+)/", re.search(r"^photos/\n(.*)", PAGE, re.M)[1]):
         Path("photos", name).mkdir()

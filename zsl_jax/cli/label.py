@@ -9,6 +9,7 @@ import typer
 import zsl_jax
 from zsl_jax.cli.console import progress_bar
 from zsl_jax.cli.flags import DataFlags, flag, with_flag_sets
+from zsl_jax.cli.machine import use_compile_cache
 from zsl_jax.errors import ZslError
 
 
@@ -23,6 +24,7 @@ def label(
     keywords = given.given()
     if "source" not in keywords:
         raise ZslError("DATA is missing. Give a folder of photographs, or a table of texts.")
+    use_compile_cache()
     with contextlib.ExitStack() as starting:
 
         def announce(address: str) -> None:

@@ -7,7 +7,7 @@
 //   change(change)   saves it, and gives {change, status}
 //   table()          the labels, as a Blob of CSV
 
-import { $, answer, button, count, element, fill, plural, userText } from "./dom.js";
+import { $, answer, button, count, element, fill, plural, span, userText } from "./dom.js";
 
 export const app = { source: null, status: null, views: {}, view: null };
 
@@ -79,8 +79,8 @@ function told(change) {
 export function showStatus(status) {
   app.status = status;
   const { labelled, total, encoded = total, accuracy, problems } = status;
-  const right = accuracy ? ` · guesses ${range(accuracy)} right` : "";
-  fill($("standing"), `${count(labelled)} of ${count(total)} labelled${right}`);
+  const right = accuracy && span("", span("wide", " · "), `guesses ${range(accuracy)} right`);
+  fill($("standing"), `${count(labelled)} of ${count(total)} labelled`, right);
   const reading = encoded < total && `Reading the samples: ${count(encoded)} of ${count(total)}. You can label meanwhile.`;
   showNotices([...problems, reading]);
   $("undo").disabled = !status.canUndo;

@@ -8,7 +8,7 @@ import { zoom } from "./zoom.js";
 
 const WHY = {
   typical: "Asked because many samples are like it.",
-  doubtful: "Asked because the guess is unsure.",
+  doubtful: "Asked because guesses for samples like it are the least sure.",
   random: "A random check. These measure how good the guesses are.",
   suspect: "Your other labels speak against this one.",
   rejected: "It is like none of the classes.",
@@ -70,8 +70,9 @@ async function open(main, actions, place) {
     const content = sample.picture
       ? button({ className: "picture", title: "Enlarge (+)", onclick: () => zoom(sample) }, preview(largest()))
       : preview(sample);
-    const like = { kind: "like", rows: [sample.row], title: `Like ${sample.id}` };
-    const caption = note(userText(sample.id), app.views.find && goButton({ view: "grid", show: like }, { className: "link" }, "More like this"));
+    const like = { kind: "like", rows: [sample.row], title: `Like sample ${sample.id}` };
+    const id = span("", /^\d+$/.test(sample.id) && "Sample ", userText(sample.id));
+    const caption = note(id, app.views.find && goButton({ view: "grid", show: like }, { className: "link" }, "More like this"));
     const decision = why() !== "unreadable" && section(
       "Which class is it?",
       !sample.guesses.length && note("Type a name for it. Guesses begin once there are two classes."),

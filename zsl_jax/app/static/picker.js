@@ -3,7 +3,7 @@
 import { act, app } from "./app.js";
 import { NONE, count, div, element, fill, span, userText } from "./dom.js";
 
-const MOST_SHOWN = 300;
+const [FITTING, MOST_SHOWN] = [5, 300];
 
 export const nameKey = (name) => name.normalize("NFKC").toLowerCase().trim().replace(/\s+/g, " ");
 
@@ -33,7 +33,7 @@ export function picker({ id, label, options, onPick, onChange = () => {} }) {
       option.tag && span("tag", option.tag),
     ));
     const more = found.length > MOST_SHOWN ? "Type to narrow them." : "Scroll, or type to narrow them.";
-    fill(list, rows, found.length > 6 && div("more", `${count(found.length)} choices. ${more}`));
+    fill(list, rows, found.length > FITTING && div("more", `${count(found.length)} choices. ${more}`));
     input.setAttribute("aria-activedescendant", rows[choice]?.id ?? "");
     rows[choice]?.scrollIntoView({ block: "nearest" });
     onChange();
@@ -50,7 +50,10 @@ export function picker({ id, label, options, onPick, onChange = () => {} }) {
     highlight(-1);
   }
 
-  input.oninput = input.onfocus = search;
+  input.oninput = input.onfocus = () => {
+    search();
+    list.scrollIntoView({ block: "nearest" }); // on a phone it opens below the window's edge
+  };
   input.onblur = () => input.value.trim() || highlight(-1);
   input.onkeydown = (event) => {
     const size = Math.min(found.length, MOST_SHOWN);

@@ -11,6 +11,8 @@ const HELPS = {
   null: "It takes more random checks to tell whether more labels still help.",
 };
 
+const TOTALS = "A total is the guesses, corrected by your random checks. The true one is very likely in its range.";
+
 export const progress = { title: "Progress", open };
 
 async function open(main) {
@@ -65,5 +67,5 @@ function sizes({ counts = [] } = {}) {
     link("guess", name, guesses.get(name)),
     ...(totals.size ? [total(totals.get(name))] : []),
   ]);
-  return section("Samples in each class", table(["Class", "Labelled", "Guessed", ...(totals.size ? ["Likely total"] : [])], rows));
+  return section("Samples in each class", table(["Class", "Labelled", "Guessed", ...(totals.size ? ["Likely total"] : [])], rows), totals.size > 0 && note(TOTALS));
 }
