@@ -1,0 +1,1 @@
+"""Whether --precision, count, export and serve keep their word."""

@@ -1,0 +1,95 @@
+"""`zsl serve` in a process of its own under 32 clients, in turn with its encoder alone."""
+
+import contextlib
+import csv
+import http.client
+import itertools
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import httpx2
+import numpy as np
+import psutil
+from more_itertools import chunked, distribute
+
+import zsl_jax
+
+CLIENTS = 32
+_SAMPLES_IN_A_REQUEST = (1, 1, 1, 8)
+_HEADER = "Samples in a request,Samples a second,The encoder alone,Share,Median ms,Errors,Memory MB"
+
+Request = tuple[bytes, dict[str, str]]
+
+
+def table(data: Path, count: int) -> Iterator[list[str]]:
+    """DATA is a folder with a `samples.csv` of texts, or with class folders of photographs."""
+    samples = list(itertools.islice(itertools.cycle(_samples(data)), count))
+    with tempfile.TemporaryDirectory() as folder:
+        zsl_jax.train(data, out=(run := Path(folder, "run")))
+        predictor = zsl_jax.Predictor(run)
+        with _server(run) as (address, process):
+            yield _HEADER.split(",")
+            for size in _SAMPLES_IN_A_REQUEST:
+                requests = [_request(some) for some in chunked(samples, size)]
+                start = time.perf_counter()
+                predictor.features(samples)
+                middle = time.perf_counter()
+                with ThreadPoolExecutor(CLIENTS) as pool:
+                    shares = map(list, distribute(CLIENTS, requests))
+                    answers = list(pool.map(_client, [address] * CLIENTS, shares))
+                served, alone = count / (time.perf_counter() - middle), count / (middle - start)
+                waits, rows = np.array([*itertools.chain(*answers)]).T
+                yield [
+                    *(str(size), f"{served:.1f}", f"{alone:.1f}", f"{100 * served / alone:.0f}%"),
+                    *(f"{1000 * np.median(waits):.0f}", f"{count - rows.sum():.0f}"),
+                    f"{process.memory_info().rss / 1e6:.0f}",
+                ]
+
+
+def _samples(data: Path) -> list[Any]:
+    if not (data / "samples.csv").exists():
+        return [path.read_bytes() for path in sorted(data.glob("*/*"))]
+    with (data / "samples.csv").open(encoding="utf-8-sig", newline="") as file:
+        return (
+            np.random.default_rng(0).permutation([r["text"] for r in csv.DictReader(file)]).tolist()
+        )
+
+
+@contextlib.contextmanager
+def _server(run: Path) -> Iterator[tuple[str, psutil.Process]]:
+    command = [sys.executable, "-m", "zsl_jax", "serve", str(run), "--port", "0"]
+    with psutil.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process.stdout.readline().partition("http://")[2].strip(), process
+        finally:
+            process.terminate()
+
+
+def _request(samples: Sequence[Any]) -> Request:
+    """Made beforehand, since the clients share the server's cores."""
+    is_text = isinstance(samples[0], str)
+    body: Any = (
+        {"json": {"texts": samples}} if is_text else {"files": [("files", s) for s in samples]}
+    )
+    request = httpx2.Request("POST", "/predict", **body)
+    return request.read(), {"content-type": request.headers["content-type"]}
+
+
+def _client(address: str, requests: Sequence[Request]) -> list[tuple[float, int]]:
+    """For each request in turn: the seconds that it took, and how many samples got a class."""
+    found = []
+    with contextlib.closing(http.client.HTTPConnection(address)) as connection:
+        for request in requests:
+            start = time.perf_counter()
+            connection.request("POST", "/predict", *request)
+            body = (answer := connection.getresponse()).read()
+            rows = json.loads(body) if answer.status == 200 else []
+            found.append((time.perf_counter() - start, sum(bool(row["class"]) for row in rows)))
+    return found
