@@ -153,6 +153,9 @@ class Engine:
     ) -> Iterator[list[list[Job]]]:
         """Waves are cut from all the jobs, finished or not, so that a resumed run rounds as a whole
         one does. An unfinished job stands in for the finished ones, and fills the last wave.
+
+        Folds that don't share a wave take turns. Where their waiting states would not fit, each
+        runs all its epochs and the curves are cut afterwards: slower, with the same figures.
         """
         first, programs, count = groups[0][0], _programs_of(groups[0]), self._mesh.size
         if judge is None and not self._unfinished(flatten(groups)):
