@@ -1,29 +1,27 @@
-"""python -m experiments.encoders {photographs|texts|one-text|models} DATA"""
+"""python -m experiments.encoders {photographs|texts|one-text|text-models|image-models} DATA"""
 
 import argparse
+import warnings
 from pathlib import Path
 
 from experiments.encoders import choice, speed
+from zsl_jax.errors import ZslWarning
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Measure the encoders.")
-    parser.add_argument("what", choices=[*speed.CONTESTS, "models"])
+    parser.add_argument("what", choices=[*speed.CONTESTS, *choice.TABLES])
     parser.add_argument("data", type=Path, help="class folders, a table, or the data sets' folder")
     parser.add_argument(
         "--count", type=int, help="samples; by default 300 photographs, 20,000 texts"
     )
     parser.add_argument("--rounds", type=int, default=1, help="the median of so many timings")
-    parser.add_argument(
-        "--together", action="store_true", help="run both sides at once, to share a machine's load"
-    )
     given = parser.parse_args()
+    warnings.simplefilter("ignore", ZslWarning)
     rows = (
-        choice.table(given.data)
-        if given.what == "models"
-        else speed.table(
-            given.what, given.data.resolve(), given.count, given.rounds, given.together
-        )
+        choice.TABLES[given.what](given.data)
+        if given.what in choice.TABLES
+        else speed.table(given.what, given.data.resolve(), given.count, given.rounds)
     )
     for row in rows:
         print("|", " | ".join(row), "|", flush=True)

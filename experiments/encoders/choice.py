@@ -3,7 +3,6 @@
 import csv
 import dataclasses
 import time
-import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -21,25 +20,32 @@ from zsl_jax.progress import no_progress
 _MPNET, _E5 = "sentence-transformers/all-mpnet-base-v2", "intfloat/e5-small-v2"
 _OF_LANGUAGES = [[DEFAULT_MODELS["text"]], [MULTILINGUAL_MODEL]]
 _OF_TEXTS = [*_OF_LANGUAGES, [_E5], [_MPNET], [_MPNET, _E5]]
-_OF_IMAGES = [[DEFAULT_MODELS["image"]], [DEFAULT_MODELS["image"], "facebook/dinov2-small"]]
+_SIGLIP, _DINO = DEFAULT_MODELS["image"], "facebook/dinov2-small"
+_OF_IMAGES = [[_SIGLIP], [_SIGLIP, _DINO], [_DINO], ["timm/resnet50.a1_in1k"]]
 _DRAWS = 5
 
 
-def table(data: Path) -> Iterator[list[str]]:
-    warnings.simplefilter("ignore", zsl_jax.ZslWarning)
-    yield ["Texts", "`banking77-5`", "`banking77-10`", "English", "German", "CPU ms", "MB"]
+def text_models(data: Path) -> Iterator[list[str]]:
+    yield ["Texts", "English", "German", "`banking77-5`", "`banking77-10`", "ms", "MB"]
     with (data / "banking77-5/samples.csv").open(encoding="utf-8") as file:
-        texts = [row["text"] for row in csv.DictReader(file)][::12]
+        texts = [row["text"] for row in csv.DictReader(file)][::7]
     for models in _OF_TEXTS:
+        english = _drawn(data / "topics-english", models, 0)
+        german = _drawn(data / "topics-german", models, 0) if models in _OF_LANGUAGES else ""
         few = [_seen(data / f"banking77-{labels}", models) for labels in (5, 10)]
-        topics = (data / f"topics-{language}" for language in ("english", "german"))
-        named = [_drawn(one, models, 0) if models in _OF_LANGUAGES else "" for one in topics]
-        yield [" + ".join(models), *few, *named, *_costs("text", models, texts)]
-    yield ["Photographs", "No label", "1 a class", "4 a class", "CPU ms", "MB"]
+        yield [" + ".join(models), english, german, *few, *_costs("text", models, texts)]
+
+
+def image_models(data: Path) -> Iterator[list[str]]:
+    yield ["Photographs", "No label", "1 a class", "4 a class", "ms", "MB"]
     photographs = sorted(data.glob("steel/*/*"))[::19]
     for models in _OF_IMAGES:
-        figures = [_drawn(data / "steel", models, labels) for labels in (0, 1, 4)]
-        yield [" + ".join(models), *figures, *_costs("image", models, photographs)]
+        named = _drawn(data / "steel", models, 0) if _SIGLIP in models else ""
+        few = [_drawn(data / "steel", models, labels) for labels in (1, 4)]
+        yield [" + ".join(models), named, *few, *_costs("image", models, photographs)]
+
+
+TABLES = {"text-models": text_models, "image-models": image_models}
 
 
 def _seen(data: Path, models: list[str]) -> str:
@@ -66,7 +72,7 @@ def _drawn(source: Path, models: list[str], per_class: int) -> str:
 def _costs(modality: Modality, models: list[str], samples: Sequence[Any]) -> list[str]:
     """Processor time for a sample once the networks are loaded, and the size of their files."""
     encoder = open_encoder(modality, models)
-    encode_samples(encoder, samples[:1], cache=False)
+    encode_samples(encoder, samples[:2], cache=False)
     started = time.process_time()
     encode_samples(encoder, samples, cache=False)
     seconds = (time.process_time() - started) / len(samples)

@@ -9,7 +9,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,12 +31,10 @@ class Side(NamedTuple):
     tree: Path = _ROOT
 
 
-def table(
-    what: str, data: Path, count: int | None, rounds: int, together: bool
-) -> Iterator[list[str]]:
-    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(1 + together) as pool:
+def table(what: str, data: Path, count: int | None, rounds: int) -> Iterator[list[str]]:
+    with tempfile.TemporaryDirectory() as scratch:
         sides = CONTESTS[what](data, Path(scratch), count)
-        timed = [list(pool.map(lambda s: _timed(s, Path(scratch)), sides)) for _ in range(rounds)]
+        timed = [[_timed(side, Path(scratch)) for side in sides] for _ in range(rounds)]
     medians = np.median(timed, axis=0)
     yield ["", "Wall, s", "CPU, s"]
     for side, seconds in zip(sides, medians, strict=True):

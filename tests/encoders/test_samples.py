@@ -1,3 +1,4 @@
+import contextlib
 import csv
 import io
 import sqlite3
@@ -159,22 +160,33 @@ def test_the_command_shows_and_clears_the_cache(command, feature_cache):
     assert (work_for(IMAGES, COLOURS), own.read_text()) == (5, "kept")
 
 
-def test_a_locked_cache_is_left_whole(feature_cache, monkeypatch):
+def test_a_locked_cache_is_left_whole(command, feature_cache, monkeypatch):
     work_for(IMAGES, COLOURS)
-    connect = sqlite3.connect
-    monkeypatch.setattr(sqlite3, "connect", lambda path, **_: connect(path, timeout=0))
-    (other := connect(feature_cache)).execute("BEGIN EXCLUSIVE")
+    monkeypatch.setattr(cache, "_WAIT_SECONDS", 0)
+    (other := sqlite3.connect(feature_cache)).execute("BEGIN EXCLUSIVE")
     assert work_for(IMAGES, COLOURS) == 5
+    assert "database is locked" in command("cache").err
     other.close()
     assert work_for(IMAGES, COLOURS) == 0
 
 
+def test_a_file_that_could_not_be_shrunk_loses_no_more_vectors(feature_cache, monkeypatch):
+    keys = [n.to_bytes(2) for n in range(500)]
+    cache.store(dict.fromkeys(keys, np.ones(768)))
+    with contextlib.closing(sqlite3.connect(feature_cache)) as other, other:
+        other.execute("DELETE FROM vectors WHERE rowid <= 400")
+    monkeypatch.setenv("ZSL_FEATURE_CACHE_MB", "1")
+    cache.store({b"new": np.ones(768)})
+    assert list(cache.fetch([*keys, b"new"])) == [*keys[400:], b"new"]
+
+
 def test_two_processes_share_the_cache():
     script = (
-        "import runpy, sys, numpy; store = runpy.run_path(sys.argv[1])['store']\n"
-        "for n in range(int(sys.argv[2]), 40, 2): store({bytes([n]): numpy.full(3, n)})"
+        "import sys, numpy; from zsl_jax.encoders import cache\n"
+        "cache._WAIT_SECONDS = 3600  # however loaded the machine is\n"
+        "for n in range(int(sys.argv[1]), 40, 2): cache.store({bytes([n]): numpy.full(3, n)})"
     )
-    both = [subprocess.Popen([sys.executable, "-c", script, cache.__file__, n]) for n in "01"]
+    both = [subprocess.Popen([sys.executable, "-c", script, n]) for n in "01"]
     assert [process.wait() for process in both] == [0, 0]
     found = cache.fetch(bytes([n]) for n in range(40))
     assert [row[0] for row in found.values()] == list(range(40))

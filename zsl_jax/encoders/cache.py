@@ -15,6 +15,14 @@ from zsl_jax.errors import ZslError
 # Raise the number when the same sample and encoder come to give another vector.
 _FILE = "features-1.sqlite"
 _DEFAULT_LIMIT_MB = 2000
+_WAIT_SECONDS = 30
+_CREATE = "CREATE TABLE IF NOT EXISTS vectors (key PRIMARY KEY, vector, checksum)"
+_COUNT = "SELECT count(*) FROM vectors"
+_USED_BYTES = (
+    "SELECT (page_count - freelist_count) * page_size "
+    "FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+)
+_FAULTS = (sqlite3.Error, OSError, UnicodeError)
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
@@ -31,9 +39,12 @@ def limit_in_bytes() -> float:
 
 
 def count_vectors() -> int:
-    with _ignoring_faults(), _connect() as database:
-        return database.execute("SELECT count(*) FROM vectors").fetchone()[0]
-    return 0
+    try:
+        with _connect() as database:
+            database.execute(_CREATE)
+            return database.execute(_COUNT).fetchone()[0]
+    except _FAULTS as error:
+        raise ZslError(f"Cannot read {cache_file()}: {error}. It is safe to delete.") from error
 
 
 def clear() -> None:
@@ -48,6 +59,7 @@ def fetch(keys: Iterable[bytes]) -> dict[bytes, np.ndarray]:
     found = {}
     query = "SELECT CAST(vector AS BLOB), CAST(checksum AS INTEGER) FROM vectors WHERE key = ?"
     with _ignoring_faults(), _connect() as database:
+        database.execute("BEGIN")  # One wait for the lock, and not one for each key.
         for key in keys:
             for vector, checksum in database.execute(query, (key,)):
                 # SQLite notices damage to its structure, but not to what it holds.
@@ -59,7 +71,7 @@ def fetch(keys: Iterable[bytes]) -> dict[bytes, np.ndarray]:
 def store(vectors: Mapping[bytes, np.ndarray]) -> None:
     raw = {key: vector.astype("<f4").tobytes() for key, vector in vectors.items()}
     with _ignoring_faults(), _connect() as database:
-        database.execute("CREATE TABLE IF NOT EXISTS vectors (key PRIMARY KEY, vector, checksum)")
+        database.execute(_CREATE)
         database.executemany(
             "INSERT OR REPLACE INTO vectors VALUES (?, ?, ?)",
             [(key, vector, zlib.crc32(key + vector)) for key, vector in raw.items()],
@@ -70,26 +82,32 @@ def store(vectors: Mapping[bytes, np.ndarray]) -> None:
 
 def _keep_within_limit(database: sqlite3.Connection) -> None:
     """Past the limit, drops the oldest vectors, to three quarters of it so that this is rare."""
-    size, limit = cache_file().stat().st_size, limit_in_bytes()
+    # Not the file's size, which stays as it was if another command kept VACUUM from its turn.
+    [size], limit = database.execute(_USED_BYTES).fetchone(), limit_in_bytes()
     if size > limit:
-        kept = int(count_vectors() * 0.75 * limit / size)
+        kept = int(database.execute(_COUNT).fetchone()[0] * 0.75 * limit / size)
         newest = "SELECT rowid FROM vectors ORDER BY rowid DESC LIMIT ?"
         database.execute(f"DELETE FROM vectors WHERE rowid NOT IN ({newest})", (kept,))
         database.commit()
         database.execute("VACUUM")
 
 
-def _connect() -> contextlib.AbstractContextManager[sqlite3.Connection]:
+@contextlib.contextmanager
+def _connect() -> Iterator[sqlite3.Connection]:
     """A connection for each call, so that any thread may call and nothing stays locked."""
     cache_file().parent.mkdir(parents=True, exist_ok=True)
-    return contextlib.closing(sqlite3.connect(cache_file(), timeout=30))
+    with contextlib.closing(sqlite3.connect(cache_file(), timeout=_WAIT_SECONDS)) as database:
+        # A writer that waits for a busy disk holds the lock for seconds, and the others time out.
+        # What a power cut may then damage, the checksums catch.
+        database.execute("PRAGMA synchronous = OFF")
+        yield database
 
 
 @contextlib.contextmanager
 def _ignoring_faults() -> Iterator[None]:
     try:
         yield
-    except (sqlite3.Error, OSError, UnicodeError) as error:
+    except _FAULTS as error:
         # A damaged schema can't even be quoted in the error. A busy or full cache is left alone.
         if (
             isinstance(error, UnicodeError)
