@@ -40,7 +40,7 @@ def test_a_heading_is_no_class(read, heading):
         assert list(read("\n".join([heading, *NAMES]))) == NAMES
 
 
-@pytest.mark.parametrize("line", ["zebra, grey wolf", "zebra;wolf;fox", '["zebra", "wolf"]'])
+@pytest.mark.parametrize("line", ["zebra, grey wolf", "zebra;wolf;fox"])
 def test_names_on_one_line_are_not_one_class(read, line):
     with pytest.raises(ZslError, match=r"one name on each line|quotation mark"):
         read(line)

@@ -1,3 +1,5 @@
+import json
+
 import pandas as pd
 import pytest
 
@@ -17,12 +19,64 @@ pytestmark = pytest.mark.filterwarnings("error::zsl_jax.errors.ZslWarning")
         ("l.csv", "id,breed\n7,fox\n8.0,ox\n"),
         ("l.csv", ";Species;Path\n7;ox;C:\\data\\site\\8.JPG\n8;fox;C:\\data\\site\\007.png\n"),
         ("l.csv", "image,choice\nhttp://host/site/007.png,fox\nphotos/site/8.JPG,ox\n"),
+        (
+            "l.csv",
+            "image,choice\n/data/upload/3/8f2a91c0-007.png,fox\n/data/local-files/?d=8.JPG,ox\n",
+        ),
+        (
+            "l.csv",
+            "url,commonName\nhttps://h/site/007.png?k=a/8,fox\nhttps://h/site/8.JPG?k=b,ox\n",
+        ),
+        ("l.json", '{"site/007.png": "fox", "site/8.JPG": "ox"}'),
     ],
 )
 def test_a_table_gives_the_labels(read, photos, write, name, text):
     folder, table = photos("site/007.png", "site/8.JPG"), write(name, text)
     data = read(folder, labels=None if "metadata" in name else table)
     assert (data.samples.labels.tolist(), data.classes.names) == (["fox", "ox"], ("fox", "ox"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "File,RelativePath,Species\n1.jpg,a\\x,fox\n1.jpg,b,ox\n",
+        "Species,Directory,FileName\nfox,C:/photos/a/x/,1.jpg\nox,C:/photos/b/,1.jpg\n",
+        "camera,file,species\nx,1.jpg,fox\nb,1.jpg,ox\n",
+        "filename,location,species\n1.jpg,gs://all/a/x/1.jpg,fox\n1.jpg,gs://all/b/1.jpg,ox\n",
+    ],
+)
+def test_cameras_that_give_the_same_names(read, photos, write, text):
+    data = read(photos("a/x/1.jpg", "b/1.jpg"), labels=write("l.csv", text))
+    assert data.samples.labels.tolist() == ["fox", "ox"]
+
+
+def test_a_row_of_an_absent_camera_labels_no_other_cameras_file(read, photos, write):
+    table = write("l.csv", "File,RelativePath,Species\n1.jpg,a,fox\n2.jpg,a,ox\n1.jpg,b,ox\n")
+    with pytest.warns(ZslWarning, match="lacks: 'b/1.jpg'"):
+        data = read(photos("a/1.jpg", "a/2.jpg"), labels=table)
+    assert data.samples.labels.tolist() == ["fox", "ox"]
+
+
+def test_coco(read, photos, write):
+    export = {
+        "images": [{"id": n, "file_name": f"{3 - n}.jpg"} for n in range(3)],
+        "categories": [{"id": 5, "name": "fox"}, {"id": 0, "name": "ox"}],
+        "annotations": [{"image_id": n, "category_id": c} for n, c in ((0, 5), (0, 5), (2, 0))],
+    }
+    data = read(photos("1.jpg", "2.jpg", "3.jpg"), labels=write("l.json", json.dumps(export)))
+    assert data.samples.labels.tolist() == ["ox", "", "fox"]
+
+
+def test_a_class_that_may_be_a_taxonomic_rank(read, photos, write):
+    table = write("l.csv", "file,class,common_name\na,Aves,gull\nb,Mammalia,fox\n")
+    with pytest.warns(ZslWarning, match="'class', and not 'common_name'"):
+        read(photos("a.png", "b.png"), labels=table)
+    assert read("photos", labels=table, class_column="common_name").classes.names == ("fox", "gull")
+
+
+def test_subfolders_that_are_dates(read, photos):
+    with pytest.warns(ZslWarning, match="If they are dates"):
+        read(photos("2024-03-01/a.png", "2024-03-02/a.png"))
 
 
 def test_each_part_of_a_split_has_its_own_table(read, photos, write):

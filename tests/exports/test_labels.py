@@ -20,11 +20,17 @@ def labelled(write):
     return table
 
 
-@pytest.mark.parametrize("labels", ["a -1 b", "0 -1 2", "0.0 -1.0 3.0", "a nan b", "a #N/A b"])
+@pytest.mark.parametrize(
+    "labels", ["a -1 b", "0 -1 2", "0.0 -1.0 3.0", "a nan b", "a #N/A b", "a #NV b", "a #Н/Д b"]
+)
 def test_marks_for_no_class(read, labelled, labels):
     with pytest.warns(ZslWarning, match="is no class, so 1 sample is unlabelled"):
         data = read(labelled(*labels.split()))
     assert (len(data.classes), data.samples.labels[1]) == (2, "")
+
+
+def test_a_class_has_its_commonest_spelling(read, labelled):
+    assert read(labelled("Fox", "fox", "fox", "OX", "ox")).classes.names == ("fox", "ox")
 
 
 def test_minus_one_may_be_a_class(read, labelled, write):
@@ -37,7 +43,7 @@ def test_minus_one_may_be_a_class(read, labelled, write):
     assert len(read(labelled(-2, -1, 0, 1, 2)).classes) == 5
 
 
-@pytest.mark.parametrize("cell", ["a;b", "b|c", "a, b", "a#b", "['a', 'b']", "b/a"])
+@pytest.mark.parametrize("cell", ["a;b", "b|c", "a, b", "a#b", "['a', 'b']", "b/a", "a,c"])
 def test_a_sample_has_one_class(read, labelled, cell):
     with pytest.raises(ZslError, match=r"row 4.*a sample has one class"):
         read(labelled("a", "b", cell))
@@ -85,6 +91,11 @@ def test_codes_and_humps():
         ("n.txt", "1: late parcel\n0: refund\n"),
         ("n.txt", "0 refund\n1 late parcel\n"),
         ("n.txt", "names:\n  0: 'refund'\n  1: late parcel\n"),
+        ("n.txt", "refund 0\nlate parcel 1\n"),
+        ("n.txt", "{0: 'refund',\n 1: 'late parcel'}\n"),
+        ("n.yaml", "path: ../shop\nnames:\n  0: refund # money\n  1: late parcel\n"),
+        ("n.csv", "refund,0\nlate parcel,1\n"),
+        ("n.csv", "ClassId,IntentName\n0,refund\n1,late parcel\n"),
         ("n.csv", "0,refund\n1,late parcel\n"),
         ("n.csv", "id,name\n0,refund\n1,late parcel\n"),
         ("n.csv", "Label;Category\n0;refund\n1;late parcel\n"),
@@ -110,6 +121,30 @@ def test_a_plain_list_names_them_in_order_where_that_is_sure(read, labelled, wri
         read(labelled(0, 1), classes=names)
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "names"),
+    [
+        ("n.yaml", "nc: 3\nnames: [no, 1.10, 007]\n", ("007", "1.10", "no")),
+        ("n.txt", "['fox', 'ox']", ("fox", "ox")),
+        ("n.txt", "type 1\ntype 2\n", ("type 1", "type 2")),
+        ("n.csv", "code,species\nVUVU,fox\nBOTA,ox\n", ("fox", "ox")),
+        (
+            "n.json",
+            '[{"text": "fox", "color": "#209cee"}, {"text": "ox", "color": "#ff0000"}]',
+            ("fox", "ox"),
+        ),
+    ],
+)
+def test_other_programs_lists(read, labelled, write, name, text, names):
+    classes = read(labelled(""), classes=write(name, text)).classes
+    assert (classes.names, classes.table) == (names, None)
+
+
+def test_markup_is_no_list(read, labelled, write):
+    with pytest.raises(ZslError, match="markup or code"):
+        read(labelled(""), classes=write("n.xml", '<View>\n<Choice value="fox"/>\n</View>\n'))
+
+
 def test_folders_named_by_codes(read, photos, write):
     codes = write("n.txt", "n0001 gull, sea mew\nn0002 tern\nn0003 skua\n")
     data = read(photos("n0002/a.png", "n0001/a.png"), classes=codes)
@@ -128,6 +163,10 @@ def test_stars_keep_their_numbers(read, labelled, write):
         ("n.csv", "Intent;Scope\nrefund;wants the money back\nlate;asks for a parcel\n"),
         ("n.csv", "refund,wants the money back\nlate,asks for a parcel\n"),
         ("n.txt", "refund: wants the money back\nlate - asks for a parcel\n"),
+        (
+            "n.txt",
+            "|Class|Text|\n|:---|---|\n|refund|wants the money back|\n|late|asks for a parcel|\n",
+        ),
         (None, {"name": ["refund", "late"], "text": ["wants the money back", "asks for a parcel"]}),
     ],
 )

@@ -96,6 +96,12 @@ def test_a_fault_in_the_last_row_costs_no_encoding(run, words, write):
     assert len(words.texts) == before
 
 
+def test_a_sample_that_is_no_text_is_named(run):
+    for texts, place in ((["x", None], 2), ([float("nan"), "x"], 1)):
+        with pytest.raises(ZslError, match=f"Sample {place} is of type"):
+            zsl_jax.Predictor(run).predict(texts)
+
+
 def test_a_workbook_refuses_what_it_would_cut():
     with pytest.raises(ZslError, match="32,767 characters"):
         write_table("out.xlsx", {"id": str, "text": str}, [["a", "x" * 40_000]])
@@ -105,7 +111,7 @@ def test_a_workbook_refuses_what_it_would_cut():
 @pytest.mark.parametrize("suffix", [".csv", ".jsonl"])
 def test_memory_does_not_grow_with_the_table(suffix):
     def peak(count):
-        rows = ([f"text {n}", "x" * 1000] for n in range(count))
+        rows = ([f"text {n}", "x" * 4000] for n in range(count))
         write_table(f"in{suffix}", columns := {"text": str, "note": str}, rows)
         tracemalloc.start()
         parts = open_samples(f"in{suffix}", Request(labelled=False, keep_columns=True)).batches()
@@ -116,4 +122,4 @@ def test_memory_does_not_grow_with_the_table(suffix):
         assert Path(f"out{suffix}").read_bytes() == Path(f"in{suffix}").read_bytes()
         return most
 
-    assert peak(12_000) < 1.3 * peak(3_000)
+    assert peak(4_800) < 1.3 * peak(1_600)

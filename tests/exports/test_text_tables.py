@@ -1,6 +1,7 @@
 import csv
 import datetime
 import json
+import warnings
 
 import openpyxl
 import pandas as pd
@@ -35,6 +36,10 @@ def pairs(source, **settings):
         ("cp1250", "Proszę o zwrot pieniędzy za zamówienie", "płatność"),
         ("cp1251", "Пришлите мне новый пароль", "вход"),
         ("cp1252", "Je veux être remboursé, déjà payé £3", "dépôt"),
+        ("cp1250", "Želim povrat novca, čekam već dugo", "račun"),
+        ("iso8859_2", "Proszę o zwrot pieniędzy, są źle, śledzę", "płatność"),
+        ("cp866", "Верните мне деньги пожалуйста", "возврат"),
+        ("euc_jp", "返金してください、お願いします", "返金"),
         ("gbk", "我的快递什么时候才能送到", "物流"),
         ("shift_jis", "パスワードを忘れてしまいました", "認証"),
         ("cp949", "비밀번호를 잊어버렸습니다", "로그인"),
@@ -71,6 +76,7 @@ FORMS = {
     "t.xlsx": lambda: FRAME.to_excel("t.xlsx", index=False),
     "t.jsonl": lambda: FRAME.to_json("t.jsonl", orient="records", lines=True),
     "t.json": lambda: dump(RECORDS),
+    "list.jsonl": lambda: dump(RECORDS, "list.jsonl"),
     "t.parquet": lambda: FRAME.to_parquet("t.parquet"),
     "wrapped.json": lambda: dump({"version": 1, "rows": RECORDS}, "wrapped.json"),
     "doccano.json": lambda: dump(
@@ -94,6 +100,41 @@ def test_every_form_of_table(read, name, monkeypatch):
     monkeypatch.setattr("zsl_jax.data.tables.records._BLOCK", 7)
     samples = read(FRAME if name not in FORMS else FORMS[name]() or name).samples
     assert list(zip(samples.contents, samples.labels, strict=True)) == ROWS
+
+
+def test_label_studio_gives_what_its_annotators_chose(read):
+    def chose(**value):
+        return {"result": [{"value": value}, {"value": {"text": ["a remark"]}}]}
+
+    annotations = [
+        [chose(choices=["refund [old]"]) | {"prediction": chose(choices=["late"])}],
+        [chose(choices=["late"]) | {"was_cancelled": True}, {"result": []}],
+        [chose(choices=["late"]), chose(choices=["late"])],
+        [chose(taxonomy=[["shop", "hours"]])],
+    ]
+    dump([{"data": {"text": "a text"}, "annotations": given} for given in annotations])
+    assert read("t.json").samples.labels.tolist() == ["refund [old]", "", "late", "shop > hours"]
+
+
+@pytest.mark.parametrize(
+    ("label", "message"),
+    [
+        ({"choices": ["a", "b"]}, "several classes"),
+        ([{"result": [{"value": {"choices": [name]}}]} for name in "ab"], "several classes"),
+        ([1, 1], "several classes"),
+        ([{"result": [{"value": {"x": 1, "rectanglelabels": ["a"]}}]}], "is no name"),
+    ],
+)
+def test_a_tools_label_that_is_not_one_class(read, label, message):
+    dump([{"text": "one", "label": "a"}, {"text": "two", "label": label}])
+    with pytest.raises(ZslError, match=f"row 2.*{message}"):
+        read("t.json")
+
+
+@pytest.mark.parametrize(("name", "message"), [("t.xls", "as .xlsx"), ("t.csv.gz", "Unpack it")])
+def test_forms_that_are_not_read(write, name, message):
+    with pytest.raises(ZslError, match=message):
+        pairs(write(name, "x"))
 
 
 def test_text_files_and_fasttext(write, read):
@@ -132,7 +173,9 @@ def test_faulty_json(write, text, message):
 
 
 def test_limits_of_a_cell_a_row_and_a_workbook(write, monkeypatch):
-    for module in ("cells", "tables.records"):
+    warnings.filterwarnings("ignore", ".*no sample is labelled")
+    monkeypatch.setattr("zsl_jax.data.tables.records.MAX_ROW", 200)
+    for module in ("cells", "tables.sheet"):
         monkeypatch.setattr(f"zsl_jax.data.{module}.MAX_CELL", 50)
         monkeypatch.setattr(f"zsl_jax.data.{module}.MAX_ROW", 200)
     monkeypatch.setattr("zsl_jax.data.tables.workbook.MAX_UNPACKED", 1000)
@@ -142,6 +185,8 @@ def test_limits_of_a_cell_a_row_and_a_workbook(write, monkeypatch):
         (write("b.csv", 'text\n"' + "x\n" * 200), "row"),
         (write("a.jsonl", json.dumps({"text": "x" * 51})), "cell"),
         (write("b.jsonl", '{"text": "' + "x" * 300), "row"),
+        (pd.DataFrame({"text": ["x" * 51]}), "cell"),
+        (pd.DataFrame([dict.fromkeys(["text", *"abcd"], "x" * 50)]), "row"),
         ("t.xlsx", "workbook"),
     ):
         with pytest.raises(ZslError, match=f"over the limit of .* for a {part}"):
@@ -178,7 +223,7 @@ def test_an_exports_own_headers(write):
         samples = read_samples("t.csv", settings)
         assert samples.contents[0] == "Money back for the kettle\nIt broke on the first day; really"
         assert (samples.ids, samples.labels[1]) == (("T-1", "T-2"), "shipping")
-    for flag in ("text_column", "id_column"):
+    for flag in ("text_column", "id_column", "class_column"):
         with pytest.raises(ZslError, match=r"no column 'Bdy'\. Did you mean 'Body'"):
             pairs("t.csv", **{flag: "Bdy"})
 

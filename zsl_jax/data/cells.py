@@ -14,12 +14,18 @@ from zsl_jax.data.faults import reading
 from zsl_jax.data.limits import MAX_CELL, MAX_ROW, too_long
 from zsl_jax.errors import ZslError
 
-# What stands around a table or a list that was copied from Markdown.
+# What stands around a table or a list that was copied from Markdown, and below a table's header.
 FENCE = re.compile(r"\s*```\w*\s*")
+_RULE = re.compile(r"\|?( *:?-{3,}:? *\|)+( *:?-{3,}:? *)?")
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
 _NEGATIVE = re.compile(r"-\d+([.,]\d+)?([eE][-+]?\d+)?")
 _QUOTED = re.compile(r' *"(?:[^"]|"")*+" *')
 ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
+# A spreadsheet saves them to CSV in its own language.
+ERRORS |= {"#NV", "#N/D", "#N/B", "#I/T", "#Н/Д", "#YOK", "#SAKNAS!", "#PUUTTUU!", "#HIÁNYZIK"}
+ERRORS |= {"#BEZUG!", "#¡REF!", "#RIF!", "#VERW!", "#ADR!", "#ССЫЛКА!", "#BAŞV!", "#ODKAZ!"}
+ERRORS |= {"#WERT!", "#VALEUR!", "#¡VALOR!", "#VALOR!", "#VALORE!", "#WAARDE!", "#ARG!", "#ЗНАЧ!"}
+ERRORS |= {"#NOM?", "#¿NOMBRE?", "#NOME?", "#NAAM?", "#NAZWA?", "#ИМЯ?", "#¡DIV/0!", "#ДЕЛ/0!"}
 
 
 def csv_rows(
@@ -45,7 +51,8 @@ def csv_rows(
             ):
                 if strict and max(map(len, cells), default=0) > MAX_CELL:
                     raise too_long(f"{path}, row {number}", "cell")
-                yield [] if len(cells) == 1 and FENCE.fullmatch(cells[0]) else cells
+                is_rule = delimiter == "|" and _RULE.fullmatch("|".join(cells))
+                yield [] if is_rule or (len(cells) == 1 and FENCE.fullmatch(cells[0])) else cells
                 number, length = number + 1, 0
         except csv.Error as error:
             raise ZslError(

@@ -3,8 +3,10 @@
 import ast
 import collections
 import dataclasses
+import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +20,6 @@ from zsl_jax.errors import ZslError, argument, warn
 _MISSING = {*map(name_key, ERRORS), "nan", "null", "<na>", "n/a", "\\n", "?", "-", "--"}
 _MISSING |= {"unlabelled", "unlabeled"}
 _WHOLE = re.compile(r"-?\d+([.,]0+)?")
-_CHOICES = re.compile(r"""["']choices["']: *(\[.*?\])""")
 _SEPARATOR = re.compile(r" *[;|,/+&#] *| and ")
 
 
@@ -105,13 +106,32 @@ def _only_item(cell: str, where: str) -> str:
     if not re.fullmatch(r"\[\s*([\"'{\[\d-].*)?\]|\{.*\}", cell):
         return cell
     try:
-        lists = [ast.literal_eval(text) for text in _CHOICES.findall(cell) or [cell]]
-        items = list(dict.fromkeys(item for given in lists for item in given))
-    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-        lists = items = [None, None]
-    if len(items) > 1 or not all(isinstance(given, list) for given in lists):
-        raise _several(where, cell)
+        given = json.loads(cell) if '":' in cell else ast.literal_eval(cell)
+        items = list(_items(given))
+    except Exception:  # a cell may hold any nesting of any types
+        raise ZslError(
+            f"{where}: {cell[:80]!r} is no name, and no list of one. A sample has one class: write "
+            f"its name, or choose another column with {argument('--class-column')}."
+        ) from None
+    # Annotators may agree on a name, but [1, 1] is a tick for each of two classes.
+    if len(set(items)) > 1 or (len(items) > 1 and not isinstance(items[0], str)):
+        raise _several(where, ", ".join(map(str, items)))
     return tidy(items[0]) if items else ""
+
+
+def _items(given: Any) -> Iterator[object]:
+    """Label Studio nests them in annotations, beside a model's guesses and the skipped ones."""
+    if isinstance(given, list):
+        yield from (item for part in given for item in _items(part))
+    elif not isinstance(given, dict):
+        yield from [] if given is None else [given]
+    elif "result" in given:
+        values = [] if given.get("was_cancelled") else [part["value"] for part in given["result"]]
+        yield from _items([one for one in values if one.keys() & {"choices", "taxonomy"}] or values)
+    elif "taxonomy" in given:
+        yield from map(" > ".join, given["taxonomy"])
+    else:
+        yield from _items(given["choices"])
 
 
 def _are_several(label: str, labels: Sequence[str], is_known: Callable[[str], object]) -> bool:
@@ -120,6 +140,8 @@ def _are_several(label: str, labels: Sequence[str], is_known: Callable[[str], ob
     if len(parts) < 2:
         return False
     if all(map(is_known, parts)):
+        return True
+    if re.search(r"[^\W\d][,#][^\W\d]", label) and any(map(is_known, parts)):
         return True
     if not (mark := re.search("[;|]", label)):
         return any(_SEPARATOR.split(other) == parts[::-1] for other in labels)

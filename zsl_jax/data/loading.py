@@ -1,7 +1,9 @@
 """From DATA and its settings to samples and classes that fit each other, before any encoding."""
 
+import collections
 import contextlib
 import dataclasses
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -42,6 +44,7 @@ from zsl_jax.data.trait_coding import fit_coding
 from zsl_jax.errors import ZslError, argument, did_you_mean, warn
 from zsl_jax.files import PathLike
 
+_DATE = re.compile(r"(19|20)\d\d[-_.]?[01]\d|\d\d?[-_.]\d\d?[-_.](19|20)\d\d")
 _NO_CLASS_REMEDY = " If it is no class, move the subfolder into one named 'unlabelled'."
 _CODE_REMEDY = " If it is a code, write it before the class's name, as in '0: name'."
 
@@ -229,7 +232,9 @@ def _described(
 
 def _named_by(samples: Samples, own: OwnClasses, where: str, needs_two: bool) -> ClassSet:
     """With no list, the classes are those that the samples' labels or subfolders name."""
-    names = distinct_names(samples.labels)[1]
+    # Of a name's spellings the first is kept, so the commonest goes first.
+    counts = collections.Counter(() if samples.labels is None else samples.labels.tolist())
+    names = distinct_names(sorted(counts, key=lambda name: (-counts[name], name.isupper())))[1]
     if own.arrays:  # which has the classes with no sample too
         names += tuple(name for name in own.arrays.names if name not in samples.places)
     if len(names := distinct_spellings(names)) < 2 and needs_two:
@@ -237,6 +242,11 @@ def _named_by(samples: Samples, own: OwnClasses, where: str, needs_two: bool) ->
         raise ZslError(
             f"{where} names {found}. List the classes, one on each line, in a file for "
             f"{argument('--classes')}."
+        )
+    if own.are_subfolders and all(map(_DATE.match, names)):
+        warn(
+            f"{where}: the subfolders {some_of(names)} are taken for classes. If they are dates, "
+            f"give the classes with {argument('--classes')} or {argument('--labels')}."
         )
     return ClassSet.of(names, phrases=dict.fromkeys(names, ()))
 

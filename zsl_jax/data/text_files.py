@@ -9,8 +9,9 @@ from zsl_jax.errors import ZslError, argument
 
 # What spreadsheets save, around the world.
 _CHARSETS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "mac_roman", "cp850")
-_CODE_PAGES = (*(f"cp{number}" for number in range(1250, 1258)), "cp874")
-_TWO_BYTES = ("gb18030", "cp932", "cp949", "big5")
+_CHARSETS += ("iso8859-2",)
+_CODE_PAGES = (*(f"cp{number}" for number in range(1250, 1258)), "cp874", "cp866", "koi8-r")
+_TWO_BYTES = ("gb18030", "cp932", "cp949", "big5", "euc_jis_2004")
 _LATIN = ("cp1250", "cp1254", "cp1257")
 _BLOCK, _ENOUGH, _FEWEST_BYTES = 2**20, 2**16, 12
 _HIGH = bytes(range(128, 256))
@@ -58,9 +59,13 @@ def _detected(path: Path, sample: bytes) -> str:
         max_bytes=len(sample),
     )
     odds = {codecs.lookup(g["encoding"]).name: g["confidence"] for g in guesses if g["encoding"]}
+    texts = {charset: sample.decode(charset, "replace") for charset in odds}
+    # ISO 8859 has only control characters where Windows has letters such as š.
+    odds = {
+        charset: odds[charset] for charset in odds if not re.search("[\x80-\x9f]", texts[charset])
+    }
     if not odds:
         raise ZslError(f"{path} is not a text file. Save it as CSV in UTF-8, or as .xlsx.")
-    texts = {charset: sample.decode(charset, "replace") for charset in odds}
     # Windows-1252 is by far the commonest. It wins a tie, and needs less of a lead.
     best = max(odds, key=lambda charset: (odds[charset], charset == "cp1252"))
     rivals = [charset for charset in odds if texts[charset] != texts[best]]
@@ -69,8 +74,10 @@ def _detected(path: Path, sample: bytes) -> str:
     is_close = rivals and max(odds.values()) <= (1.2 if is_western else 1.5) * odds[rivals[0]]
     is_short = best.startswith(_TWO_BYTES) and sum(byte > 127 for byte in sample) < _FEWEST_BYTES
     if is_close or is_short:
-        shown = {charset: re.search(r"\w*[^\0-\x7f]+\w*|$", texts[charset]) for charset in odds}
-        readings = (f"{word[0][:20]!r} in {n}" for n in [best, *rivals[:2]] if (word := shown[n]))
+        words = {n: re.findall(r"\w*[^\0-\x7f]+\w*", texts[n]) for n in [best, *rivals[:2]]}
+        alike = set.intersection(*map(set, words.values())) if rivals else set()
+        shown = {n: [word for word in own if word not in alike] for n, own in words.items()}
+        readings = (f"{own[0][:20]!r} in {charset}" for charset, own in shown.items() if own)
         raise ZslError(
             f"{path} is not in UTF-8, and is too short to tell its character set: it reads "
             f"{', '.join(readings)}. Name the right one with {argument('--charset')}, or save the "

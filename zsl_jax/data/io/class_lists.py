@@ -3,42 +3,36 @@
 import collections
 import dataclasses
 import itertools
-import json
+import re
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 from zsl_jax.data.cells import ERRORS, cell_text
 from zsl_jax.data.class_set import OTHER_MARK, ClassSet
-from zsl_jax.data.faults import reading
-from zsl_jax.data.io.column_roles import CLASS_HEADERS, holds_sentences
+from zsl_jax.data.io.column_roles import CLASS_HEADERS, headed, holds_sentences
+from zsl_jax.data.io.keyed_lists import LISTS, keyed_entries
 from zsl_jax.data.io.name_lists import Entry, entries
 from zsl_jax.data.label_cells import numbered
-from zsl_jax.data.limits import MAX_ROW, too_long
 from zsl_jax.data.names import name_finder, name_key, read_lines, some_of, tidy
 from zsl_jax.data.settings import DataSettings
 from zsl_jax.data.spelling import is_code
 from zsl_jax.data.tables.class_table import class_table_of, ignored_columns, names_column
 from zsl_jax.data.tables.numerals import readings
-from zsl_jax.data.tables.records import too_deep
 from zsl_jax.data.tables.sheet import Row, Sheet, open_table
-from zsl_jax.data.text_files import open_text
 from zsl_jax.errors import ZslError, warn
 
-_NAME_HEADERS = (*CLASS_HEADERS[:3], "name", "display name", "common name", *CLASS_HEADERS[3:8])
-_LISTS = {"names", "classes", "class names", "labels", "categories", "intents", "id2label"}
+_NAME_HEADERS = (*CLASS_HEADERS[:3], "name", "display name", "common name", *CLASS_HEADERS[3:10])
 _CODE_HEADERS = ("id", "code", "class id", "label id", "category id", "index", "number", "wnid")
 _TEXT_HEADERS = ("text", "description", "definition", "phrase", "prompt", "example", "meaning")
 _NO_PHRASE = ("", "na", "n/a", "nan", "null", "none", "-", "?", *map(name_key, ERRORS))
-_JSON_FORM = 'Write {"class": ["a phrase", "another"], ...}, or a list of names.'
+_MARKUP = re.compile(r"<[?/\w].*>|.*\{|[\]}],?")
 
 
 def read_class_list_file(
     path: Path, settings: DataSettings, labels: Collection[str], reads_phrases: bool
 ) -> ClassSet:
     """A class with no phrase goes by its name. Any traits are in the `table`, still as text."""
-    listed = _json_entries(path, settings.charset) if path.suffix.lower() == ".json" else None
-    if listed is None:
+    if (listed := keyed_entries(path, settings.charset)) is None:
         table = open_table(path, (settings.class_column, "class", *_NAME_HEADERS), settings.charset)
         column = _names_header(table, settings.class_column)
         if column or table.row_labels() is not None or not _is_list(table):
@@ -75,16 +69,13 @@ def _of_entries(
     return ClassSet.of(list(phrases), phrases=phrases, codes=codes)
 
 
-def _headed(table: Sheet, words: Iterable[str]) -> list[int]:
-    spelt = {name_key(header).replace("_", " "): at for at, header in enumerate(table.header)}
-    return [spelt[word] for word in words if word in spelt]
-
-
 def _names_header(table: Sheet, named: str | None) -> str | None:
     """Beside a column of codes, the names are in the next likeliest."""
     own = table.first_of(named, "class")
     may_be_list = len(table.header) == 1 and not table.is_typed
-    places = [own] * (own is not None) + ([] if may_be_list else _headed(table, _NAME_HEADERS))
+    places = [own] * (own is not None) + ([] if may_be_list else headed(table, _NAME_HEADERS))
+    if not (places or may_be_list):  # such as `SignName`
+        places = [at for at, header in enumerate(table.header) if re.search("(N|_n)ame$", header)]
     if own is None and table.row_labels() is not None and table.holds_words(0):
         return None
     wordy = [at for at in places if not all(map(is_code, table.first_cells(at or 0)))]
@@ -103,10 +94,10 @@ def _of_table(
     key = names_column(table, column, known)
     ignored = ignored_columns(table, settings.ignore_columns, [key])
     free = [at for at in range(len(table.header)) if at not in (key, *ignored)]
-    coded = [at for at in _headed(table, (*_CODE_HEADERS, "class", "label")) if at in free]
+    coded = [at for at in headed(table, (*_CODE_HEADERS, "class", "label")) if at in free]
     coded = [at for at in coded if _is_code_column(table, at, labels)]
     rest = [at for at in free if at not in (*coded, table.find("id"), table.row_labels())]
-    texts = [at for at in _headed(table, _TEXT_HEADERS) if at in rest and table.holds_words(at)]
+    texts = [at for at in headed(table, _TEXT_HEADERS) if at in rest and table.holds_words(at)]
     texts += [at for at in rest if len(rest) == 1 and holds_sentences(table, at)]
     text = texts[0] if texts and reads_phrases else None
     traits = [at for at in rest if at != text and (table.header[at] or table.first_cells(at))]
@@ -134,7 +125,7 @@ def _of_table(
 def _is_code_column(table: Sheet, place: int, labels: Collection[str]) -> bool:
     """A trait may be headed `index` too, and a taxonomic rank `class`."""
     cells = table.first_cells(place)
-    is_series = len(set(cells)) == len(cells) and all(map(is_code, cells))
+    is_series = len(set(cells)) == len(cells) and all(is_code(c) or c.isupper() for c in cells)
     is_plain = name_key(table.header[place]).endswith(("id", "code", "class", "label"))
     return place == table.find("id") or bool(_used(table, place, labels)) or is_series & is_plain
 
@@ -170,6 +161,8 @@ def _lines(table: Sheet, charset: str | None) -> list[str]:
     else:
         lines = [line for _, line in read_lines(table.path, "a list of class names", charset)]
         lines = [line for line in lines if line.strip(",;") and (line[0] != "#" or line in ERRORS)]
+    if sum(bool(_MARKUP.fullmatch(line)) for line in lines) > max(1, len(lines) / 4):
+        raise ZslError(f"{table.path} holds markup or code. Write one name on each line.")
     if len(lines) > 1 and (_is_heading(lines[0]) or lines[0].endswith(":")):
         warn(f"{table.path}: {lines[0]!r} is taken for a header, and not for a class.")
         return lines[1:]
@@ -177,7 +170,7 @@ def _lines(table: Sheet, charset: str | None) -> list[str]:
 
 
 def _is_heading(text: str) -> bool:
-    return name_key(text).strip('",;').replace("_", " ") in {*_NAME_HEADERS, *_LISTS}
+    return name_key(text).strip('",;').replace("_", " ") in {*_NAME_HEADERS, *LISTS}
 
 
 def _one_row_each(
@@ -208,37 +201,3 @@ def _one_row_each(
 def _phrases(texts: Iterable[str]) -> tuple[str, ...]:
     found = tuple(tidy(text) for text in texts if name_key(text) not in _NO_PHRASE)
     return (OTHER_MARK,) if OTHER_MARK in found else found
-
-
-def _json_entries(path: Path, charset: str | None) -> list[Entry] | None:
-    """None for a list of records, which is a table. Objects are read as tuples of pairs."""
-    with reading(path, "JSON from each class to its phrases"), open_text(path, charset) as file:
-        if len(text := file.read(MAX_ROW + 1)) > MAX_ROW:
-            raise too_long(path, "row")
-        try:
-            given: Any = json.loads(text, object_pairs_hook=tuple)
-        except RecursionError:
-            raise too_deep(path) from None
-    if isinstance(given, tuple):  # the names may stand under a key, as in a model's config.json
-        keyed = (part for key, part in given if name_key(key).replace("_", " ") in _LISTS)
-        given = next((part for part in keyed if isinstance(part, list | tuple)), given)
-    if isinstance(given, list) and given and all(isinstance(item, tuple) for item in given):
-        return None
-    if isinstance(given, list) and all(isinstance(name, str | int) for name in given):
-        return [Entry(tidy(name)) for name in given]
-    if not (given and isinstance(given, tuple)):
-        raise ZslError(f"{path} names no class. {_JSON_FORM}")
-    if all(type(value) is int for _, value in given):
-        return [Entry(tidy(name), str(code)) for name, code in given]
-    listed = []
-    for key, value in given:
-        texts = [value] if isinstance(value, str) else [] if value is None else value
-        if not (isinstance(texts, list) and all(isinstance(text, str) for text in texts)):
-            raise ZslError(f"{path}: the phrases of {key!r} are not texts. {_JSON_FORM}")
-        words = [text for text in texts if not is_code(text)]
-        if key.lstrip("-").isdecimal() and len(words) == 1 and len(words[0].split()) < 4:
-            codes = [key, *filter(is_code, texts)]  # as in {"0": ["n01440764", "tench"]}
-            listed.append(Entry(tidy(words[0]), "\n".join(codes)))
-        else:
-            listed += [Entry(tidy(key), None, text) for text in texts or [""]]
-    return listed

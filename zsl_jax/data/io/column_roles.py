@@ -2,7 +2,7 @@
 
 import re
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from zsl_jax.data.io.reader import Request
@@ -13,7 +13,8 @@ from zsl_jax.errors import ZslError, argument, did_you_mean
 
 # The likeliest first. Hugging Face's tables have a numbered `label`, and its name beside it.
 CLASS_HEADERS = ("class name", "label text", "label name", "label", "labels", "category", "intent")
-CLASS_HEADERS += ("species", "topic", "sentiment", "choice", "target", "annotations")
+CLASS_HEADERS += ("species", "common name", "scientific name", "topic", "sentiment", "choice")
+CLASS_HEADERS += ("target", "annotations")
 _TEXT_HEADERS = ("sentence", "utterance", "message", "body", "content", "review", "comment")
 _TEXT_HEADERS += ("description", "question", "query", "tweet", "document", "data", "data.text")
 _FEWEST_FEATURES = 8
@@ -51,10 +52,13 @@ def header_words(request: Request) -> list[str | None]:
 def key_roles(table: Sheet, request: Request) -> Roles:
     """The class, the id and the split. The other columns are taken for features."""
     settings, before = request.settings, request.reading
+    # The flag may be meant for a table of classes instead, or be a run's memory of one.
+    is_alone = not (settings.describer or settings.name_vectors or request.class_names)
+    if settings.class_column and is_alone and table.path.stem.lower() != "samples":
+        named_column(table, settings.class_column, "--class-column")
     label = table.first_of(settings.class_column, before.get("class_column"), "class")
     if label is None and not settings.class_column:
-        spelt = {name_key(header).replace("_", " "): header for header in table.header}
-        found = (spelt.get(header) for header in CLASS_HEADERS)
+        found = (table.header[place] for place in headed(table, CLASS_HEADERS))
         taken = (*(request.feature_names or ()), *settings.text_column, settings.id_column)
         label = table.first_of(*(header for header in found if header not in taken))
     if settings.id_column:
@@ -95,6 +99,12 @@ def find_roles(table: Sheet, request: Request) -> Roles:
         f"{'' if _has_header(table, (*found, 0)[0]) else ', or add a header if this is none'}. "
         "Paths of photographs go in a column 'image', and features must all be numbers."
     )
+
+
+def headed(table: Sheet, words: Iterable[str]) -> list[int]:
+    """In the order of `words`. `common name` is also `common_name` and `commonName`."""
+    spelt = {re.sub("[_ ]", "", name_key(header)): at for at, header in enumerate(table.header)}
+    return [spelt[key] for word in words if (key := word.replace(" ", "")) in spelt]
 
 
 def named_column(table: Sheet, name: str, flag: str) -> int:

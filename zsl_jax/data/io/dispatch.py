@@ -89,6 +89,10 @@ def _reader(path: Path, labelled: bool) -> Reader:
         return open_files
     if holds_images(path) and not labelled:
         return open_image
+    if path.suffix.lower() in (".xls", ".xlsb", ".ods", ".numbers"):
+        raise ZslError(f"{path}: this kind of workbook is not read. Save it as .xlsx or as CSV.")
+    if path.suffix.lower() in (".zip", ".gz", ".tgz", ".tar", ".bz2", ".xz", ".zst", ".7z"):
+        raise ZslError(f"{path} is an archive. Unpack it, and give what it holds.")
     if not labelled:
         raise ZslError(
             f"{path} holds neither features nor images. Give an image, a folder of images, a "

@@ -10,7 +10,14 @@ from pathlib import Path
 import numpy as np
 
 from zsl_jax.data.cells import cell_text
-from zsl_jax.data.io.column_roles import Roles, header_words, key_roles, named_column
+from zsl_jax.data.io.column_roles import (
+    CLASS_HEADERS,
+    Roles,
+    headed,
+    header_words,
+    key_roles,
+    named_column,
+)
 from zsl_jax.data.io.reader import Request
 from zsl_jax.data.io.sample_table import SampleTable
 from zsl_jax.data.labels import TRAIN
@@ -20,6 +27,7 @@ from zsl_jax.data.tables.sheet import TABLE_SUFFIXES, Sheet, open_table
 from zsl_jax.errors import ZslError, argument, warn
 
 _FILE_HEADERS = ("file_name", "filename", "file", "image", "path")
+_FOLDER_HEADERS = ("relative path", "directory", "folder", "subfolder", "dir")
 _OWN_NAMES = {stem + end for stem in ("metadata", "labels") for end in TABLE_SUFFIXES}
 
 
@@ -80,6 +88,7 @@ def _rows(
     hits = {
         place: (
             sum(bool(find(cell)) * (1 + ("." in cell)) for cell in table.first_cells(place)),
+            sum(len(find(cell)) == 1 for cell in table.first_cells(place)),
             bool(table.header[place]),
         )
         for place in places
@@ -102,14 +111,35 @@ def _rows(
     rows = reader.keys_of(reader.rows())
     if not rows:
         return _passed_over(f"{table.path} has a header but no rows.", is_given)
-    found = reader.samples(rows, rows)
+    found = _with_folders(reader.samples(rows, rows), reader, find)
     if not any(map(find, found.ids or ())):
         return _passed_over(
             f"{table.path} names none of the folder's files in its column "
             f"{table.header[files]!r}. Name the column of files with {argument('--id-column')}.",
             is_given or bool(settings.id_column),
         )
+    rivals = [table.header[at] for at in headed(table, CLASS_HEADERS) if at != label]
+    if request.labelled and label is not None and rivals and not settings.class_column:
+        warn(
+            f"{table.path}: the classes are taken from the column {table.header[label]!r}, and not "
+            f"{some_of(rivals)}. {argument('--class-column')} chooses another."
+        )
     return found
+
+
+def _with_folders(rows: Samples, reader: SampleTable, find: Callable[[str], list[int]]) -> Samples:
+    """Each camera numbers its own photographs, so its tools give the folder a column."""
+    table, names = reader.table, rows.ids or ()
+    places = headed(table, _FOLDER_HEADERS)
+    if any(len(find(name)) > 1 for name in names):
+        places += [place for place in range(len(table.header)) if place != reader.roles.id]
+    cells = [row.cells for row in reader.rows()] if places else []
+    paths = [
+        [f"{cell_text(row[place])}/{name}" for row, name in zip(cells, names, strict=True)]
+        for place in places
+    ]
+    counts = [sum(len(find(path)) == 1 for path in joined) for joined in paths]
+    return dataclasses.replace(rows, ids=paths[np.argmax(counts)]) if any(counts) else rows
 
 
 def _passed_over(fault: str, is_needed: bool) -> Samples | None:
@@ -136,8 +166,7 @@ def _file_finder(ids: Sequence[str], folder: Path, beside: Path) -> Callable[[st
             ends[end].append(place)
 
     def find(name: str) -> list[int]:
-        path = urllib.parse.unquote(name) if "://" in name or "?d=" in name else name
-        path = path.replace("\\", "/").removeprefix("./")
+        path = _as_path(name)
         if found := exact.get((start / path).as_posix()) or exact.get(path):
             return found
         # A path that differs from a file's within the folder is another file of the same name.
@@ -148,12 +177,20 @@ def _file_finder(ids: Sequence[str], folder: Path, beside: Path) -> Callable[[st
     return find
 
 
+def _as_path(name: str) -> str:
+    """Label Studio serves a local file as `?d=PATH`, and puts 8 random digits before an upload."""
+    if "://" in name or "?d=" in name:
+        name = urllib.parse.unquote(re.split("[?&]", name.rpartition("?d=")[2])[0])
+    name = re.sub(r".*/upload/\d+/[\da-f]{8}-", "", name)
+    return re.sub(r"[\\/]+", "/", name).removeprefix("./")
+
+
 def _is_whole(end: str, name: str) -> bool:
     return end.count("/") == name.count("/")
 
 
 def _ends(path: str) -> Iterator[str]:
-    """The longest first. A spreadsheet makes `007` the number 7, and pandas 7.0."""
-    parts = name_key(path).split("/")
+    """The longest first. A spreadsheet makes `007` 7, pandas 7.0, and an upload `a b` `a_b`."""
+    parts = name_key(path).replace(" ", "_").split("/")
     parts[-1] = re.sub(r"^0*(\d+)(\.0)?$", r"\1", parts[-1])
     return ("/".join(parts[start:]) for start in range(len(parts)))

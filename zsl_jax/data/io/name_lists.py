@@ -13,6 +13,7 @@ _CODED = re.compile(
     r"""["']?(?P<code>-?[\w.-]*?\w)["']?(?P<gap>\s*(?:[:=,;|\t]|[.)](?=\s)|\s[-–—]\s)\s*| +)"""
     r"(?P<name>\S.*)"
 )
+_CODE_LAST = re.compile(r"(?P<name>.*?[^\W\d].*?)(?:\s*[:=,;|\t]\s*| +)(?P<code>\d+)")
 _DESCRIBED = re.compile(r"(?P<name>.+?)(?::\s|\t|\s[-–—=]\s|[;|])\s*(?P<text>\S.*)")
 _AFTER_COMMA = re.compile(r'(?P<name>[^,]+),(?P<text>[^ ].*| ".*)')
 
@@ -31,7 +32,7 @@ def entries(lines: Sequence[str], labels: Collection[str] = ()) -> list[Entry]:
         lines = [_BULLET.sub("", line) for line in lines]
     whole = [Entry(bare_name(line)) for line in lines]
     are_labels = labels and all(map(name_finder([entry.name for entry in whole]), labels))
-    if not are_labels and (coded := _coded(lines, labels)):
+    if not are_labels and (coded := _coded(lines, labels) or _numbered_last(lines)):
         described = _described([entry.name for entry in coded], (), _DESCRIBED) or coded
         return [own._replace(code=entry.code) for own, entry in zip(described, coded, strict=True)]
     return _described(lines, labels, _DESCRIBED) or _described(lines, labels, _AFTER_COMMA) or whole
@@ -57,6 +58,15 @@ def _coded(lines: Sequence[str], labels: Collection[str]) -> list[Entry] | None:
     counts = any(numbers == list(range(first, first + len(codes))) for first in (0, 1))
     is_series = len(codes) > 1 and {len(code) for code in codes} == {max(len(codes[0]), 6)}
     return _with_codes(found) if counts or is_used or is_series else None
+
+
+def _numbered_last(lines: Sequence[str]) -> list[Entry] | None:
+    """`cat 0` and `dog 1`, but not `type 1` and `type 2`."""
+    found = [match for line in lines if (match := _CODE_LAST.fullmatch(line.rstrip(",;")))]
+    numbers = [int(match["code"]) for match in found]
+    counts = any(numbers == list(range(first, first + len(lines))) for first in (0, 1))
+    is_distinct = len({stem(match["name"]) for match in found}) == len(lines) > 1
+    return _with_codes(found) if counts and is_distinct else None
 
 
 def _with_codes(found: Sequence[re.Match[str]]) -> list[Entry]:

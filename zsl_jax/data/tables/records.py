@@ -1,5 +1,6 @@
 """Tables whose cells are named and typed: JSON, JSON Lines, Parquet, DataFrames and fastText."""
 
+import collections
 import dataclasses
 import datetime
 import functools
@@ -12,14 +13,7 @@ from pathlib import Path
 from typing import Any, TextIO, cast
 
 from zsl_jax.data.faults import reading
-from zsl_jax.data.limits import (
-    MAX_CELL,
-    MAX_NESTING,
-    MAX_ROW,
-    MAX_UNPACKED,
-    MAX_WIDTH,
-    too_long,
-)
+from zsl_jax.data.limits import MAX_NESTING, MAX_ROW, MAX_UNPACKED, MAX_WIDTH, too_long
 from zsl_jax.data.text_files import charset_of
 from zsl_jax.errors import ZslError
 
@@ -90,7 +84,7 @@ def _records(path: Path, charset: str) -> Iterator[dict[str, Any]]:
                 where = f"{path}, row {number}"
                 if isinstance(value, list):
                     raise ZslError(f'{where} is a list. Write {{"text": ..., "class": ...}}.')
-                _check_limits(value, where)
+                _check_nesting(value, where)
                 yield dict(_flat(value)) if isinstance(value, dict) else {"text": value}
         except RecursionError:
             raise too_deep(path) from None
@@ -100,7 +94,9 @@ def _values(path: Path, file: TextIO) -> Iterator[Any]:
     """The items of a list, or values that follow each other, with one block in memory."""
     decoder = json.JSONDecoder(parse_float=str)  # 1.10 stays as it is written
     text, lines = file.read(_BLOCK).lstrip(), 0
-    at = is_list = int(text.startswith("[") and path.suffix.lower() == ".json")
+    at = is_list = int(
+        bool(re.match(r"\[" if path.suffix.lower() == ".json" else r"\[\s*\{", text))
+    )
     while True:
         at = gap.end() if (gap := _GAP.match(text, at)) else at
         try:
@@ -125,6 +121,10 @@ def _unwrapped(path: Path, values: Iterator[Any]) -> Iterator[Any]:
     first = list(itertools.islice(values, 2))
     if len(first) != 1 or not isinstance(first[0], dict) or path.suffix.lower() != ".json":
         return itertools.chain(first, values)
+    if all(isinstance(first[0].get(key), list) for key in ("images", "annotations", "categories")):
+        return _coco(first[0])
+    if first[0] and all(re.search(r"\.\w{3,4}$", key) for key in first[0]):
+        return ({"file_name": name, "class": label} for name, label in first[0].items())
     parts = [part for part in first[0].values() if isinstance(part, list | dict) and len(part) > 1]
     lists = [part for part in parts if isinstance(part, list) and isinstance(part[0], dict)]
     if len(lists) == 1 or not parts:
@@ -135,25 +135,33 @@ def _unwrapped(path: Path, values: Iterator[Any]) -> Iterator[Any]:
     )
 
 
+def _coco(export: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """COCO, in which camera traps' labels come too, keeps images and their classes apart."""
+    names = {category["id"]: category["name"] for category in export["categories"]}
+    labels = collections.defaultdict(list)
+    for note in export["annotations"]:
+        labels[note["image_id"]].append(names[note["category_id"]])
+    return ({**image, "class": labels[image["id"]]} for image in export["images"])
+
+
 def _fasttext(file: TextIO) -> Iterator[dict[str, Any]]:
     for line in filter(str.strip, file):
         yield {"text": _FASTTEXT.sub("", line), "class": _FASTTEXT.findall(line)}
 
 
-def _check_limits(value: Any, where: str, depth: int = 0) -> None:
+def _check_nesting(value: Any, where: str, depth: int = 0) -> None:
     if depth > MAX_NESTING:
         raise too_deep(where)
     if isinstance(value, dict | list):
         for part in value.values() if isinstance(value, dict) else value:
-            _check_limits(part, where, depth + 1)
-    elif isinstance(value, str) and len(value) > MAX_CELL:
-        raise too_long(where, "cell")
+            _check_nesting(part, where, depth + 1)
 
 
 def _flat(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """`{"data": {"text": ...}}` is the column `data.text`."""
     for key, value in record.items():
-        is_nested = isinstance(value, dict)
+        # Label Studio writes one choice as text, and several so.
+        is_nested = isinstance(value, dict) and list(value) != ["choices"]
         yield from _flat(value, f"{prefix}{key}.") if is_nested else [(prefix + key, value)]
 
 

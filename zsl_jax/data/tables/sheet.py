@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from zsl_jax.data.cells import cell_text, csv_rows
 from zsl_jax.data.faults import reading
+from zsl_jax.data.limits import MAX_CELL, MAX_ROW, too_long
 from zsl_jax.data.names import name_key, some_of, tidy
 from zsl_jax.data.tables.numerals import readings
 from zsl_jax.data.tables.records import RECORD_SUFFIXES, open_records
@@ -68,8 +69,11 @@ class Sheet:
                 if len(cells) == 1 and re.match(r"#(\W|$)", cells[0]):
                     continue
                 cells = self._fitted(number, cells)
-            if self.delimiter is None:
+            if self.delimiter is None:  # CSV is held to the limits as it is parsed
                 self.require_values(Row(number, cells), unread)
+                sizes = list(map(len, cells))
+                if (is_cell := max(sizes) > MAX_CELL) or sum(sizes) > MAX_ROW:
+                    raise too_long(f"{self.path}, row {number}", "cell" if is_cell else "row")
             yield Row(number, cells)
 
     def require_values(self, row: Row, unread: Container[int | None] = ()) -> None:
