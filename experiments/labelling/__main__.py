@@ -22,7 +22,6 @@ def main() -> None:
     flags = command("speed", speed.table)
     flags.add_argument("source", type=Path, metavar="TEXTS.csv")
     flags.add_argument("--count", type=int, default=50_000)
-    flags.add_argument("--cached", action="store_true", help="use the usual cache of features")
     command("kills", faults.kills).add_argument("--times", type=int, default=20)
     command("full-disk", faults.full_disk).add_argument("disk", type=Path, metavar="DIR")
     given = vars(parser.parse_args())

@@ -1,4 +1,4 @@
-"""A sitting on many texts, from an empty cache of features, beside a plain refit."""
+"""A sitting on many texts, beside a plain refit."""
 
 import csv
 import os
@@ -16,39 +16,38 @@ from experiments.labelling.sitting import Sitting, sitting
 from zsl_jax.data.cells import write_csv
 from zsl_jax.store.labels import read_labels
 
-_SECONDS_TO_READ = 0.2
-_REFITS, _AT_ONCE = 8, 100
+_SECONDS_TO_READ = 0.25
+_ANSWERS, _REFITS, _IN_A_GRID = 60, 6, 24
 
 
-def table(source: Path, count: int, *, cached: bool) -> Iterator[list[str]]:
-    """`source` has the columns text and class. A ticket's number makes each copy a new text."""
+def table(source: Path, count: int) -> Iterator[list[str]]:
+    """`source` has the columns text and class. A ticket's number makes each copy a new text.
+
+    The first sitting has an empty cache of features. The second fills the usual one, if need be.
+    """
     with source.open(encoding="utf-8") as file:
         real = [(row["text"], row["class"]) for row in csv.DictReader(file)]
     texts, truth = zip(*(real[row % len(real)] for row in range(count)), strict=True)
+    yield ["", "Median", "95th percentile", "Slowest", "Times measured"]
     with tempfile.TemporaryDirectory() as scratch:
         inbox, classes, run = (Path(scratch, name) for name in ("inbox.csv", "classes.txt", "run"))
         write_csv(inbox, [["text"], *([f"{text} #{row}"] for row, text in enumerate(texts))])
         classes.write_text("\n".join(sorted(set(truth))), encoding="utf-8")
-        cache = {} if cached else {"ZSL_FEATURE_CACHE": str(Path(scratch, "cache"))}
-        start = time.perf_counter()
-        with sitting(
-            inbox, "--classes", classes, "--out", run, environment=os.environ | cache
-        ) as s:
-            yield ["", "Median", "95th percentile", "Slowest", "Times measured"]
+        arguments, start = (inbox, "--classes", classes, "--out", run), time.perf_counter()
+        empty = os.environ | {"ZSL_FEATURE_CACHE": str(Path(scratch, "cache"))}
+        with sitting(*arguments, environment=empty) as s:
             yield _row("The page opens, s", [time.perf_counter() - start])
-            answers = []
-            while (status := s.ask("status"))["encoded"] < status["total"]:
-                answers.append(_answer(s, truth))
-                time.sleep(5 * _SECONDS_TO_READ)
-            yield _row("All texts are encoded, s", [time.perf_counter() - start])
-            yield from _answers("while encoding", answers)
-            yield from _refits(s, truth)
-            answers = [time.sleep(_SECONDS_TO_READ) or _answer(s, truth) for _ in range(60)]  # type: ignore[func-returns-value]
-            yield from _answers("while refitting", answers)
-            for name in sorted(set(truth))[:30]:
-                guessed = s.ask("samples", kind="guess", name=name, count=_AT_ONCE)["samples"]
+            yield from _answers(s, truth, "while encoding")
+            rate = s.ask("status")["encoded"] / (time.perf_counter() - start)
+            yield _row("Texts encoded meanwhile, a second", [rate])
+        with sitting(*arguments) as s:
+            s.ask("samples", kind="words", name=str(start))  # so that the encoder is in memory
+            yield _refits(s, truth)
+            yield from _answers(s, truth, "while refitting")
+            for name in sorted(set(truth)):
+                guessed = s.ask("samples", kind="guess", name=name, count=_IN_A_GRID)["samples"]
                 s.label([one["row"] for one in guessed if truth[one["row"]] == name], name)
-            yield from _refits(s, truth)
+            yield _refits(s, truth)
             for view in ("progress", "groups", "curve"):
                 yield _row(f"The view of {view}, s", [_timed(s.ask, view)[0]])
             status = Path(f"/proc/{s.process.pid}/status").read_text(encoding="utf-8")
@@ -61,17 +60,20 @@ def _answer(s: Sitting, truth: tuple[str, ...]) -> tuple[float, float]:
     return 1000 * _timed(s.label, [sample["row"]], truth[sample["row"]])[0], 1000 * fetching
 
 
-def _answers(when: str, answers: list[tuple[float, float]]) -> Iterator[list[str]]:
-    for what, times in zip(
-        ("A label is saved", "The next sample"), np.transpose(answers), strict=False
-    ):
-        yield _row(f"{what} {when}, ms", times)
+def _answers(s: Sitting, truth: tuple[str, ...], when: str) -> Iterator[list[str]]:
+    answers = []
+    for _ in range(_ANSWERS):
+        time.sleep(_SECONDS_TO_READ)
+        answers.append(_answer(s, truth))
+    saving, fetching = np.transpose(answers)
+    yield _row(f"A label is saved {when}, ms", saving)
+    yield _row(f"The next sample comes {when}, ms", fetching)
 
 
-def _refits(s: Sitting, truth: tuple[str, ...]) -> Iterator[list[str]]:
+def _refits(s: Sitting, truth: tuple[str, ...]) -> list[str]:
     labels = s.settled()["labelled"]
     times = [_timed(lambda: (_answer(s, truth), s.settled()))[0] for _ in range(_REFITS)]
-    yield _row(f"New guesses at {labels:,} labels, s", times)
+    return _row(f"New guesses at {labels:,} labels, s", times)
 
 
 def _peer(run: Path, count: int) -> list[str]:

@@ -68,8 +68,10 @@ def guess(state: State, model: Model | None) -> Guesses:
     first, (confidence, doubt) = np.full(len(pool), -1), np.zeros((2, len(pool)), np.float32)
     if model:
         probabilities = np.zeros((len(pool), len(model.class_names)), np.float32)
+        # Novelty costs more than the scores do, and is not shown.
+        plain = dataclasses.replace(model, novelty_scorer=None)
         for rows in np.array_split(np.flatnonzero(is_ready), is_ready.sum() // POOL_ROWS + 1):
-            probabilities[rows], is_judged[rows] = judged(model, state, rows)
+            probabilities[rows], is_judged[rows] = judged(plain, state, rows)
         second, confidence = np.partition(probabilities, -2, axis=1)[:, -2:].T.copy()
         first = np.where(is_judged, probabilities.argmax(axis=1), -1)
         doubt = second / np.maximum(confidence, 1e-12)
