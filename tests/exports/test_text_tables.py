@@ -201,6 +201,22 @@ def test_quotes_in_a_tsv_that_quotes_nothing(write):
         assert [text for text, _ in pairs(table)] == texts
 
 
+def test_an_open_quote_in_an_untidy_tsv(write):
+    table = write("t.tsv", 'class\ttext\na\t"open\n\nb\tplain\na\t12"\n')
+    assert pairs(table) == [('"open', "a"), ("plain", "b"), ('12"', "a")]
+    with pytest.warns(ZslWarning, match="row 2: a quoted cell holds line breaks and tabs"):
+        pairs(write("t.tsv", 'id\ttext\tclass\n1\t"open\ta\n2\tplain\n3\t12"\tb\n'))
+
+
+def test_files_that_were_joined_with_their_headers(write):
+    with pytest.raises(ZslError, match="row 3 repeats the header"):
+        pairs(write("t.csv", "text,class\none,a\ntext,class\ntwo,b\n"))
+
+
+def test_codes_that_were_kept_from_excel(write):
+    assert pairs(write("t.csv", 'text,class\none,="007"\n')) == [("one", "007")]
+
+
 def test_a_sample_that_says_text_is_no_header(write):
     write("t.csv", "Message,Type\nPlease call me back today,voice\nWhere is my parcel now,text\n")
     assert [label for _, label in pairs("t.csv", class_column="type")] == ["voice", "text"]

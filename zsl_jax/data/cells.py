@@ -2,13 +2,14 @@
 
 import codecs
 import csv
-import itertools
 import re
 import shutil
 import tempfile
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TextIO
+
+from more_itertools import peekable
 
 from zsl_jax.data.faults import reading
 from zsl_jax.data.limits import MAX_CELL, MAX_ROW, too_long
@@ -17,6 +18,7 @@ from zsl_jax.errors import ZslError
 # What stands around a table or a list that was copied from Markdown, and below a table's header.
 FENCE = re.compile(r"\s*```\w*\s*")
 _RULE = re.compile(r"\|?( *:?-{3,}:? *\|)+( *:?-{3,}:? *)?")
+_MOST_BLANK_LINES = 20
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
 _NEGATIVE = re.compile(r"-\d+([.,]\d+)?([eE][-+]?\d+)?")
 _QUOTED = re.compile(r' *"(?:[^"]|"")*+" *')
@@ -72,11 +74,10 @@ def _with_inner_quotes_kept(lines: Iterable[str], delimiter: str) -> Iterator[st
 def _with_bare_quotes_kept(lines: Iterator[str]) -> Iterator[str]:
     """Most TSV is never quoted. Where a line and the next are whole rows, no cell spans them."""
     tabs, is_inside = 0, False
-    for line, following in itertools.pairwise(itertools.chain(lines, [""])):
+    for line in (rest := peekable(lines)):
         cells = line.rstrip("\r\n").split("\t") if '"' in line and not is_inside else []
         is_open = [cell.lstrip().startswith('"') and not _QUOTED.fullmatch(cell) for cell in cells]
-        is_whole = len(cells) == tabs + 1 > 1 and (not following or following.count("\t") == tabs)
-        if any(is_open) and is_whole:
+        if any(is_open) and len(cells) == tabs + 1 > 1 and _next_is_whole(rest, tabs):
             kept = (_quoted(c) if is_bare else c for c, is_bare in zip(cells, is_open, strict=True))
             line = "\t".join(kept) + "\n"
         elif is_inside or any(is_open):
@@ -86,13 +87,20 @@ def _with_bare_quotes_kept(lines: Iterator[str]) -> Iterator[str]:
         yield line
 
 
+def _next_is_whole(rest: "peekable[str]", tabs: int) -> bool:
+    following = next((line for line in rest[:_MOST_BLANK_LINES] if line.strip("\r\n")), None)
+    return following is None or following.count("\t") == tabs
+
+
 def _quoted(text: str) -> str:
     return '"' + text.replace('"', '""') + '"'
 
 
 def cell_text(cell: str) -> str:
-    """A cell's text, without the apostrophe that kept a spreadsheet from computing it."""
+    """A cell's text, without the apostrophe or `="…"` that kept a spreadsheet from computing it."""
     text = cell.strip()
+    if text.startswith('="') and re.fullmatch(r'="[^"]*"', text):
+        return text[2:-1]
     return text[1:].lstrip() if text.startswith("'") and _FORMULA.match(text) else text
 
 

@@ -56,6 +56,7 @@ class Sheet:
         With `in_line`, an empty row between others counts, as it does in a spreadsheet.
         """
         width, held = len(self.header), []
+        header, is_tsv = list(self.header), self.delimiter == "\t"
         below = itertools.islice(self.read(), self.header_row, None)
         for number, cells in enumerate(below, self.header_row + 1):
             is_written = self.is_typed or (cells == [""] and width == 1 and self.delimiter)
@@ -69,6 +70,14 @@ class Sheet:
                 if len(cells) == 1 and re.match(r"#(\W|$)", cells[0]):
                     continue
                 cells = self._fitted(number, cells)
+            if cells == header and width > 1 and not any(map(readings, header)):
+                raise ZslError(f"{self.path}, row {number} repeats the header. Remove the row.")
+            if is_tsv and any("\n" in cell and "\t" in cell for cell in cells):
+                is_tsv = False  # one warning will do
+                warn(
+                    f"{self.path}, row {number}: a quoted cell holds line breaks and tabs. If "
+                    "those are rows of their own, remove the quotation mark that opens it."
+                )
             if self.delimiter is None:  # CSV is held to the limits as it is parsed
                 self.require_values(Row(number, cells), unread)
                 sizes = list(map(len, cells))
