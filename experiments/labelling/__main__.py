@@ -1,9 +1,9 @@
-"""python -m experiments.labelling {order|speed|kills|full-disk} ..."""
+"""python -m experiments.labelling {order|finding|speed|kills|full-disk} ..."""
 
 import argparse
 from pathlib import Path
 
-from experiments.labelling import faults, order, speed
+from experiments.labelling import faults, finding, order, speed
 
 
 def main() -> None:
@@ -19,6 +19,9 @@ def main() -> None:
     flags.add_argument("--draws", type=int, default=5)
     flags.add_argument("--rounds", type=int, default=6)
     flags.add_argument("--out", type=Path, default=Path("asking.png"), metavar="FILE.png")
+    flags = command("finding", finding.table)
+    flags.add_argument("sources", nargs="+", type=Path, metavar="DATA")
+    flags.add_argument("--draws", type=int, default=3)
     flags = command("speed", speed.table)
     flags.add_argument("source", type=Path, metavar="TEXTS.csv")
     flags.add_argument("--count", type=int, default=50_000)

@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import json
+import logging
 import re
 import shutil
 import subprocess
@@ -215,6 +216,13 @@ def test_it_answers_only_its_own_page(words):
             assert (status, list(json.loads(content))) == (wanted, ["error"])
         assert client.labels() == {}
         assert client.raw("change", label, origin=f"http://{client.host}")[0] == 200
+
+
+def test_serving_leaves_the_callers_log_open(words):
+    with contextlib.closing(logging.FileHandler("own.log", "w")) as handler:
+        with serving():
+            handler.handle(logging.makeLogRecord({"msg": "heard"}))
+        assert Path("own.log").read_text() == "heard\n"
 
 
 def test_it_refuses_a_folder_that_is_in_use_or_holds_another_run(words):

@@ -3,6 +3,7 @@
 import contextlib
 import ipaddress
 import json
+import logging
 import socket
 from typing import Any
 
@@ -65,13 +66,20 @@ def address(listener: socket.socket) -> str:
 def new_server(app: ASGIApp) -> uvicorn.Server:
     """`run([listener])` starts it, in any thread, and setting `should_exit` ends it."""
     quiet: dict[str, Any] = {"log_level": "error", "access_log": False, "server_header": False}
-    return uvicorn.Server(uvicorn.Config(app, ws="none", timeout_graceful_shutdown=5, **quiet))
+    # uvicorn's own set-up of logging would close every handler that the calling program has.
+    config = uvicorn.Config(app, ws="none", timeout_graceful_shutdown=5, log_config=None, **quiet)
+    return uvicorn.Server(config)
 
 
 def serve(app: ASGIApp, listener: socket.socket) -> None:
     """Until Ctrl-C."""
-    with listener, contextlib.suppress(KeyboardInterrupt):
-        new_server(app).run([listener])
+    faults, shown = logging.getLogger("uvicorn.error"), logging.StreamHandler()
+    faults.addHandler(shown)
+    try:
+        with listener, contextlib.suppress(KeyboardInterrupt):
+            new_server(app).run([listener])
+    finally:
+        faults.removeHandler(shown)
 
 
 def is_loopback(host: str) -> bool:
