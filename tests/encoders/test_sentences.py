@@ -189,8 +189,10 @@ def test_a_model_that_states_no_pooling_is_named(word_counter):
         ("intfloat/e5-small-v2", "intfloat/e5-small-v2", "query: "),
     ],
 )
-def test_real_models_agree_with_the_library(library, real_data, ours, theirs, prompt):
+def test_real_models_agree_with_the_library(library, real_data, ours, theirs, prompt, monkeypatch):
     texts = ["Where is my card?", "The refund hasn't come, after 14 days.", "Grüße aus Köln"]
     model = library.SentenceTransformer(theirs)
     expected = model.encode(texts, prompt=prompt, normalize_embeddings=True)
     np.testing.assert_allclose(vectors(ours, texts), expected, atol=1e-5)
+    monkeypatch.setenv("ZSL_ENCODER_PRECISION", "bfloat16")
+    assert (vectors(theirs, texts) * expected).sum(axis=1).min() > 0.9995

@@ -138,6 +138,21 @@ def test_the_real_siglip(transformers, shared_data):
     np.testing.assert_allclose(ours, given / np.linalg.norm(given, axis=1)[:, None], atol=2e-4)
 
 
+def test_the_real_siglip_in_bfloat16(transformers, shared_data, monkeypatch):
+    """Forced, so that it runs on any processor. Random weights have none of the real outliers."""
+
+    def vectors():
+        encoder = open_encoder("image")
+        features = encode_samples(encoder, [shared_data / "animals/images/zebra/00.jpg"]).features
+        return unit_length(np.vstack([features, name_vectors(encoder, ["zebra"])]))
+
+    exact = vectors()
+    monkeypatch.setenv("ZSL_ENCODER_PRECISION", "bfloat16")
+    quick = vectors()
+    assert abs(quick - exact).max(axis=1).min() > 1e-4
+    assert (quick * exact).sum(axis=1).min() > 0.9995
+
+
 @pytest.mark.parametrize("family", ["siglip", "clip"])
 def test_a_long_description_counts_to_its_end_but_not_in_version_1(models, family):
     new = open_encoder("image", models / family)
