@@ -9,7 +9,6 @@ import zsl_jax
 from tests.helpers import QUICK, small_data
 from zsl_jax.engine import earlier
 from zsl_jax.stages.feature_space import FeatureSpace
-from zsl_jax.testing import named_data
 
 pytestmark = pytest.mark.filterwarnings("ignore::zsl_jax.ZslWarning")
 
@@ -28,8 +27,8 @@ def splits_of(solved, stage):
 
 
 def test_nested_stages_under_a_sweep(solved):
-    grid = {"covariance_prior": [0.5, 1, 1.5, 2, 3, 4]}
-    zsl_jax.sweep(named_data(), "fused", grid=grid, folds=2, seeds=2)
+    grid = {"shrinkage": [0.2, 0.5], "prior_samples": [1, 2, 4]}
+    zsl_jax.sweep(small_data(), "gaussian-transductive", grid=grid, folds=2, seeds=2)
     assert splits_of(solved, "moments") == 6
     assert set(solved.values()) == {1}
 

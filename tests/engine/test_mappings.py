@@ -23,6 +23,7 @@ def test_near_the_limit_old_programs_are_dropped_and_no_figure_changes(
     monkeypatch.undo()
     train()
     monkeypatch.setattr(mappings, "_LIMIT", tmp_path / "limit")
-    crowded = mappings.mapping_count()
+    crowded = mappings.mapping_count()  # far fewer than at first, if other tests ran before this
+    (tmp_path / "limit").write_text(f"{crowded}\n")
     mappings.make_room_for_programs()
     assert mappings.mapping_count() < crowded - 50
