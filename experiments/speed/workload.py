@@ -8,9 +8,11 @@ import numpy as np
 
 from zsl_jax.contracts import Method, Task
 from zsl_jax.data import Dataset
+from zsl_jax.engine.devices import waves_at_once
 from zsl_jax.engine.engine import Engine
 from zsl_jax.engine.jobs import Job
 from zsl_jax.engine.programs import epoch_shape
+from zsl_jax.engine.wave import advance_all
 from zsl_jax.protocol.splits import REFIT, Splitter
 from zsl_jax.store.work import WorkStore
 
@@ -60,7 +62,6 @@ class Workload:
         waves = [engine.start(wave) for wave in engine.waves(jobs)]
 
         def train() -> None:
-            for wave in waves:
-                wave.advance()
+            advance_all(waves, waves_at_once())
 
         return Contender("zsl_jax", epoch_shape(self.method, jobs[0].split.task)[0], train)

@@ -49,6 +49,11 @@ def runs_per_device(bytes_per_run: int, shared_bytes: int) -> int:
     return max(1, int(_SHARE_OF_ACCELERATOR_MEMORY * (limit - shared_bytes)) // bytes_per_run)
 
 
+def waves_at_once() -> int:
+    """A step has parts that keep only one core busy, and a second wave fills those gaps."""
+    return 2 if memory_limit() is None and jax.device_count() == 1 else 1
+
+
 def spare_bytes() -> int:
     """The room for states that are not in the running wave."""
     limit = memory_limit()

@@ -24,7 +24,7 @@ from zsl_jax.engine.mappings import make_room_for_programs
 from zsl_jax.engine.packing import JobGroup
 from zsl_jax.engine.programs import RunInputs
 from zsl_jax.engine.state_cache import StateCache
-from zsl_jax.engine.wave import Wave, compile_ahead, footprint
+from zsl_jax.engine.wave import Wave, advance_all, compile_ahead, footprint
 from zsl_jax.errors import ZslError, argument
 from zsl_jax.progress import Progress
 from zsl_jax.store.work import WorkStore
@@ -50,6 +50,7 @@ class Engine:
         self.histories = self.store.histories()
         self._checkpoint = self.store.load(_CHECKPOINT) or {}
         self._mesh = devices.run_mesh()
+        self._lanes = 1 if self.wave_size else devices.waves_at_once()
         self._placed: tuple[Any, Any] = None, None
         self._earlier = EarlierOutputs(self.store)
         self._states = StateCache(devices.spare_bytes())
@@ -164,7 +165,8 @@ class Engine:
         needs = footprint(self._runs([first])[0], features, judge)
         most = self.wave_size or count * devices.runs_per_device(needs.total, features.nbytes)
         most = max(min(most, self._halved_to.get(programs, most)) // count, 1) * count
-        at_once = packing.groups_at_once(groups, most, self._groups_at_once.get(programs))
+        room = most * self._lanes
+        at_once = packing.groups_at_once(groups, room, self._groups_at_once.get(programs))
         self._groups_at_once[programs] = at_once
         for cohort in packing.cohorts(groups, at_once, most, count):
             waves = [self._filled(jobs, size) for jobs, size in cohort if self._unfinished(jobs)]
@@ -213,12 +215,11 @@ class Engine:
         epoch, saved_at = max(wave.epoch for wave in waves), time.monotonic()
         while running:
             epoch += 1
-            for wave in dict.fromkeys(running.values()):
-                while wave.epoch < epoch:
-                    wave.advance()
-                    if self.on_epoch:
-                        for job in (job for job in running if running[job] is wave):
-                            self.on_epoch(job, wave.curves(job.key))
+            while behind := [w for w in dict.fromkeys(running.values()) if w.epoch < epoch]:
+                advance_all(behind, self._lanes)
+                for job, wave in running.items():
+                    if self.on_epoch and wave in behind:
+                        self.on_epoch(job, wave.curves(job.key))
             ended = [j for j, w in running.items() if j.epochs <= epoch or w.has_diverged(j.key)]
             if watcher:
                 ended += self._watch([t for t in groups if t[0] in running], running, watcher)

@@ -3,6 +3,7 @@
 import functools
 import heapq
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
@@ -51,7 +52,7 @@ class Wave:
         if self._judge:
             state = _state_shapes(self._inputs, mesh)
             self._judge_is_ready = in_background(self._judge.lower(*self._inputs, state).compile)
-        self.epoch = 0
+        self.epoch, self.is_compiled = 0, False
         self._metrics: dict[str, list[np.ndarray]] = {}
         if saved:
             self._restore(saved)
@@ -68,6 +69,7 @@ class Wave:
             metrics |= self._judge(*self._inputs, self._state)
         for name, values in fetch(metrics).items():
             self._metrics.setdefault(name, []).append(values)
+        self.is_compiled = True
         self._curves = {n: np.array(v) for n, v in self._metrics.items() if v[0].ndim == 1}
 
     def curves(self, key: str) -> History:
@@ -114,6 +116,16 @@ class Wave:
         )
         self._metrics = {name: list(v.swapaxes(0, 1)) for name, v in stacked["metrics"].items()}
         self.epoch = saved[0]["epoch"].item()
+
+
+def advance_all(waves: Sequence[Wave], at_once: int) -> None:
+    """XLA runs the programs of two threads side by side. Compiling is left to the caller's."""
+    if at_once > 1 and len(waves) > 1 and all(wave.is_compiled for wave in waves):
+        with ThreadPoolExecutor(at_once) as threads:
+            list(threads.map(Wave.advance, waves))
+    else:
+        for wave in waves:
+            wave.advance()
 
 
 def compile_ahead(
