@@ -20,8 +20,7 @@ from zsl_jax.progress import no_progress
 _MPNET, _E5 = "sentence-transformers/all-mpnet-base-v2", "intfloat/e5-small-v2"
 _OF_LANGUAGES = [[DEFAULT_MODELS["text"]], [MULTILINGUAL_MODEL]]
 _OF_TEXTS = [*_OF_LANGUAGES, [_E5], [_MPNET], [_MPNET, _E5]]
-_SIGLIP, _DINO = DEFAULT_MODELS["image"], "facebook/dinov2-small"
-_OF_IMAGES = [[_SIGLIP], [_SIGLIP, _DINO], [_DINO], ["timm/resnet50.a1_in1k"]]
+_OF_IMAGES = [[DEFAULT_MODELS["image"]], [DEFAULT_MODELS["image"], "facebook/dinov2-small"]]
 _DRAWS = 5
 
 
@@ -40,9 +39,8 @@ def image_models(data: Path) -> Iterator[list[str]]:
     yield ["Photographs", "No label", "1 a class", "4 a class", "ms", "MB"]
     photographs = sorted(data.glob("steel/*/*"))[::19]
     for models in _OF_IMAGES:
-        named = _drawn(data / "steel", models, 0) if _SIGLIP in models else ""
-        few = [_drawn(data / "steel", models, labels) for labels in (1, 4)]
-        yield [" + ".join(models), named, *few, *_costs("image", models, photographs)]
+        figures = [_drawn(data / "steel", models, labels) for labels in (0, 1, 4)]
+        yield [" + ".join(models), *figures, *_costs("image", models, photographs)]
 
 
 TABLES = {"text-models": text_models, "image-models": image_models}
