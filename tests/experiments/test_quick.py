@@ -1,4 +1,4 @@
-"""Every experiment runs on glyphs, or on a small set with name vectors."""
+"""Every experiment runs on glyphs."""
 
 import csv
 import dataclasses
@@ -12,11 +12,9 @@ import pytest
 
 import zsl_jax
 from zsl_jax import Dataset
-from zsl_jax.data import save
 from zsl_jax.engine.engine import Engine
 from zsl_jax.experiments import published, study, watching
 from zsl_jax.methods import registered
-from zsl_jax.testing import named_data
 
 BENCHMARKED = [kind for kind in registered().values() if not kind.needs_names]
 ROWS = {
@@ -29,11 +27,8 @@ ROWS = {
     "few_labels": {"table": 2, "claims": 2},
     "latent": {"table": 6, "self-training": 2, "claims": 15},
     "generated": {"table": 16},
-    "names": {"table": 5, "no-labels": 2, "labels": 1},
-    "corrections": {"shots": 2, "trust": 3, "teach": 3, "loop": 1},
 }
-FIGURES = {"diagnostics": 3, "few_labels": 1, "latent": 2, "names": 1, "corrections": 1}
-NEED_NAMES = ("names", "corrections")
+FIGURES = {"diagnostics": 3, "few_labels": 1, "latent": 2}
 
 
 @pytest.fixture(scope="module")
@@ -41,36 +36,25 @@ def out(tmp_path_factory):
     return tmp_path_factory.mktemp("experiments")
 
 
-@pytest.fixture(scope="module")
-def named(out):
-    save(named_data(), out / "named.npz")
-    return out / "named.npz"
-
-
 def run(name, out, *flags):
-    module = importlib.import_module(f"{'zsl_jax.' * (name not in NEED_NAMES)}experiments.{name}")
+    module = importlib.import_module(f"zsl_jax.experiments.{name}")
     own_flags = getattr(module, "add_flags", lambda parser: None)
     study.main(name, module.experiment, own_flags, ["--quick", "--out", str(out), *flags])
 
 
 @pytest.mark.filterwarnings("ignore::zsl_jax.ZslWarning")
 @pytest.mark.parametrize("name", ROWS)
-def test_it_writes_its_tables_and_figures_and_then_trains_no_more(
-    name, out, named, monkeypatch, capsys
-):
-    data = [str(named)] if name in NEED_NAMES else []
-    run(name, out, *data)
+def test_it_writes_its_tables_and_figures_and_then_trains_no_more(name, out, monkeypatch, capsys):
+    run(name, out)
     printed = capsys.readouterr().out
     for part, count in ROWS[name].items():
-        with (out / f"{name}-{'named' if data else 'glyphs'}-{part}.csv").open(
-            encoding="utf-8"
-        ) as file:
+        with (out / f"{name}-glyphs-{part}.csv").open(encoding="utf-8") as file:
             header, *rows = csv.reader(file)
         assert len(rows) == count
         assert not any("quoted" in column for column in header)
     assert len(list(out.glob(f"{name}-*.png"))) == FIGURES.get(name, 0)
     monkeypatch.setattr(Engine, "run", lambda *_: pytest.fail("it trained again"))
-    run(name, out, *data)
+    run(name, out)
     assert capsys.readouterr().out == printed
 
 

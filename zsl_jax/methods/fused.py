@@ -28,7 +28,7 @@ class Fused(Method):
     needs_labels = needs_calibration = False
 
     covariance_prior: float = option(
-        2.0,
+        3.0,
         "How many samples for each feature the identity is worth, against their covariance.",
         positive=True,
         search=(0.3, 20),

@@ -51,12 +51,13 @@ def deal_folds(labels: Places, ranks: Places, classes: int, most: int) -> list[F
     lacking = _NAME_ONLY_WEIGHT * np.sum(distinct == 0) + np.sum(distinct == 1) / 2
     ratio = lacking / max(np.sum(distinct > 0), 1) * has_peer.sum() / max(len(labels), 1)
     of_classes = np.cumsum(counts > 0)[labels]
-    kinds = [(has_peer, turns, 1 / max(ratio, 1), False)]
-    kinds += [(np.ones_like(has_peer), of_classes, min(ratio, 1), True)] * bool(lacking)
+    # With two labels a class, two folds take one from each, and so treat all classes alike.
+    kinds = [(has_peer, turns % np.clip(distinct.max(), 1, FOLDS), 1 / max(ratio, 1), False)]
+    kinds += [(np.ones_like(has_peer), of_classes % FOLDS, min(ratio, 1), True)] * bool(lacking)
     folds = []
     for may_hide, dealt, say, hides_classes in kinds:
         for fold in range(FOLDS):
-            hidden = may_hide & (dealt % FOLDS == fold)
+            hidden = may_hide & (dealt == fold)
             judged = np.flatnonzero(hidden)
             judged = judged[spaced(len(judged), most // FOLDS)]
             if len(judged):
@@ -120,24 +121,26 @@ def _final_factor(logits: Matrix, labels: Places, say: Vector, centre: float) ->
 
 
 def calibrated(
-    held_out: Matrix, labels: Places, say: Vector, pool: Matrix, factor: float
+    held_out: Matrix, labels: Places, judged: Places, say: Vector, pool: Matrix, factor: float
 ) -> tuple[float, dict[str, float]]:
     """The factor on the logits, which `factor` is a guess at, and the accuracy to expect.
 
     That is the mean top probability over the pool's logits, which holds even if the labels were
-    chosen as doubtful. Its interval is the middle 95% of a beta distribution.
+    chosen as doubtful. Its interval is the middle 95% of a beta distribution. `judged`
+    has the label's place for each row of `held_out`, since two folds may judge one label.
     """
     if say.any():
-        factor = _final_factor(held_out, labels, say, factor)
+        factor = _final_factor(held_out, labels[judged], say, factor)
     typical, shares = (pool, None) if len(pool) >= _HALF_SAY else (held_out, say + 1e-9)
     if not len(typical):
         return factor, {}
     accuracy = float(np.average(softmax(factor * typical, axis=1).max(axis=1), weights=shares))
-    checked = min(say.sum() ** 2 / (say @ say or 1), say.sum())
-    worth = checked + _ESTIMATE_WORTH
+    says = np.bincount(judged, say)
+    worth = min(says.sum() ** 2 / (says @ says or 1), says.sum()) + _ESTIMATE_WORTH
     low, high = betaincinv(worth * accuracy + 0.5, worth * (1 - accuracy) + 0.5, [0.025, 0.975])
     shown = {"expected": accuracy, "low": min(low, accuracy), "high": max(high, accuracy)}
-    return factor, {name: 100 * share for name, share in shown.items()} | {"labels": round(checked)}
+    counted = {"labels": np.count_nonzero(says)}
+    return factor, {name: 100 * share for name, share in shown.items()} | counted
 
 
 def _posterior(log_likelihoods: Vector | list[float], centre: float, spread: float) -> Vector:

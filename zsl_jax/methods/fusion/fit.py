@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy.linalg
 from jax import Array
 
 from zsl_jax.compilation import compiled
@@ -16,7 +17,14 @@ from zsl_jax.methods.fusion.evidence import FOLDS, Fold
 from zsl_jax.methods.fusion.means import Prior, fit_prior
 from zsl_jax.methods.fusion.names import USUAL_FACTOR, NameScore, name_score
 from zsl_jax.methods.fusion.novelty import fit_novelty
-from zsl_jax.methods.fusion.pool import Graph, agreement, graph_of, memberships, pool_sums
+from zsl_jax.methods.fusion.pool import (
+    Graph,
+    agreement,
+    estimated_accuracy,
+    graph_of,
+    memberships,
+    pool_sums,
+)
 from zsl_jax.methods.fusion.samples import (
     MOST_CELLS,
     Mask,
@@ -30,10 +38,11 @@ from zsl_jax.methods.fusion.samples import (
     standardisation,
 )
 from zsl_jax.methods.fusion.terms import (
-    BLOCK_TERMS,
-    CLASS_TERMS,
+    MISTAKES,
+    Head,
     Terms,
     TermWeights,
+    by_block,
     terms_of,
     weight_prior,
 )
@@ -42,6 +51,9 @@ from zsl_jax.stages.threads import blas_threads_for
 _MOST_ROWS_FOR_WEIGHTS = 256
 # The names' accuracy as the pool suggests it counts as this many labels.
 _AGREEMENT_WORTH = 10
+# Means that agree with the neighbours by this share beyond chance have their whole say at once.
+_SURE = 0.75
+_SMALL_POOL = 0
 
 
 class Settings(NamedTuple):
@@ -104,25 +116,40 @@ def fit_fused(
 
 
 def _fit(problem: _Problem, folds: list[Fold]) -> tuple[Weights, float]:
+    """Each step is taken once for each fold, and last with all the labels."""
     labels, pool, counts = problem.labels, len(problem.pool), problem.totals.counts
     name_factors, name_accuracies = np.transpose(
         [_name_factor(problem, *pair) for pair in zip(problem.blocks, problem.names, strict=True)]
     )
     # A pool with a sample or two for each class says less than the names do.
-    trust = (len(labels) + pool**2 / (pool + 2 * len(counts))) / max(len(labels) + pool, 1)
+    trust = (len(labels) + pool**2 / (pool + 2 * len(counts) + _SMALL_POOL)) / max(
+        len(labels) + pool, 1
+    )
     prior = weight_prior(name_factors, trust, bool(counts @ np.asarray(problem.prior.is_other) > 1))
-    first, terms = _weigh(problem, folds, prior, prior[0], 0)
-    weights, iterations = first, problem.settings.iterations if pool else 0
-    if iterations:
-        weights, terms = _weigh(problem, folds, prior, first, iterations)
-    whole, members = _terms(problem, np.zeros(len(labels), bool), first, iterations)
+    hidden = [*(fold.hidden for fold in folds), np.zeros(len(labels), bool)]
+    sums = (_labelled_sums(problem, mask) for mask in hidden)
+    terms = [jax.device_get(_terms_with(problem, one, None)) for one in sums]
+    weights = _weigh(problem, folds, terms, prior, prior[0])
+    members, start = None, terms[-1].head(weights)
+    if pool and problem.settings.iterations:
+        rounds = [_first_round(problem, terms[-1], weights)]
+        rounds += [weights] * (problem.settings.iterations - 1)
+        for place, mask in enumerate(hidden):
+            terms[place], members = _with_pool(problem, mask, terms[place], rounds)
+        weights = _weigh(problem, folds, terms, prior, weights)
+    if len(labels):
+        terms = _with_mistakes(problem, hidden, terms, weights)
+        weights = _weigh(problem, folds, terms, prior, weights)
+        # A fold's own class has a label fewer than its rivals, which may pass for a harm of this.
+        weights[MISTAKES] = max(weights[MISTAKES], 0)
+    whole = terms.pop()
     logits, judged, say = _held_out(problem, folds, terms, weights)
-    guess = _pool_logits(problem, first, weights, members)
-    factor, accuracy = evidence.calibrated(logits, labels[judged], say, *guess)
+    guess = _pool_logits(problem, start, whole, weights, members)
+    factor, accuracy = evidence.calibrated(logits, labels, judged, say, *guess)
     # A label's first fold is one of samples, unless it is the only one of its class.
     rows, firsts = np.unique(judged, return_index=True)
     directions, bias = (np.float32(factor) * part for part in whole.head(weights))
-    by_block = factor * weights[: -len(CLASS_TERMS)].reshape(-1, len(BLOCK_TERMS))
+    of_names, of_means, *_ = factor * by_block(weights).T
     return {
         "head": {"prototypes": directions, "bias": bias},
         "held_out": {
@@ -131,7 +158,7 @@ def _fit(problem: _Problem, folds: list[Fold]) -> tuple[Weights, float]:
             "positions": rows,
         },
         "accuracy": accuracy,
-        "diagnostics": {"name_weights": by_block[:, 0], "mean_weights": by_block[:, 1]}
+        "diagnostics": {"name_weights": of_names, "mean_weights": of_means}
         | {"trait_share": problem.trait_share},
     }, name_accuracies.max()
 
@@ -180,27 +207,56 @@ def _name_factor(problem: _Problem, block: slice, score: NameScore) -> tuple[flo
     return evidence.name_factor(scores, labels, factor), accuracy
 
 
-def _terms(
-    problem: _Problem, hidden: Mask, weights: TermWeights, iterations: int
-) -> tuple[Terms, Any]:
-    """The terms without the `hidden` labels, and the pool's memberships that they came from."""
-    totals, graph = problem.totals, problem.graph
-    if hidden.any():
-        rows, labels = problem.rows[hidden], problem.labels[hidden]
-        gone = Sums.of(rows, labels, len(totals.counts), problem.blocks)
-        totals = jax.tree.map(np.subtract, totals, gone)
-        totals = totals._replace(sums=totals.sums * (totals.counts > 0)[:, None])
-    totals, members = jax.device_put(totals), None
+def _labelled_sums(problem: _Problem, hidden: Mask) -> Sums:
+    totals = problem.totals
+    gone = Sums.of(problem.rows[hidden], problem.labels[hidden], len(totals.counts), problem.blocks)
+    kept = jax.tree.map(np.subtract, totals, gone)
+    return kept._replace(sums=kept.sums * (kept.counts > 0)[:, None])
+
+
+def _first_round(problem: _Problem, terms: Terms, weights: TermWeights) -> TermWeights:
+    """The means count for less where they part neighbours, as those of one tweet each would."""
+    alone, first = np.zeros_like(weights), weights.copy()
+    by_block(alone)[:, 1] = 1
+    logits, chance = terms.head(alone)(np.asarray(problem.graph.rows)), 1 / len(terms.log_shares)
+    agreed = agreement(problem.graph, logits, np.arange(len(problem.pool)))
+    by_block(first)[:, 1] *= np.interp(agreed, [chance, chance + _SURE * (1 - chance)], [0, 1])
+    return first
+
+
+def _with_pool(
+    problem: _Problem, hidden: Mask, terms: Terms, rounds: list[TermWeights]
+) -> tuple[Terms, Array]:
+    """The terms after guessing the pool with each round's weights, and the last memberships."""
+    labelled, graph = jax.device_put(_labelled_sums(problem, hidden)), problem.graph
     node_labels = np.full(len(graph.rows), -1)
     kept = np.where(hidden, -1, problem.labels)[problem.anchors]
     node_labels[len(problem.pool) :][: len(kept)] = kept
-    allowed = np.arange(len(totals.counts)) >= problem.settings.first_pool_class
-    terms = _terms_with(problem, totals, None)
-    for _ in range(iterations):
+    allowed = np.arange(len(labelled.counts)) >= problem.settings.first_pool_class
+    for weights in rounds:
         step = compiled(_guess, "scoring")
         members, pool = step(graph, terms, weights, node_labels, allowed, problem.pool_squares)
-        terms = _terms_with(problem, totals, pool)
+        terms = _terms_with(problem, labelled, pool)
     return jax.device_get(terms), members
+
+
+def _with_mistakes(
+    problem: _Problem, hidden: list[Mask], terms: list[Terms], weights: TermWeights
+) -> list[Terms]:
+    """The step's precision reads no label, so all folds share it."""
+    spreads = problem.settings.covariance_prior * np.asarray(problem.prior.spreads)
+    inverses = [
+        scipy.linalg.inv(squares + len(squares) * spread * np.eye(len(squares), dtype="f"))
+        for squares, spread in zip(problem.totals.squares, spreads, strict=True)
+    ]
+    precision = scipy.linalg.block_diag(*inverses) / len(inverses)
+    some = spaced(len(problem.labels), MOST_CELLS // len(problem.totals.counts))
+    return [
+        one.with_mistakes(weights, problem.rows[kept], problem.labels[kept], precision)
+        if len(kept := some[~mask[some]])
+        else one
+        for mask, one in zip(hidden, terms, strict=True)
+    ]
 
 
 def _terms_with(problem: _Problem, labelled: Sums, pool: Sums | None) -> Terms:
@@ -227,33 +283,32 @@ def _guess(
 def _weigh(
     problem: _Problem,
     folds: list[Fold],
+    terms: list[Terms],
     prior: tuple[TermWeights, TermWeights],
     weights: TermWeights,
-    iterations: int,
-) -> tuple[TermWeights, list[Terms]]:
-    """The weights that held-out labels make likeliest, and each fold's terms."""
-    terms = [_terms(problem, fold.hidden, weights, iterations)[0] for fold in folds]
+) -> TermWeights:
+    """The weights that held-out labels make likeliest. `weights` pick each label's rivals."""
     values, say = [], []
-    for fold, of_fold in zip(folds, terms, strict=True):
+    for fold, of_fold in zip(folds, terms, strict=False):
         some = spaced(len(fold.judged), _MOST_ROWS_FOR_WEIGHTS)
         rows, labels = problem.rows[fold.judged[some]], problem.labels[fold.judged[some]]
         values.append(evidence.candidates(of_fold.values(rows), labels, weights))
         say.append(fold.weights[some] * len(fold.judged) / len(some))
     if not folds:
-        return prior[0], terms
-    return evidence.likeliest_weights(np.concatenate(values), np.concatenate(say), *prior), terms
+        return prior[0]
+    return evidence.likeliest_weights(np.concatenate(values), np.concatenate(say), *prior)
 
 
 def _pool_logits(
-    problem: _Problem, first: TermWeights, weights: TermWeights, members: Any
+    problem: _Problem, start: Head, whole: Terms, weights: TermWeights, members: Any
 ) -> tuple[Matrix, float]:
     """The logits of pool rows that had no part in the means, and a first guess at their factor."""
     pool, graph = problem.pool, problem.graph
     if len(pool) < FOLDS:
         return np.zeros((0, len(problem.totals.counts)), np.float32), 1.0
-    terms, nodes = _terms_with(problem, problem.totals, None), np.asarray(graph.rows)
-    # The model that learnt from the pool agrees with itself there, so the one before it is asked.
-    estimate = agreement(graph, jax.device_get(terms).head(first)(nodes), np.arange(len(pool)))
+    terms, nodes = whole, np.asarray(graph.rows)
+    before, after = start(nodes), whole.head(weights)(nodes)
+    estimate = estimated_accuracy(graph, before, after, len(problem.labels) > 0)
     parts = []
     for fold in range(min(FOLDS, -(-FOLDS * _MOST_ROWS_FOR_WEIGHTS // len(pool)))):
         left_out = np.arange(fold, len(pool), FOLDS)
@@ -263,7 +318,8 @@ def _pool_logits(
             gone = squares_of(pool[left_out], problem.blocks)
             squares = tuple(map(np.subtract, problem.pool_squares, gone))
             terms = _terms_with(problem, problem.totals, Sums(kept.sum(0), kept.T @ nodes, squares))
-        parts.append(jax.device_get(terms).head(weights)(pool[left_out]))
+        terms = jax.device_get(terms)._replace(mistakes=whole.mistakes)
+        parts.append(terms.head(weights)(pool[left_out]))
     logits = np.concatenate(parts)
     return logits, evidence.measured_factor(logits, estimate, 1.0, len(pool))
 

@@ -30,6 +30,7 @@ _CONSTANT_VARIANCE = 10.0
 # Before any label: the variance of e, and that of f, which names and traits share.
 _OWN_VARIANCE, _SHARED_VARIANCE = 0.3, 2.0
 _VARIANCE_STEPS = 12
+_LEAST_MEASURED_SHARE = 0.4
 # The share of f's variance by which two unrelated classes differ.
 _UNLIKENESS = 1 - math.exp(-1 / _KERNEL_LENGTH**2)
 
@@ -124,8 +125,9 @@ def _discriminant(means: Array, root: Array, known: Array, is_other: Array) -> D
     whitened = solve_triangular(root, (means - middle).T, lower=True).T
     squares = jnp.sum(whitened**2, axis=1)
     full = squares.sum() / jnp.maximum(known.sum(), 1e-3)
-    # Among many features a mean's measured length is mostly noise, so the expected one serves.
-    measured = jnp.where(is_other, 1, low_dimension_share(means.shape[1]))
+    # Among many features a mean's measured length is largely noise, so the expected one helps.
+    share = max(low_dimension_share(means.shape[1]), _LEAST_MEASURED_SHARE)
+    measured = jnp.where(is_other, 1, share)
     heights = measured * squares + (1 - measured) * known * full
     whitened = unit_length(whitened) * jnp.sqrt(heights)[:, None]
     # The scores' spread over samples of all classes, as the model expects it.

@@ -14,10 +14,12 @@ from zsl_jax.methods.fusion.samples import Places, Sums, low_dimension_share
 from zsl_jax.methods.fusion.terms import Head, smoothed_shares
 
 _NEIGHBOURS, _LINK_WEIGHT = 7, 3.0
+_NODES_FOR_A_LINK = 8
 _STEPS = 4
 _FEWEST_NODES = 256
 # The variance of the log of a class's guessed share that the scores' own bias usually causes.
 _BIAS_VARIANCE = 0.1
+_LEAST_PURITY = 0.6
 
 
 class Graph(NamedTuple):
@@ -37,7 +39,10 @@ def graph_of(pool: Matrix, labelled: Matrix) -> Graph:
     size = max(1 << (count - 1).bit_length(), _FEWEST_NODES)
     rows = jnp.asarray(np.pad(np.concatenate([pool, labelled]), ((0, size - count), (0, 0))))
     neighbours, links = compiled(_link, "scoring")(rows, np.arange(size) < count)
-    return Graph(rows, np.arange(size) < len(pool), np.asarray(neighbours), np.asarray(links))
+    # Among a dozen samples, most of the seven nearest are of other classes.
+    is_near = np.arange(_NEIGHBOURS) < max(count // _NODES_FOR_A_LINK, 1)
+    links = np.asarray(links) * is_near
+    return Graph(rows, np.arange(size) < len(pool), np.asarray(neighbours), links)
 
 
 def _link(rows: Array, is_real: Array) -> tuple[Array, Array]:
@@ -90,6 +95,18 @@ def _pool_bias(probabilities: Array, in_pool: Array, allowed: Array) -> Array:
     pull = jnp.minimum(_BIAS_VARIANCE / (log_shares(none).var(where=allowed) + 1e-9), 1)
     bias = jax.lax.fori_loop(0, _STEPS, lambda _, bias: pull * (bias - log_shares(bias)), none)
     return bias + jnp.log(smoothed_shares(counts(none), allowed) + 1e-6)
+
+
+def estimated_accuracy(graph: Graph, before: Matrix, after: Matrix, has_labels: bool) -> float:
+    """From the nodes' logits, before the model has learnt from the pool and after it."""
+    among = np.flatnonzero(graph.in_pool)
+    # The later model agrees with itself on the pool, right or wrong. So it only shows how often
+    # neighbours are of two classes, for which the earlier one is not to blame.
+    purity = max(agreement(graph, after, among), _LEAST_PURITY)
+    estimate = agreement(graph, before, among) / purity**0.5
+    # A cluster with a wrong name agrees with itself too, but the pool moves more of such samples.
+    unmoved = np.mean(before[among].argmax(axis=1) == after[among].argmax(axis=1))
+    return min(estimate, 1 - 1 / (len(among) + 2), 1.0 if has_labels else float(unmoved) ** 2)
 
 
 def agreement(graph: Graph, logits: Matrix, among: Places) -> float:

@@ -6,23 +6,26 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jaxtyping import Float
+from scipy.special import softmax
 
 from zsl_jax.core.regression import Matrix
 from zsl_jax.methods.fusion.means import Discriminant, PerClass, Prior, discriminants
 from zsl_jax.methods.fusion.names import NameScore
-from zsl_jax.methods.fusion.samples import Sums, block_slices
+from zsl_jax.methods.fusion.samples import Places, Sums, block_slices
 
 TermWeights = Float[Any, " terms"]
-"""For each block those of `BLOCK_TERMS`, and then those of `CLASS_TERMS`."""
+"""For each block those of `BLOCK_TERMS`, and then those of `SHARED_TERMS`."""
 
 BLOCK_TERMS = ("names", "means", "poor_names", "heights")
-CLASS_TERMS = ("labelled", "other")
+SHARED_TERMS = ("mistakes", "labelled", "other")
+MISTAKES = -len(SHARED_TERMS)
 
 # Bayes' rule takes off a half. But a class's rivals are its neighbours, whose samples reach part
 # of its height, so a class that is better known would take them.
 _HEIGHT_SHARE = 0.65
 _MEANS_WEIGHT, _POOR_NAMES_SHARE = 3.0, 0.5
 _PRIOR_SPREAD = 0.35
+_MISTAKES_WEIGHT, _MISTAKES_SPREAD, _SOFTENING = 2.0, 0.7, 2.0
 _LABEL_SHARES_TRUST = 2 / 3
 
 
@@ -43,17 +46,36 @@ class Terms(NamedTuple):
     """How far a class's name suits its own samples less than is usual, against its mean's score."""
     of_classes: Float[Any, "2 classes"]
     log_shares: PerClass
+    mistakes: Float[Any, "classes features"] | None = None
 
     def head(self, weights: TermWeights) -> Head:
         directions, bias = [], weights[-2:] @ self.of_classes + self.log_shares
         for names, means, lack, (of_names, of_means, of_lack, of_height) in zip(
-            self.names, self.means, self.lacks, weights[:-2].reshape(-1, 4), strict=True
+            self.names, self.means, self.lacks, by_block(weights), strict=True
         ):
             factors = of_means + of_lack * lack
             directions.append(of_names * names.directions + factors[:, None] * means.directions)
             bias = bias + of_names * names.bias + factors * means.bias
             bias = bias - (_HEIGHT_SHARE * of_means + of_height) * means.heights
-        return Head(bias.__array_namespace__().concatenate(directions, axis=1), bias)
+        joined = bias.__array_namespace__().concatenate(directions, axis=1)
+        if self.mistakes is not None:
+            joined = joined + weights[MISTAKES] * self.mistakes
+        return Head(joined, bias)
+
+    def with_mistakes(
+        self, weights: TermWeights, rows: Matrix, labels: Places, precision: Matrix
+    ) -> "Terms":
+        """A step of logistic regression, which moves a class from the samples that it would take.
+
+        The logits are softened, since they are too sure of the rows that they were fitted on. A
+        class with no label has no part in it, or it could only lose.
+        """
+        logits = self.head(weights)(rows) / np.float32(_SOFTENING)
+        residuals = -softmax(np.where(self.of_classes[0] > 0, logits, -np.inf), axis=1)
+        residuals[np.arange(len(labels)), labels] += 1
+        # Among more classes, each has fewer rows that are in doubt, and so a longer step.
+        length = np.float32(len(self.log_shares) ** 0.5)
+        return self._replace(mistakes=length * residuals.T @ rows @ precision)
 
     def values(self, rows: Matrix) -> Float[np.ndarray, "rows classes terms"]:
         """What `head` weighs, and last of all the class shares, whose weight is 1."""
@@ -65,7 +87,12 @@ class Terms(NamedTuple):
             scores = rows[:, block] @ means.directions.T + means.bias
             gaussian = scores - _HEIGHT_SHARE * means.heights
             found += [names(rows[:, block]), gaussian, lack * scores, -means.heights]
+        found.append(np.float32(0) if self.mistakes is None else rows @ self.mistakes.T)
         return np.stack(np.broadcast_arrays(*found, *self.of_classes, self.log_shares), axis=2)
+
+
+def by_block(weights: TermWeights) -> Float[Any, "blocks block_terms"]:
+    return weights[:MISTAKES].reshape(-1, len(BLOCK_TERMS))
 
 
 def terms_of(
@@ -101,8 +128,9 @@ def weight_prior(
     centre = np.stack([names, means, _POOR_NAMES_SHARE * names, 0 * means], axis=1)
     # Blocks may differ in worth by more than their sum is in doubt.
     scale = np.sqrt(len(names)) * np.stack([names + 0.1, means, names / 2 + 0.1, means / 4], axis=1)
-    spread = np.append(_PRIOR_SPREAD * scale, [_PRIOR_SPREAD, 1.5 * is_other_labelled])
-    return np.append(centre, [0, 0]).astype(np.float32), spread
+    of_shared = _MISTAKES_SPREAD, _PRIOR_SPREAD, 1.5 * is_other_labelled
+    spread = np.append(_PRIOR_SPREAD * scale, of_shared)
+    return np.append(centre, [_MISTAKES_WEIGHT, 0, 0]).astype(np.float32), spread
 
 
 def label_shares(counts: Any) -> Any:

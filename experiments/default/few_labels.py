@@ -1,0 +1,71 @@
+"""The default against zero-shot and a logistic regression, and how true its probabilities are."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import normalize
+from threadpoolctl import threadpool_limits
+
+from experiments.default.tasks import Draw, Rows, without_traits
+from zsl_jax import Dataset
+
+TASKS = ("steel", "emotion", "topics-english", "banking77-10", "FLO-siglip", "CUB-siglip")
+REGIMES = ("none", "few", "1", "4", "8")
+
+
+class Figures(NamedTuple):
+    zero_shot: float
+    regression: float
+    fused: float
+    stated: float
+    off_by: float
+    is_in_interval: float
+
+    @property
+    def gain(self) -> float:
+        return self.fused - max(self.zero_shot, self.regression)
+
+
+def table(tasks: Sequence[Dataset], draws: int) -> Iterator[list[str]]:
+    header = ["Zero-shot", "Logistic regression", "`fused`", "Gain", "Mean probability", "Off by"]
+    yield ["Task", "Labels", *header]
+    found: dict[str, list[Figures]] = {regime: [] for regime in REGIMES}
+    for data in map(without_traits, tasks):
+        for regime, of_tasks in found.items():
+            measured = [measure(Draw.of(data, seed), regime) for seed in range(draws)]
+            of_tasks.append(mean := Figures(*np.mean(measured, axis=0)))
+            cells = [f"{value:.1f}" if value else "" for value in mean[:5]]
+            yield [f"`{data.name}`", regime, *cells[:3], f"{mean.gain:+.1f}", *cells[3:]]
+    every = [one for of_tasks in found.values() for one in of_tasks]
+    gains = [one.gain for one in every]
+    yield ["", "Mean", "Worst"]
+    yield ["Gain over the better rival", f"{np.mean(gains):+.1f}", f"{min(gains):+.1f}"]
+    for some in (REGIMES[:3], REGIMES[3:]):
+        off = [one.off_by for regime in some for one in found[regime]]
+        yield [f"Probability off by: {', '.join(some)}", f"{np.mean(off):.1f}", f"{max(off):.1f}"]
+    held = 100 * np.mean([one.is_in_interval for one in every])
+    yield ["Runs whose printed interval holds the accuracy, %", f"{held:.0f}", ""]
+
+
+def measure(draw: Draw, regime: str) -> Figures:
+    labelled = draw.labelled(regime)
+    model = draw.trained(labelled)
+    probabilities, told = model.probabilities(draw.later_features), model.accuracy
+    assert told is not None
+    right, stated = draw.accuracy(probabilities), 100 * float(probabilities.max(axis=1).mean())
+    rivals = draw.accuracy(draw.zero_shot()), _regression(draw, labelled)
+    return Figures(
+        *rivals, right, stated, abs(stated - right), told["low"] <= right <= told["high"]
+    )
+
+
+def _regression(draw: Draw, labelled: Rows) -> float:
+    features, labels = draw.data.features, draw.data.labels
+    if len(set(labels[labelled])) < 2:
+        return 0.0
+    rows = normalize(features - features[draw.at_hand].mean(axis=0))
+    with threadpool_limits(1):  # more threads only slow so small a problem
+        fit = LogisticRegression(C=30, max_iter=300).fit(rows[labelled], labels[labelled])
+    return 100 * fit.score(rows[draw.later], labels[draw.later])
