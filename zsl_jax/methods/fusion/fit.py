@@ -53,7 +53,7 @@ _MOST_ROWS_FOR_WEIGHTS = 256
 _AGREEMENT_WORTH = 10
 # Means that agree with the neighbours by this share beyond chance have their whole say at once.
 _SURE = 0.75
-_SMALL_POOL = 0
+_SMALL_POOL = 30
 
 
 class Settings(NamedTuple):
@@ -121,7 +121,7 @@ def _fit(problem: _Problem, folds: list[Fold]) -> tuple[Weights, float]:
     name_factors, name_accuracies = np.transpose(
         [_name_factor(problem, *pair) for pair in zip(problem.blocks, problem.names, strict=True)]
     )
-    # A pool with a sample or two for each class says less than the names do.
+    # A pool of a few dozen, or with a sample or two for each class, says less than the names do.
     trust = (len(labels) + pool**2 / (pool + 2 * len(counts) + _SMALL_POOL)) / max(
         len(labels) + pool, 1
     )
@@ -321,7 +321,9 @@ def _pool_logits(
         terms = jax.device_get(terms)._replace(mistakes=whole.mistakes)
         parts.append(terms.head(weights)(pool[left_out]))
     logits = np.concatenate(parts)
-    return logits, evidence.measured_factor(logits, estimate, 1.0, len(pool))
+    # Users predict the pool too, where each sample is surer for its own part in its class's mean.
+    both = np.concatenate([logits, after[spaced(len(pool), len(logits))]])
+    return logits, evidence.measured_factor(both, estimate, 1.0, len(pool))
 
 
 def _held_out(

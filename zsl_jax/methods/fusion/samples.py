@@ -11,7 +11,7 @@ from zsl_jax.contracts import Task
 from zsl_jax.core.regression import Matrix
 from zsl_jax.data.arrays import as_float32, thinned_rows
 
-Places = Int[np.ndarray, " places"]
+Places = Int[np.ndarray, " _places"]
 Mask = Bool[np.ndarray, " rows"]
 
 MOST_CELLS = 2**24
