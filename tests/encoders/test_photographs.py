@@ -79,18 +79,18 @@ def test_reject_gives_strange_and_damaged_images_a_row_with_no_class(zsl, run):
     zsl("predict run new --reject 0.01 --out kept.csv")
     rows = {row["id"]: row for row in table("kept.csv")}
     assert len(rows) == 18
-    assert list(rows["cut.png"].values()) == ["cut.png", "1", "", "", "False", ""]
+    assert list(rows["cut.png"].values()) == ["cut.png", "1", "", "", "False", "", "", "False"]
     assert rows["empty-0.png"]["class"] == ""
     assert sum(bool(row["class"]) for row in rows.values()) >= 15
     assert "cut.png" in zsl("predict run new/cut.png", status=2).err
-    assert zsl("predict run new/cut.png --reject 0.01").out.endswith("cut.png,1,,,False,\n")
+    assert zsl("predict run new/cut.png --reject 0.01").out.endswith("cut.png,1,,,False,,,False\n")
 
 
 def test_a_run_is_taught_twice_and_the_old_one_stays(zsl, run):
     before = contents("run")
     paint("more/{name}/{n}.png", ["fox", "dog"], 3)
     Path("more/fox").rename("more/Fox")
-    assert "taught: 6, new classes: none" in zsl("teach run more --out second").out
+    assert "Labels: 6 (before: 0), classes: 8, new ones: none" in zsl("teach run more --out second").out
     assert mistaken(zsl_jax.predict("second", "new")) == set()
     assert contents("run") == before
 
@@ -98,7 +98,7 @@ def test_a_run_is_taught_twice_and_the_old_one_stays(zsl, run):
     paint("new/{name}-{n}.png", ["empty", "okapi"])
     Path("more.txt").write_text("okapi")
     said = zsl("teach second blank --classes more.txt --out third").out
-    assert "taught: 3, new classes: 'okapi', 'empty'" in said
+    assert "Labels: 9 (before: 6), classes: 10, new ones: 'okapi', 'empty'" in said
     assert mistaken(zsl_jax.predict("third", "new")) == set()
 
     paint("test/{name}/{n}.png", ["fox", "empty", "okapi"])
@@ -156,7 +156,7 @@ def test_a_typed_table_of_images_teaches_and_its_last_version_counts(zsl, run):
         ("teach run texts.csv --out taught", "trained on images"),
         ("teach run unnamed.csv --out taught", "column 'image'"),
         ("predict run texts.csv", "trained on images"),
-        ("predict run new --coverage 0.9", "Train again, with labelled samples"),
+        ("predict run new --coverage 0.9", "needs held-out labelled samples"),
         ("predict run new --reject 5", "above 0 and below 1"),
         ("predict run new --out found.pdf", ".parquet or .html"),
     ],

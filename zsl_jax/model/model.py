@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, Shaped
 from numpy.typing import ArrayLike
 
 from zsl_jax.compilation import compiled
@@ -174,7 +174,7 @@ class Model:
         return Prediction(names, probability, np.append(self.seen, False)[places], *others)
 
     def given_labels(
-        self, rows: Float[np.ndarray, "samples features"], ids: Sequence[str] | None = None
+        self, rows: Shaped[np.ndarray, "samples features"], ids: Sequence[str] | None = None
     ) -> Int[np.ndarray, " samples"]:
         """The label that the model was given for each sample, or UNLABELLED."""
         if not (self.keeps_all_labels and len(self._labelled_samples)):
