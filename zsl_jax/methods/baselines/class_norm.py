@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, PRNGKeyArray
 
-from zsl_jax.contracts import Batch, Classes, Task, Weights
+from zsl_jax.contracts import Batch, Classes, Metrics, Task, Weights
 from zsl_jax.core.losses import cross_entropy_loss
 from zsl_jax.nets.layers import dense, dropout
 from zsl_jax.options import option
@@ -50,11 +50,12 @@ class ClassNorm(OneNetwork):
 
     name = "class-norm"
 
-    epochs: int = learning.epochs_option(60)
-    # Its validation curve is level from about epoch 14, yet a longer refit still gains a point.
+    epochs: int = learning.epochs_option(40)
+    # Its validation curve is level for a while, and rises again when the rate falls.
     patience: float = learning.patience_option(1.0)
     batch_size: int = learning.batch_size_option(256)
     learning_rate: float = learning.learning_rate_option(5e-4, search=(3e-5, 3e-3))
+    decay_after: int = option(25, "The epoch after which the learning rate falls to a tenth.")
     hidden: int = option(1024, "Units in each hidden layer.", high=2**16)
     scale: float = option(16.0, "γ², the factor on the cosines.", positive=True, search=(5, 50))
     dropout: float = option(0.8, "The share of hidden units dropped.", high=0.99, search=(0, 0.9))
@@ -62,7 +63,19 @@ class ClassNorm(OneNetwork):
 
     def init(self, key: PRNGKeyArray, task: Task) -> Training:
         fixed, seen = centres(task).weights, task.classes.seen
-        return Training(fixed, new_learner(self._network(fixed).init(key, seen, len(seen))))
+        learner = new_learner(self._network(fixed).init(key, seen, len(seen)))
+        return Training(fixed | {"epochs_done": jnp.int32(0)}, learner)
+
+    def step(
+        self, state: Training, key: PRNGKeyArray, batch: Batch, task: Task
+    ) -> tuple[Training, Metrics]:
+        factor = jnp.where(state.fixed["epochs_done"] < self.decay_after, 1, 0.1)
+        slowed = self.replace(learning_rate=factor * self.learning_rate)
+        return OneNetwork.step(slowed, state, key, batch, task)
+
+    def end_epoch(self, state: Training, key: PRNGKeyArray, task: Task) -> tuple[Training, Metrics]:
+        done = {"epochs_done": state.fixed["epochs_done"] + 1}
+        return state._replace(fixed=state.fixed | done), {}
 
     def objective(self, weights: Weights, key: PRNGKeyArray, batch: Batch, task: Task) -> Objective:
         features, labels = task.labelled(batch)
