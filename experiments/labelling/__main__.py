@@ -18,7 +18,7 @@ def main() -> None:
     flags.add_argument("sources", nargs="+", type=Path, metavar="DATA")
     flags.add_argument("--draws", type=int, default=5)
     flags.add_argument("--rounds", type=int, default=6)
-    flags.add_argument("--out", type=Path, default=Path("asking.png"), metavar="FILE.png")
+    flags.add_argument("--out", type=Path, default=Path("runs/asking"), metavar="DIR")
     flags = command("finding", finding.table)
     flags.add_argument("sources", nargs="+", type=Path, metavar="DATA")
     flags.add_argument("--draws", type=int, default=3)

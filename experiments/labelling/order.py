@@ -1,5 +1,6 @@
 """Accuracy against labels, in our order of asking and at random, with the true labels replayed."""
 
+import json
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -71,21 +72,29 @@ def replay(task: Task, size: int, rounds: int) -> dict[str, list[float]]:
 
 
 def table(sources: Sequence[Path], draws: int, rounds: int, out: Path) -> Iterator[list[str]]:
-    """A round is two labels for every three classes, so 51 for 77, and at least five."""
+    """A round is two labels for every three classes, so 51 for 77, and at least five.
+
+    Each replay is kept in `out`, so the same command goes on where it was stopped.
+    """
+    out.mkdir(parents=True, exist_ok=True)
     yield ["Data", "Labels", OURS, RANDOM, RIVAL, "Gain on random", "Gain on the regression"]
     results = {}
     for source in sources:
         with warnings.catch_warnings(action="ignore", category=zsl_jax.ZslWarning):
             data = zsl_jax.load(source)
             size = max(2 * len(data.class_names) // 3, 5)
-            replays = [replay(Task.of(data, seed), size, rounds) for seed in range(draws)]
+            paths = [out / f"{source.stem}-{rounds}-{seed}.json" for seed in range(draws)]
+            for seed, path in enumerate(paths):
+                if not path.exists():
+                    path.write_text(json.dumps(replay(Task.of(data, seed), size, rounds)), "utf-8")
+        replays = [json.loads(path.read_bytes()) for path in paths]
         curves = {name: np.array([one[name] for one in replays]) for name in replays[0]}
         results[source.stem] = size * np.arange(rounds + 1), curves
         for place in range(rounds + 1):
             means = [f"{curve[:, place].mean():.1f}" for curve in curves.values()]
             gains = [_gain((curves[OURS] - curves[other])[:, place]) for other in (RANDOM, RIVAL)]
             yield [source.stem, str(size * place), *means, *gains]
-    _plot(results, out)
+    _plot(results, out / "asking.png")
 
 
 def _gain(differences: np.ndarray) -> str:

@@ -34,6 +34,16 @@ def test_a_few_doubtful_samples_in_a_large_pool_are_found():
     assert doubt[most_telling(features, doubt, doubt >= 0, NONE, 14)].sum() >= 7
 
 
+@pytest.mark.parametrize(("labels", "first"), [(0, range(90)), (300, range(90, 110))])
+def test_the_large_sure_group_comes_first_and_the_small_doubtful_one_later(labels, first):
+    random = np.random.default_rng(3)
+    groups = np.digitize(np.arange(200), [90, 110, 140, 170])
+    features = (np.eye(5)[groups] + random.normal(0, 0.01, (200, 5))).astype(np.float32)
+    doubt = 1.0 * (groups == 1)
+    elsewhere = np.tile(features.mean(axis=0), (labels, 1))
+    assert questions(features, doubt, elsewhere, lots([b""] * 200), 1, 5)[0][0] in first
+
+
 @pytest.mark.parametrize("size", [0, 1, 700])
 def test_no_sample_is_asked_twice_even_if_all_are_equal(size):
     lot = lots([b"same"] * size)
@@ -56,9 +66,7 @@ def test_the_random_ones_owe_nothing_to_doubt_and_keep_their_lots():
 def test_predict_asks_for_each_sample_once_and_says_why(words, command, tab):
     zsl_jax.train(zsl_jax.load("inbox.csv", classes="classes.txt"), out="run")
     first = zsl_jax.predict("run", "inbox.csv", ask=10)
-    assert [row["asked"] for row in first] == ["typical"] * 4 + ["random"] + ["doubtful"] * 4 + [
-        "random"
-    ]
+    assert [row["asked"] for row in first] == (["typical"] * 4 + ["random"]) * 2
 
     assert command("predict", "run", "inbox.csv", "--ask", 10, "--out", "ask.html").status == 0
     tab.open((tab.folder / "ask.html").as_uri())

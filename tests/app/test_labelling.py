@@ -45,13 +45,23 @@ def class_names(client):
 def test_the_run_predicts_from_the_start_and_holds_no_content(words, tmp_path):
     with serving(classes="classes.txt") as client:
         assert zsl_jax.load_model("run").class_names == tuple(sorted(TOPICS))
-        whys = [sample["why"] for sample in answer(client, "next", 10)]
-        assert whys == ["typical"] * 4 + ["random"] + ["doubtful"] * 4 + ["random"]
-        wait(lambda: zsl_jax.load_model("run").counts.sum() == 10)
+        whys = [sample["why"] for sample in answer(client, "next", 12)]
+        assert whys == (["typical"] * 4 + ["random"]) * 2 + ["doubtful"] * 2
+        wait(lambda: zsl_jax.load_model("run").counts.sum() == 12)
         Path("labels.csv").write_bytes(client.raw("table")[1])
-    assert len(zsl_jax.load("labels.csv").train_rows) == 10
+    assert len(zsl_jax.load("labels.csv").train_rows) == 12
     stored = b"".join(path.read_bytes() for path in Path("run").rglob("*") if path.is_file())
     assert not [text for text in (*TRUTH, str(tmp_path)) if text.encode() in stored]
+
+
+def test_the_downloaded_table_trains_with_every_kind_of_answer(words):
+    with serving(classes="classes.txt") as client:
+        for row, name in enumerate(["refund", "parcel", "none of these", "", "refund"]):
+            client.label([row], name)
+        Path("labels.csv").write_bytes(client.raw("table")[1])
+    model = zsl_jax.train(zsl_jax.load("labels.csv")).model()
+    counts = dict(zip(model.class_names, model.counts, strict=True))
+    assert counts == {"refund": 2, "parcel": 1, "none of these": 1}
 
 
 def test_with_one_class_the_labels_are_kept_and_predict_says_why_it_cannot(words):
@@ -182,6 +192,9 @@ def test_only_random_checks_measure_and_each_is_left_out(words):
         assert counts.sum() == pytest.approx(80, abs=2)
         assert (lows <= np.minimum(counts, 20)).all()
         assert (highs >= np.maximum(counts, 20)).all()
+        shown = dict(client.ask("progress")["counts"])
+    for row in zsl_jax.count("run", "inbox.csv"):
+        assert [row["count"], row["low"], row["high"]] == pytest.approx(shown[row["class"]], abs=1)
 
 
 def test_labelling_begins_while_the_rest_is_encoded(words):

@@ -96,6 +96,31 @@ def test_every_view_by_mouse(size, tab, words):
         assert not tab.find("#skip").is_enabled()
 
 
+@WIDTHS
+def test_the_filter_the_class_box_and_downloads_by_keyboard(size, tab, words):
+    Path("classes.txt").write_text(
+        "\n".join(["возврат", *(f"kind {n}" for n in range(26))]), "utf-8"
+    )
+    tab.resize(*size)
+    with serving(classes="classes.txt") as client:
+        tab.open(client.address)
+        tab.show("that are labelled")
+        tab.press("1", "0", Keys.ENTER)
+        assert tab.find("#empty").is_displayed()
+        tab.show("helps most")
+        tab.press("k", Keys.BACKSPACE)
+        assert tab.texts("#typed-options .more") == ["28 choices. Scroll, or type to narrow them."]
+        below, edge = (tab.find(name).rect for name in ("#typed-options", "footer"))
+        assert below["y"] + below["height"] <= edge["y"] + 1
+        tab.press("воз", Keys.ENTER)
+        assert list(tab.labels().values()) == ["возврат"]
+        first = tab.file
+        tab.press("undo x", Keys.ESCAPE, "0", "1")
+        tab.control("я", "KeyZ")
+        assert sorted(tab.labels().values()) == ["none of these", "возврат"]
+        assert tab.file != first
+
+
 def test_a_failed_save_shows_and_the_sample_stays(tab, words):
     with serving(classes="classes.txt") as client:
         tab.open(client.address)

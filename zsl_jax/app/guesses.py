@@ -12,7 +12,7 @@ from zsl_jax.app.ledger import Ledger, State
 from zsl_jax.app.pool import RowList
 from zsl_jax.data.labels import UNLABELLED
 from zsl_jax.data.samples import Samples
-from zsl_jax.decision.asking import most_telling
+from zsl_jax.decision.asking import most_telling, need
 from zsl_jax.model import Model
 from zsl_jax.model.samples import POOL_ROWS, KeptSamples
 from zsl_jax.store.labels import CANT_TELL, ListedClass
@@ -76,7 +76,7 @@ def guess(state: State, model: Model | None) -> Guesses:
         first = np.where(is_judged, probabilities.argmax(axis=1), -1)
         doubt = second / np.maximum(confidence, 1e-12)
     answered = pool.features[is_ready & state.is_answered]
-    weights, is_open = doubt if model else doubt + 1, is_ready & ~state.is_answered
+    weights, is_open = need(doubt, len(answered)), is_ready & ~state.is_answered
     questions = most_telling(pool.features, weights, is_open, answered, _QUESTIONS)
     return Guesses(state, model, probabilities, is_judged, first, confidence, doubt, questions)
 

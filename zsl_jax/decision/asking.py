@@ -1,7 +1,7 @@
 """Which samples are most worth a label.
 
-A label tells about the samples that are like it, and helps only where the model is in doubt. So we
-choose, one by one, the sample that most raises Σ doubt(x) · cover(x), where a sample's cover is its
+A label tells about the samples that are like it, and helps most where the model is in doubt. So we
+choose, one by one, the sample that most raises Σ need(x) · cover(x), where a sample's cover is its
 cosine to the nearest labelled one: greedy facility location. The first choices are typical of large
 groups. Once those are covered, what remains is the doubt between them, and no two are alike.
 """
@@ -18,6 +18,7 @@ RANDOM_EVERY = 5
 # Samples that are compared with each other at once, and how many of them are chosen.
 _COMPARED, _CHOSEN = 2048, 512
 _LEAST_WEIGHT = 1e-6
+_TYPICAL_LABELS = 10
 
 Rows = Float[np.ndarray, "samples features"]
 
@@ -47,14 +48,20 @@ def questions(
     rows[is_random] = drawn = np.argsort(lot)[: is_random.sum()]
     is_open = ~np.isin(np.arange(len(features)), drawn)
     covered = np.concatenate([labelled, features[drawn]])
-    rows[~is_random] = most_telling(features, doubt, is_open, covered, len(rows) - len(drawn))
+    weights = need(doubt, len(labelled) + len(rows) // 2)
+    rows[~is_random] = most_telling(features, weights, is_open, covered, len(rows) - len(drawn))
     whys = (reason(len(labelled) + place, classes) for place in range(len(rows)))
     return rows, [RANDOM if one else why for one, why in zip(is_random, whys, strict=True)]
 
 
+def need(doubt: Float[np.ndarray, " samples"], labels: int) -> Float[np.ndarray, " samples"]:
+    """The first labels also tell the model how far to trust the names, and hard ones mislead it."""
+    return doubt + _TYPICAL_LABELS / (labels + 1)
+
+
 def reason(labels: int, classes: int) -> str:
     """With fewer labels than classes, whole groups of samples are still to be covered."""
-    return TYPICAL if labels < classes else DOUBTFUL
+    return TYPICAL if labels < max(classes, _TYPICAL_LABELS) else DOUBTFUL
 
 
 def most_telling(
