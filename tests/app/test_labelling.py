@@ -193,7 +193,9 @@ def test_only_random_checks_measure_and_each_is_left_out(words):
         assert (lows <= np.minimum(counts, 20)).all()
         assert (highs >= np.maximum(counts, 20)).all()
         shown = dict(client.ask("progress")["counts"])
-    for row in zsl_jax.count("run", "inbox.csv"):
+    with pytest.warns(zsl_jax.ZslWarning, match="1 of the 21 checks have no class"):
+        counted = zsl_jax.count("run", "inbox.csv")
+    for row in counted:
         assert [row["count"], row["low"], row["high"]] == pytest.approx(shown[row["class"]], abs=1)
 
 

@@ -97,6 +97,7 @@ def test_every_view_by_mouse(size, tab, words):
 
 
 @WIDTHS
+@pytest.mark.filterwarnings("ignore:The class names aren")
 def test_the_filter_the_class_box_and_downloads_by_keyboard(size, tab, words):
     Path("classes.txt").write_text(
         "\n".join(["возврат", *(f"kind {n}" for n in range(26))]), "utf-8"

@@ -136,7 +136,7 @@ class Ledger:
         return [self._row_of[n] for n in entry.change.get("samples", ()) if n in self._row_of]
 
     def store_samples(self) -> None:
-        """Brings up to date what `zsl count` reads: the ids, the vectors, and which are checks."""
+        """Brings up to date what `zsl count` reads: the samples, the checks, and the pool's size."""
         with self._lock:
             checks, changed = {self.numbers[row] for row in self.state.checks.tolist()}, []
             for number in checks | self.stored.keys():
@@ -151,6 +151,8 @@ class Ledger:
                     changed.append(new)
             self.store.put(changed)
             self.stored |= {one.number: one for one in changed}
+            # Last, or a kill could leave the checks of a smaller pool to stand for this one.
+            self.store.set_facts({"size": int((~self.pool.is_unreadable).sum())})
 
     def _sample(self, row: int) -> StoredSample:
         number, pool = self.numbers[row], self.pool
