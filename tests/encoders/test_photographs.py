@@ -133,7 +133,8 @@ def test_a_new_class_is_known_by_its_name_too(zsl, run):
 
 def test_evaluate_uses_the_runs_own_encoder(zsl):
     zsl("train new --classes species.txt --model other/siglip --out run")
-    paint("test/{name}/{n}.png", ["cow", "fox"])
+    paint("test/{name}/{n}.png", ["cow", "wolf"])
+    Path("test/wolf").rename("test/tiger")
     assert json.loads(zsl("evaluate run test --json").out)["zsl"] == [50]
     assert zsl_jax.evaluate("run", "test")["zsl"] == [50]
 
