@@ -7,7 +7,7 @@ import shutil
 import tempfile
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TextIO
+from typing import BinaryIO, TextIO, cast
 
 from more_itertools import peekable
 
@@ -33,6 +33,8 @@ ERRORS |= {"#NOM?", "#¿NOMBRE?", "#NOME?", "#NAAM?", "#NAZWA?", "#ИМЯ?", "#�
 def csv_rows(
     path: Path, charset: str, delimiter: str, *, strict: bool = True
 ) -> Generator[list[str]]:
+    number, length = 1, 0
+
     def bounded(file: TextIO) -> Iterator[str]:
         nonlocal length
         while line := file.readline(MAX_ROW + 1):
@@ -42,7 +44,6 @@ def csv_rows(
 
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW))
     with reading(path, "a table"), path.open(encoding=charset, newline="") as file:
-        number, length = 1, 0
         lines = _with_bare_quotes_kept(bounded(file)) if delimiter == "\t" else bounded(file)
         try:
             for cells in csv.reader(
@@ -118,11 +119,13 @@ def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
     with tempfile.TemporaryFile("w+", encoding="utf-8", newline="", dir=path.parent) as text:
         write_rows(text, rows)
         text.seek(0)
-        is_ascii = all(map(bytes.isascii, iter(lambda: text.buffer.read(2**20), b"")))
-        text.seek(0)
+        written = cast(BinaryIO, text.buffer)
+        blocks = iter(lambda: written.read(2**20), b"")
+        is_ascii = all(bytes(block).isascii() for block in blocks)
+        written.seek(0)
         with path.open("wb") as file:
             file.write(b"" if is_ascii else codecs.BOM_UTF8)
-            shutil.copyfileobj(text.buffer, file)
+            shutil.copyfileobj(written, file)
 
 
 def _guarded(cell: object) -> object:

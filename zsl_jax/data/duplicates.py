@@ -50,7 +50,8 @@ def without_duplicates(
         warn(f"{where}: the same sample is in two classes: {'; '.join(torn[:5])}{more}. Keep one.")
     split[leaked] = UNUSED
     tested = {ids[row] for row in np.flatnonzero(split == TEST).tolist()} - {""}
-    if shared := [str(ids[row]) for row in np.flatnonzero(split == TRAIN) if ids[row] in tested]:
+    trained = np.flatnonzero(split == TRAIN).tolist()
+    if shared := [str(ids[row]) for row in trained if ids[row] in tested]:
         warn(
             f"{where}: the training and test samples overlap in the ids {some_of(shared)}. "
             "If those are the same samples, the test figures are too high: remove one of each."

@@ -5,7 +5,7 @@ import collections
 import dataclasses
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -67,7 +67,7 @@ def refuse_unknown_numbers(samples: Samples, names: Sequence[str]) -> None:
         )
 
 
-def numbered(labels: Sequence[str], names: Sequence[str], where: object) -> list[str]:
+def numbered(labels: Collection[str], names: Sequence[str], where: object) -> list[str]:
     """The code of each name of a plain list, where the labels are the names' places."""
     numbers = [_number(label) for label in labels if name_key(label) not in _MISSING]
     given = {number for number in numbers if number is not None and number >= 0}

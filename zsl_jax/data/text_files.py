@@ -8,9 +8,8 @@ from typing import TextIO
 from zsl_jax.errors import ZslError, argument
 
 # What spreadsheets save, around the world.
-_CHARSETS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "mac_roman", "cp850")
-_CHARSETS += ("iso8859-2",)
-_CODE_PAGES = (*(f"cp{number}" for number in range(1250, 1258)), "cp874", "cp866", "koi8-r")
+_CHARSETS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "mac_roman", "iso8859-2")
+_CODE_PAGES = (*(f"cp{n}" for n in (*range(1250, 1258), 850, 866, 874)), "koi8-r")
 _TWO_BYTES = ("gb18030", "cp932", "cp949", "big5", "euc_jis_2004")
 _LATIN = ("cp1250", "cp1254", "cp1257")
 _BLOCK, _ENOUGH, _FEWEST_BYTES = 2**20, 2**16, 12

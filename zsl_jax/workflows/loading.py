@@ -94,7 +94,8 @@ def _with_names(data: Data, settings: DataSettings, encoder: OwnEncoder) -> Clas
         classes = dataclasses.replace(classes, prompt=settings.prompt or classes.prompt)
         named = encoder.named(classes, is_phrased | ~classes.has_name_vector)
         # A code says nothing of its class. But one with no sample has nothing else to go by.
-        is_seen = np.isin(classes.names, data.samples.labels[data.samples.split == TRAIN])
+        trained = np.asarray(data.samples.labels)[data.samples.split == TRAIN]
+        is_seen = np.isin(classes.names, trained)
         are_codes = np.array(list(map(is_code, classes.names)))
         return named.without_name_vectors(
             are_codes & ~is_phrased & ~classes.has_name_vector & is_seen

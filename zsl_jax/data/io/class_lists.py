@@ -52,7 +52,8 @@ def _of_entries(
         listed = [e._replace(code=n) for e, n in zip(listed, numbers, strict=False)] or listed
     phrases: dict[str, tuple[str, ...]] = {}
     firsts: dict[str, str] = {}
-    codes, repeats = {}, []
+    codes: dict[str, str] = {}
+    repeats = []
     for name, code, phrase in listed:
         if not name or name in ERRORS:
             raise ZslError(f"{path}: {name!r} is no name for a class. Correct it, or remove it.")

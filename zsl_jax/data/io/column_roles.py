@@ -12,11 +12,14 @@ from zsl_jax.data.tables.sheet import Sheet
 from zsl_jax.errors import ZslError, argument, did_you_mean
 
 # The likeliest first. Hugging Face's tables have a numbered `label`, and its name beside it.
-CLASS_HEADERS = ("class name", "label text", "label name", "label", "labels", "category", "intent")
-CLASS_HEADERS += ("species", "common name", "scientific name", "topic", "sentiment", "choice")
-CLASS_HEADERS += ("target", "annotations")
-_TEXT_HEADERS = ("sentence", "utterance", "message", "body", "content", "review", "comment")
-_TEXT_HEADERS += ("description", "question", "query", "tweet", "document", "data", "data.text")
+CLASS_HEADERS = (
+    *("class name", "label text", "label name", "label", "labels", "category", "intent", "species"),
+    *("common name", "scientific name", "topic", "sentiment", "choice", "target", "annotations"),
+)
+_TEXT_HEADERS = (
+    *("sentence", "utterance", "message", "body", "content", "review", "comment", "description"),
+    *("question", "query", "tweet", "document", "data", "data.text"),
+)
 _FEWEST_FEATURES = 8
 # Chinese and Japanese have no spaces, and about two characters in a word.
 _WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[\u0e00-\u0e7f]{1,4}|[^\W\d]\S*")

@@ -36,7 +36,7 @@ def _read_settings(folder: Path) -> tuple[dict[str, Any], OwnClasses]:
     if not (path := folder / SETTINGS_FILE).exists():
         return {}, OwnClasses()
     with reading(path, "the settings of a table folder"):
-        found = {
+        found: dict[str, Any] = {
             _FIELDS.get(key, key): tuple(map(tidy, value)) if isinstance(value, list) else value
             for key, value in json.loads(path.read_bytes()).items()
         }

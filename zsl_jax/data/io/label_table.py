@@ -40,7 +40,8 @@ def with_label_tables(samples: Samples, folder: Path, own: list[Path], request: 
     """The tables' classes stand in place of the subfolders'. A file with no row has none."""
     given, ids = request.settings.labels, samples.ids or ()
     labels, has_row = np.full(len(ids), "", object), np.zeros(len(ids), bool)
-    split, places, reading = samples.split, {}, {}
+    places: dict[str, str] = {}
+    split, reading = samples.split, {}
     columns: dict[str, list[str]] = collections.defaultdict(lambda: [""] * len(ids))
     for path in [given] if given else own:
         table = open_table(path, [*header_words(request), *_FILE_HEADERS], request.settings.charset)
@@ -69,7 +70,7 @@ def with_label_tables(samples: Samples, folder: Path, own: list[Path], request: 
         places, reading = {**rows.places, **places}, dict(rows.reading)
     if not (has_row.any() and request.labelled):
         return dataclasses.replace(samples, columns=dict(columns))
-    if absent := [ids[file] for file in np.flatnonzero(~has_row)]:
+    if absent := [ids[file] for file in np.flatnonzero(~has_row).tolist()]:
         warn(f"{given or own[0]} has no row for {some_of(absent)}, which count as unlabelled.")
     reading.pop("id_column", None)  # which named files, and not the rows of a later table
     return dataclasses.replace(samples, labels=labels, split=split, places=places, reading=reading)

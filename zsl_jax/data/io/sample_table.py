@@ -198,7 +198,8 @@ def open_sample_table(path: Path, request: Request, *, has_array: bool = False) 
 
 def _warn_of_other_columns(table: Sheet, roles: Roles, class_column: str | None) -> None:
     read = (*roles.contents, *roles[2:], table.row_labels())
-    extra = some_of([name for place, name in enumerate(table.header) if name and place not in read])
+    others = [name for place, name in enumerate(table.header) if name and place not in read]
+    extra = some_of(others)
     if extra and roles.label is None:
         warn(
             f"{table.path} has no column {class_column or 'class'!r}, so no sample is labelled. If "
@@ -208,7 +209,8 @@ def _warn_of_other_columns(table: Sheet, roles: Roles, class_column: str | None)
         own = some_of([table.header[place] for place in roles.contents])
         warn(
             f"{table.path}: the samples are the column {own}, and their classes "
-            f"{table.header[roles.label or 0]!r}, so {extra} is left out."
+            f"{table.header[roles.label or 0]!r}, so {extra} "
+            f"{'is' if len(others) == 1 else 'are'} left out."
         )
 
 
