@@ -1,5 +1,8 @@
 import dataclasses
 import json
+import os
+import subprocess
+import sys
 
 import jax.numpy as jnp
 import numpy as np
@@ -9,6 +12,7 @@ import pytest
 import zsl_jax
 from tests.encoders.conftest import word_counter  # noqa: F401
 from tests.formats.record import HERE
+from tests.test_manual import blocks
 from zsl_jax.encoders.extras import import_extra
 from zsl_jax.registry import make_method
 from zsl_jax.store.onnx_graph import to_onnx
@@ -95,3 +99,16 @@ def test_the_encoders_recipe_is_given_but_no_text_or_path(word_counter, tmp_path
     assert (encoder["input"], encoder["pooling"], encoder["max_tokens"]) == ("text", "mean", 256)
     written = b"".join(path.read_bytes() for path in (tmp_path / "b").iterdir())
     assert not any(secret in written for secret in (b"striped", str(tmp_path).encode()))
+
+
+def test_the_manuals_ten_lines_decide_as_we_do_without_this_package(survey, tmp_path):
+    [lines] = (block for block in blocks("docs/deploying.md", "python") if "zsl" not in block)
+    assert len(lines.splitlines()) <= 10
+    zsl_jax.export(survey.run, tmp_path / "exported")
+    np.save(tmp_path / "features.npy", survey.features[120:])
+    script = f"import sys; sys.modules.update(zsl_jax=None, jax=None)\n{lines}"
+    env = os.environ | {"ORT_DISABLE_TELEMETRY": "1", "PYTHONUTF8": "1"}
+    out = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=env)
+    ours = survey.model.predict(survey.features[120:], precision=0.9).classes[:, 0]
+    assert 0 < np.mean(ours == "") < 1
+    assert out.decode().splitlines() == [name or "for a person" for name in ours]
