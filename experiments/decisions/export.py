@@ -11,14 +11,14 @@ from zsl_jax import Dataset
 from zsl_jax.encoders.extras import import_extra
 
 # How well the network is trained does not matter here.
-_METHODS = {"fused": {}, "prototypical": {"epochs": 10}}
+_METHODS = {"fused": ({}, None), "prototypical": ({"epochs": 10}, 1)}
 
 
 def table(data: Dataset, seeds: int) -> Iterator[list[str]]:
     yield ["Data", "Method", "Largest difference", "Same first class", "model.onnx, MB"]
     features = data.features.astype(np.float32)
-    for method, options in _METHODS.items():
-        run, pairs = zsl_jax.train(data, method, options, seeds=seeds), []
+    for method, (options, folds) in _METHODS.items():
+        run, pairs = zsl_jax.train(data, method, options, folds=folds, seeds=seeds), []
         for model in map(run.model, run.results["seeds"]):
             with tempfile.TemporaryDirectory() as folder:
                 zsl_jax.export(model, folder)

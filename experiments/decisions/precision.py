@@ -1,5 +1,7 @@
 """Half of each class is at hand, with or without a label. The other half comes later."""
 
+import collections
+import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator
 
@@ -11,7 +13,7 @@ from zsl_jax import Dataset, Model
 
 PRECISIONS = (0.9, 0.95)
 LABELS_IN_A_CLASS, ROUNDS = 8, 4
-_HEADER = "Data,Labels,Asked for,Refused,Precision,Lowest,Reached,Handled,Of the best"
+_HEADER = "Data,Labels,Asked for,Refused,Precision,Lowest,Reached,Handled,Of the best,On the pool"
 
 Rows = Int[np.ndarray, " _rows"]
 Learner = Callable[[Dataset, Rows], Model]
@@ -52,33 +54,37 @@ def trained(data: Dataset, rows: Rows, has_label: np.ndarray) -> Model:
 
 
 def _table(data: Dataset, draws: int, learn: Learner) -> Iterator[list[str]]:
-    found: dict[float, list[tuple[float, float, float]]] = {wanted: [] for wanted in PRECISIONS}
+    found = collections.defaultdict(list)
     for draw in range(draws):
         rows = np.random.default_rng(draw).permutation(np.flatnonzero(data.labels >= 0))
         is_later = _ranks(data.labels[rows]) % 2 == 1
-        model, later = learn(data, rows[~is_later]), rows[is_later]
-        truth = np.array(data.class_names)[data.labels[later]]
-        plain = model.predict(data.features[later])
-        is_right = plain.classes[:, 0] == truth
-        surest_first = is_right[np.argsort(-plain.probability[:, 0])]
-        shares = surest_first.cumsum() / np.arange(1, len(later) + 1)
+        model = learn(data, rows[~is_later])
         for wanted in PRECISIONS:
-            try:
-                given = model.predict(data.features[later], precision=wanted).classes[:, 0] != ""
-            except zsl_jax.ZslError:  # too few labels
-                continue
-            best = np.flatnonzero(shares >= wanted).max(initial=0) + 1
-            found[wanted].append((is_right[given].mean(), given.mean(), given.sum() / best))
+            with contextlib.suppress(zsl_jax.ZslError):  # too few labels
+                later, pool = (_routed(model, data, rows[s], wanted) for s in (is_later, ~is_later))
+                found[wanted].append([*later, pool[0]])
     yield _HEADER.split(",")
-    for wanted, figures in found.items():
+    for wanted in PRECISIONS:
         cells = [data.name, f"{model.counts.sum():,}", f"{100 * wanted:.0f}"]
-        cells.append(f"{draws - len(figures)} of {draws}")
-        if figures:
-            reached, handled, of_best = 100 * np.array(figures).T
+        cells.append(f"{draws - len(found[wanted])} of {draws}")
+        if found[wanted]:
+            reached, *others = 100 * np.array(found[wanted]).T
             cells += [f"{reached.mean():.1f}", f"{reached.min():.1f}"]
-            cells.append(f"{np.sum(reached >= 100 * wanted)} of {len(figures)}")
-            cells += [f"{handled.mean():.1f}", f"{of_best.mean():.1f}"]
+            cells.append(f"{np.sum(reached >= 100 * wanted)} of {len(reached)}")
+            cells += [f"{one.mean():.1f}" for one in others]
         yield cells
+
+
+def _routed(model: Model, data: Dataset, rows: Rows, wanted: float) -> list[float]:
+    """Of the rows with no label: the precision, the share handled, and that over the best share."""
+    rows = rows[~model.predict(data.features[rows]).labelled]
+    given = model.predict(data.features[rows], precision=wanted).classes[:, 0] != ""
+    probabilities = model.probabilities(data.features[rows])
+    guesses = np.array(model.class_names)[probabilities.argmax(axis=1)]
+    is_right = guesses == np.array(data.class_names)[data.labels[rows]]
+    shares = is_right[np.argsort(-probabilities.max(axis=1))].cumsum() / np.arange(1, len(rows) + 1)
+    best = np.flatnonzero(shares >= wanted).max(initial=0) + 1
+    return [is_right[given].mean(), given.mean(), given.sum() / best]
 
 
 def _ranks(labels: Int[np.ndarray, " samples"]) -> Int[np.ndarray, " samples"]:

@@ -23,7 +23,7 @@ import zsl_jax
 
 CLIENTS = 32
 _SAMPLES_IN_A_REQUEST = (1, 1, 1, 8)
-_HEADER = "Samples in a request,Samples a second,The encoder alone,Share,Median ms,Errors,Memory MB"
+_HEADER = "In a request,Served,Encoder in bulk,Encoder at the clients' pace,Median ms,Errors,MB"
 
 Request = tuple[bytes, dict[str, str]]
 
@@ -38,19 +38,27 @@ def table(data: Path, count: int) -> Iterator[list[str]]:
             yield _HEADER.split(",")
             for size in _SAMPLES_IN_A_REQUEST:
                 requests = [_request(some) for some in chunked(samples, size)]
+                bulk, paced = (_rate(predictor, samples, n) for n in (count, CLIENTS * size))
                 start = time.perf_counter()
-                predictor.features(samples)
-                middle = time.perf_counter()
                 with ThreadPoolExecutor(CLIENTS) as pool:
                     shares = map(list, distribute(CLIENTS, requests))
                     answers = list(pool.map(_client, [address] * CLIENTS, shares))
-                served, alone = count / (time.perf_counter() - middle), count / (middle - start)
+                served = count / (time.perf_counter() - start)
                 waits, rows = np.array([*itertools.chain(*answers)]).T
-                yield [
-                    *(str(size), f"{served:.1f}", f"{alone:.1f}", f"{100 * served / alone:.0f}%"),
-                    *(f"{1000 * np.median(waits):.0f}", f"{count - rows.sum():.0f}"),
-                    f"{process.memory_info().rss / 1e6:.0f}",
-                ]
+                rates = (f"{rate:.1f} ({100 * served / rate:.0f}%)" for rate in (bulk, paced))
+                others = (
+                    1000 * np.median(waits),
+                    count - rows.sum(),
+                    process.memory_info().rss / 1e6,
+                )
+                yield [str(size), f"{served:.1f}", *rates, *(f"{one:.0f}" for one in others)]
+
+
+def _rate(predictor: zsl_jax.Predictor, samples: Sequence[Any], at_once: int) -> float:
+    start = time.perf_counter()
+    for some in chunked(samples, at_once):
+        predictor.features(some)
+    return len(samples) / (time.perf_counter() - start)
 
 
 def _samples(data: Path) -> list[Any]:
