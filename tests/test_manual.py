@@ -69,5 +69,5 @@ def test_every_public_function_has_an_example():
     homes = (zsl_jax, *(getattr(zsl_jax, part) for part in PARTS))
     public = {name for home in homes for name in home.__all__ if name.islower()}
     # These need a download or a user's files. Their pages show them, and their own tests run them.
-    public -= {"download", "embed_images", "embed_text", "stream_images"}
+    public -= {"download", "embed_images", "embed_text", "stream_images", "serve"}
     assert {name for name in public if not re.search(rf"\b{name}[(\n]", examples)} == set()
