@@ -68,6 +68,6 @@ def test_every_public_function_has_an_example():
     examples = "".join(block for page in PAGES for block in blocks(page, "python"))
     homes = (zsl_jax, *(getattr(zsl_jax, part) for part in PARTS))
     public = {name for home in homes for name in home.__all__ if name.islower()}
-    # These need a download or a user's files. Their pages show them, and their own tests run them.
+    # These need a download or files, or never return. Their own tests run them.
     public -= {"download", "embed_images", "embed_text", "stream_images", "serve"}
     assert {name for name in public if not re.search(rf"\b{name}[(\n]", examples)} == set()
