@@ -90,7 +90,10 @@ def test_a_run_is_taught_twice_and_the_old_one_stays(zsl, run):
     before = contents("run")
     paint("more/{name}/{n}.png", ["fox", "dog"], 3)
     Path("more/fox").rename("more/Fox")
-    assert "Labels: 6 (before: 0), classes: 8, new ones: none" in zsl("teach run more --out second").out
+    assert (
+        "Labels: 6 (before: 0), classes: 8, new ones: none"
+        in zsl("teach run more --out second").out
+    )
     assert mistaken(zsl_jax.predict("second", "new")) == set()
     assert contents("run") == before
 

@@ -8,6 +8,7 @@ import shutil
 import string
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -184,6 +185,24 @@ def test_bfloat16_gives_nearly_the_same_vectors(models, photos, family, monkeypa
     assert abs(quick - exact).max() > 1e-4
     assert (quick * exact).sum(axis=1).min() > 0.99
     np.testing.assert_allclose(vectors(identity.partition(",")[0]), exact, atol=1e-6)
+
+
+def test_threads_change_no_vector_and_keep_their_count(models):
+    import torch
+
+    def later_threads():
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(torch.get_num_threads).result()
+
+    images = np.random.default_rng(0).integers(256, size=(11, 16, 16, 3), dtype=np.uint8)
+    encoder, before = open_encoder("image", models / "siglip"), torch.get_num_threads()
+    alone = [encode_samples(encoder, [image], cache=False).features[0] for image in images]
+    torch.set_num_threads(3)
+    try:
+        np.testing.assert_allclose(encode_samples(encoder, images).features, alone, atol=1e-5)
+        assert (torch.get_num_threads(), later_threads()) == (3, 3)
+    finally:
+        torch.set_num_threads(before)
 
 
 def test_photographs_leave_the_text_tower_alone(models, photos, monkeypatch):

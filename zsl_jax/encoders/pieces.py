@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,6 @@ from more_itertools import chunked
 
 # A count of tokens, and what the network is given.
 Piece = tuple[int, Any]
-_TOKENS_AT_ONCE = 1024
 
 
 def split_text(text: str, count_tokens: Callable[[str], int], limit: float) -> list[Piece]:
@@ -30,18 +29,24 @@ def mean_of_pieces(
     network: Callable[[list[Any]], np.ndarray],
     *,
     padded_to: int = 0,
+    tokens_at_once: int = 1024,
+    mapping: Callable[..., Iterable[np.ndarray]] = map,
 ) -> Float32[np.ndarray, "texts width"]:
     """For each text, the mean of its pieces' vectors, weighted by their counts of tokens.
 
     `network` gets pieces of one length, which need no padding, unless all are `padded_to` one.
+    `mapping` calls it on each group of pieces, and may be a pool's.
     """
     pieces = [(count, row, piece) for row, own in enumerate(texts) for count, piece in own]
     pieces.sort(key=lambda piece: piece[0])
     shares: list[list[np.ndarray]] = [[] for _ in texts]
     totals = [sum(max(count, 1) for count, _ in own) for own in texts]
-    for length, alike in itertools.groupby(pieces, lambda piece: padded_to or piece[0]):
-        for group in chunked(alike, _TOKENS_AT_ONCE // max(length, 1) or 1):
-            vectors = network([piece for _, _, piece in group])
-            for (count, row, _), vector in zip(group, vectors, strict=True):
-                shares[row].append(vector * (max(count, 1) / totals[row]))
+    groups = [
+        group
+        for length, alike in itertools.groupby(pieces, lambda piece: padded_to or piece[0])
+        for group in chunked(alike, tokens_at_once // max(length, 1) or 1)
+    ]
+    found = mapping(network, ([piece for _, _, piece in group] for group in groups))
+    for (count, row, _), vector in zip(pieces, itertools.chain.from_iterable(found), strict=True):
+        shares[row].append(vector * (max(count, 1) / totals[row]))
     return np.stack([sum(own) for own in shares])

@@ -3,9 +3,11 @@
 import contextlib
 import hashlib
 import importlib
+import math
 import os
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -84,3 +86,21 @@ def placement(identity: Identity) -> dict[str, Any]:
             is_native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
         precision = "bfloat16" if is_native else "float32"
     return {"device": device, "dtype": getattr(torch, precision)}
+
+
+def map_over_cores(network: Callable[[Any], Any], groups: Sequence[Any]) -> list[Any]:
+    """Shares out PyTorch's threads among the groups, evenly.
+
+    Threads that work on one group wait for each other after every operation, which halves their
+    speed as soon as another program takes a core.
+    """
+    import torch
+
+    threads = torch.get_num_threads()
+    if (workers := math.gcd(threads, len(groups))) == 1:
+        return list(map(network, groups))
+    try:
+        with ThreadPoolExecutor(workers, "", torch.set_num_threads, (threads // workers,)) as pool:
+            return list(pool.map(network, groups))
+    finally:
+        torch.set_num_threads(threads)  # The last count is also that of every later thread.

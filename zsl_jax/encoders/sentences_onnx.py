@@ -6,6 +6,7 @@ import math
 import mmap
 import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -60,9 +61,13 @@ class OnnxSentences:
         return [(len(piece), piece) for piece in (head + part + tail for part in bodies)]
 
     def encode(self, batch: Sequence[list[Piece]]) -> Float32[np.ndarray, "texts width"]:
-        return unit_length(mean_of_pieces(batch, self._pooled))
+        """Each thread takes its own groups of texts, small enough for its core's cache."""
+        asked = os.environ.get("OMP_NUM_THREADS", "")  # as PyTorch does
+        pooled = functools.partial(self._pooled, self._session)
+        with ThreadPoolExecutor((asked.isdecimal() and int(asked)) or os.cpu_count()) as pool:
+            return unit_length(mean_of_pieces(batch, pooled, tokens_at_once=256, mapping=pool.map))
 
-    def _pooled(self, pieces: list[list[int]]) -> Float32[np.ndarray, "pieces width"]:
+    def _pooled(self, session: Any, pieces: list[list[int]]) -> Float32[np.ndarray, "pieces width"]:
         ids = np.array(pieces, np.int64)
         inputs = {
             "input_ids": ids,
@@ -70,7 +75,6 @@ class OnnxSentences:
             "token_type_ids": np.zeros_like(ids),
             "position_ids": np.indices(ids.shape, np.int64)[1] + self._settings.first_position,
         }
-        session = self._session
         wanted = {given.name for given in session.get_inputs()}
         outputs = [output.name for output in session.get_outputs() if output.name in _STATES]
         if not outputs or wanted - inputs.keys():
@@ -98,10 +102,7 @@ class OnnxSentences:
         runtime = import_extra("onnxruntime")
         options = runtime.SessionOptions()
         options.log_severity_level = 4  # Fatal only: errors are raised as well as logged.
-        # On a busy machine, threads that spin while they wait starve the one that works.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        if (threads := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():  # as PyTorch does
-            options.intra_op_num_threads = int(threads)
+        options.intra_op_num_threads = 1
         try:
             return runtime.InferenceSession(
                 self._files.get(NETWORK_FILE), options, providers=["CPUExecutionProvider"]

@@ -183,10 +183,8 @@ class _Model:
             network, place = self._network, self._place(side)
         has_text = self.family in _WITH_TEXT
         forward = getattr(network, f"get_{side}_features") if has_text else network
-        # A CPU is faster where the activations stay in its caches.
-        step = 2 * torch.get_num_threads() if place["device"].type == "cpu" else len(batch)
-        rows = []
-        for group in chunked(batch, step):
+
+        def features(group: Sequence[Inputs]) -> Float32[np.ndarray, "_rows features"]:
             joined = {name: np.concatenate([one[name] for one in group]) for name in group[0]}
             inputs = {name: torch.from_numpy(array) for name, array in joined.items()}
             for name, tensor in inputs.items():
@@ -194,9 +192,12 @@ class _Model:
                 inputs[name] = tensor.to(place["device"], dtype)
             with torch.inference_mode():
                 output = forward(**inputs)
-            features = output.pooler_output if has_text else output.last_hidden_state[:, 0]
-            rows.append(features.float().cpu().numpy())
-        return np.concatenate(rows)
+            rows = output.pooler_output if has_text else output.last_hidden_state[:, 0]
+            return rows.float().cpu().numpy()
+
+        # A CPU is faster where the activations stay in its caches.
+        step = 2 if place["device"].type == "cpu" else len(batch)
+        return np.concatenate(pytorch.map_over_cores(features, list(chunked(batch, step))))
 
     def _place(self, side: Modality) -> dict[str, Any]:
         """Moves only that side's tower to its device and precision."""
