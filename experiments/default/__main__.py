@@ -4,7 +4,6 @@ import argparse
 import warnings
 from pathlib import Path
 
-import zsl_jax
 from experiments.default import few_labels, scale, teaching, traps, unseen
 from experiments.default.tasks import load
 
@@ -19,7 +18,7 @@ def main() -> None:
     parser.add_argument("--tasks", nargs="+", metavar="NAME", help="other data sets of that folder")
     parser.add_argument("--draws", type=int, default=5, help="of the halves and the labels")
     given = parser.parse_args()
-    warnings.simplefilter("ignore", zsl_jax.ZslWarning)
+    warnings.simplefilter("ignore", UserWarning)  # of few labels, from us and from scikit-learn
     if part := _OF_DATA.get(given.what):
         rows = part.table(
             [load(given.data / one) for one in given.tasks or part.TASKS], given.draws
