@@ -9,6 +9,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
+import zsl_jax
 from zsl_jax import ZslError, ZslWarning
 from zsl_jax.data.io.dispatch import read_samples
 from zsl_jax.data.limits import MAX_NESTING
@@ -204,7 +205,7 @@ def test_quotes_in_a_tsv_that_quotes_nothing(write):
 def test_an_open_quote_in_an_untidy_tsv(write):
     table = write("t.tsv", 'class\ttext\na\t"open\n\nb\tplain\na\t12"\n')
     assert pairs(table) == [('"open', "a"), ("plain", "b"), ('12"', "a")]
-    with pytest.warns(ZslWarning, match="row 2: a quoted cell holds line breaks and tabs"):
+    with pytest.warns(ZslWarning, match="row 2: a quoted cell holds several lines"):
         pairs(write("t.tsv", 'id\ttext\tclass\n1\t"open\ta\n2\tplain\n3\t12"\tb\n'))
 
 
@@ -286,3 +287,24 @@ def test_any_texts_come_back_as_python_wrote_them():
             rows = [("text", "class"), *((text, "a") for text in texts)]
             csv.writer(file, delimiter=delimiter).writerows(rows)
         assert [text for text, _ in pairs("t.csv")] == texts
+
+
+def test_a_label_that_prodigy_proposed_counts_only_if_it_was_accepted(write):
+    tasks = [
+        {"text": f"parcel number {n} is late", "label": "refund", "answer": answer, "_task_hash": n}
+        for n, answer in enumerate(("accept", "reject", "ignore"))
+    ]
+    with pytest.warns(ZslWarning, match="left out"):
+        found = pairs(write("prodigy.jsonl", "\n".join(map(json.dumps, tasks))))
+    assert [label for _, label in found] == ["refund", "", ""]
+
+
+def test_rows_that_a_quote_joins_in_one_column_are_warned_of(write):
+    with pytest.warns(ZslWarning, match="row 2: a quoted cell holds several lines"):
+        pairs(write("one.tsv", 'text\n"Where is it\nIt is 12"\nThanks a lot\n'))
+
+
+def test_a_text_that_is_taken_for_a_comment_is_warned_of(run, write):
+    source = write("new.csv", "text,site\nparcel 1,a\n# 1 in refunds\nparcel 2,b\n")
+    with pytest.warns(ZslWarning, match="row 3 is taken for a comment"):
+        zsl_jax.predict(run, source, out="out.csv")

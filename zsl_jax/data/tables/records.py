@@ -19,6 +19,8 @@ from zsl_jax.errors import ZslError
 
 RECORD_SUFFIXES = (".jsonl", ".ndjson", ".json", ".parquet")
 _FASTTEXT = re.compile(r"__label__(\S+)\s*")
+# Prodigy keeps the label that it proposed, also where the annotator said no.
+_PRODIGY_LABELS = ("label", "accept")
 _GAP = re.compile(r"[\s,]*")
 _BLOCK, _PARQUET_ROWS = 2**18, 1024
 
@@ -85,6 +87,9 @@ def _records(path: Path, charset: str) -> Iterator[dict[str, Any]]:
                 if isinstance(value, list):
                     raise ZslError(f'{where} is a list. Write {{"text": ..., "class": ...}}.')
                 _check_nesting(value, where)
+                is_prodigy = isinstance(value, dict) and "_task_hash" in value
+                if is_prodigy and value.get("answer") in ("reject", "ignore"):
+                    value |= {key: None for key in _PRODIGY_LABELS if key in value}
                 yield dict(_flat(value)) if isinstance(value, dict) else {"text": value}
         except RecursionError:
             raise too_deep(path) from None

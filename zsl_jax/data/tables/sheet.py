@@ -56,7 +56,7 @@ class Sheet:
         With `in_line`, an empty row between others counts, as it does in a spreadsheet.
         """
         width, held = len(self.header), []
-        header, is_tsv = list(self.header), self.delimiter == "\t"
+        header, is_tsv = list(self.header), self.delimiter == "\t" or self.path.suffix == ".tsv"
         below = itertools.islice(self.read(), self.header_row, None)
         for number, cells in enumerate(below, self.header_row + 1):
             is_written = self.is_typed or (cells == [""] and width == 1 and self.delimiter)
@@ -68,14 +68,16 @@ class Sheet:
             held.clear()
             if len(cells) != width:
                 if len(cells) == 1 and re.match(r"#(\W|$)", cells[0]):
+                    if in_line:  # its user counts on a row of output for each row
+                        warn(f"{self.path}, row {number} is taken for a comment, and left out.")
                     continue
                 cells = self._fitted(number, cells)
             if cells == header and width > 1 and not any(map(readings, header)):
                 raise ZslError(f"{self.path}, row {number} repeats the header. Remove the row.")
-            if is_tsv and any("\n" in cell and "\t" in cell for cell in cells):
+            if is_tsv and any("\n" in cell and ("\t" in cell or width == 1) for cell in cells):
                 is_tsv = False  # one warning will do
                 warn(
-                    f"{self.path}, row {number}: a quoted cell holds line breaks and tabs. If "
+                    f"{self.path}, row {number}: a quoted cell holds several lines. If "
                     "those are rows of their own, remove the quotation mark that opens it."
                 )
             if self.delimiter is None:  # CSV is held to the limits as it is parsed
