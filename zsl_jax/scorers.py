@@ -32,7 +32,7 @@ _ACTIVATIONS = {
     "exp": jnp.exp,
 }
 _DISTANCES: dict[str, Any] = {
-    "dot": lambda *sides, precision: -inner_products(*sides, precision=precision),
+    "dot": lambda left, right, precision: -inner_products(left, right, precision),
     "asymmetric_dot": distances.asymmetric_dot_distance,
     "cosine": distances.cosine_distance,
     "euclidean": distances.euclidean_distance,

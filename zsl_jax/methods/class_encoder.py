@@ -17,12 +17,7 @@ from zsl_jax.core.losses import cross_entropy_loss
 from zsl_jax.core.shapes import Descriptions, Embeddings, Features, Scalar, Scores
 from zsl_jax.nets import LinearClassifier, SemanticEncoder, VisualAutoencoder
 from zsl_jax.options import option
-from zsl_jax.scorers import (
-    Activation,
-    Dense,
-    Prototypes,
-    Scorer,
-)
+from zsl_jax.scorers import Activation, Dense, Prototypes, Scorer
 from zsl_jax.training import learning
 from zsl_jax.training.learning import Objective, OneNetwork, Training, new_learner
 from zsl_jax.training.preprocessing import Preprocessing, spreads

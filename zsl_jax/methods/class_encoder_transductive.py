@@ -19,9 +19,7 @@ from zsl_jax.core.numerics import masked_mean, nonzero
 from zsl_jax.core.shapes import Descriptions, Features
 from zsl_jax.methods.class_encoder import PRESETS, ClassEncoder
 from zsl_jax.options import group, option
-from zsl_jax.scorers import (
-    Scorer,
-)
+from zsl_jax.scorers import Scorer
 from zsl_jax.stages.describer import Describer
 from zsl_jax.training import learning
 from zsl_jax.training.learning import Objective, Training, new_learner

@@ -25,10 +25,7 @@ from zsl_jax.core.numerics import nonzero
 from zsl_jax.errors import ZslError
 from zsl_jax.options import option, option_values, with_options
 from zsl_jax.registry import method_class
-from zsl_jax.scorers import (
-    Scorer,
-    WeightedSum,
-)
+from zsl_jax.scorers import Scorer, WeightedSum
 from zsl_jax.stages.member import Member
 
 

@@ -16,13 +16,7 @@ from zsl_jax.contracts import Classes, Method, Metrics, Stage, Task, Weights
 from zsl_jax.core.numerics import unit_length
 from zsl_jax.core.regression import Matrix, sample_share, unit_rows
 from zsl_jax.options import option
-from zsl_jax.scorers import (
-    Dense,
-    Layer,
-    Normalise,
-    Prototypes,
-    Scorer,
-)
+from zsl_jax.scorers import Dense, Layer, Normalise, Prototypes, Scorer
 from zsl_jax.stages.class_means import LENGTHS, RIDGES, fit_means, predicted_means
 from zsl_jax.stages.moments import Covariance, Moments
 from zsl_jax.stages.threads import blas_threads_for

@@ -16,10 +16,7 @@ from zsl_jax.core.numerics import masked_mean, nonzero, unit_length
 from zsl_jax.core.regression import sample_share
 from zsl_jax.methods.gaussian import Gaussian, whitening_layers
 from zsl_jax.options import group, option
-from zsl_jax.scorers import (
-    Scorer,
-    apply_layers,
-)
+from zsl_jax.scorers import Scorer, apply_layers
 from zsl_jax.stages.class_means import predicted_means
 from zsl_jax.training.pool import expected_shares, pool_option
 

@@ -15,11 +15,7 @@ from zsl_jax.core import distances, losses
 from zsl_jax.core.shapes import Labels, Scores
 from zsl_jax.nets import PrototypeMLP
 from zsl_jax.options import option
-from zsl_jax.scorers import (
-    Normalise,
-    Prototypes,
-    Standardise,
-)
+from zsl_jax.scorers import Normalise, Prototypes, Standardise
 from zsl_jax.training import learning
 from zsl_jax.training.learning import Objective, OneNetwork, Training, new_learner
 from zsl_jax.training.preprocessing import Preprocessing, centres

@@ -19,9 +19,7 @@ from zsl_jax.core.numerics import masked_mean
 from zsl_jax.core.shapes import Descriptions, Features, Labels, SampleMask, Scores
 from zsl_jax.methods.prototypical import Prototypical
 from zsl_jax.options import group, option
-from zsl_jax.scorers import (
-    Scorer,
-)
+from zsl_jax.scorers import Scorer
 from zsl_jax.stages.generator_source import PRESETS, GeneratorSource
 from zsl_jax.training import learning
 from zsl_jax.training.learning import Objective, Training

@@ -9,9 +9,7 @@ from jax import Array
 from jaxtyping import Float, Int, PRNGKeyArray
 
 from zsl_jax.core.shapes import Scalar
-from zsl_jax.scorers import (
-    Dense,
-)
+from zsl_jax.scorers import Dense
 
 # Within ±1/√inputs, as in PyTorch, whose start the papers' learning rates assume.
 UNIFORM = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")

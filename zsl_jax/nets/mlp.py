@@ -10,11 +10,7 @@ from jaxtyping import Float, PRNGKeyArray
 
 from zsl_jax.core.shapes import Scalar
 from zsl_jax.nets.layers import dense, dropout
-from zsl_jax.scorers import (
-    Activation,
-    Dense,
-    Layer,
-)
+from zsl_jax.scorers import Activation, Dense, Layer
 
 
 class PrototypeMLP(nn.Module):

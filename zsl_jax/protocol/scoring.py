@@ -77,7 +77,7 @@ def logit_figures(
         return dict.fromkeys(FIGURES, np.nan)
     best, unused = _finalists(logits, seen), np.zeros(len(labels))
     is_right = np.where(seen[labels], best.seen_class, best.unseen_class) == labels
-    scores = best.seen_score, best.unseen_score, *[unused] * 4
+    scores = best.seen_score, best.unseen_score, unused, unused, unused, unused
     return HeldOut(*scores, is_right, labels, seen[labels]).figures(1.0, 0.0)
 
 

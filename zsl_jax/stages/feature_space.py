@@ -9,12 +9,7 @@ from zsl_jax.contracts import Stage, Task, Weights
 from zsl_jax.core.numerics import nonzero
 from zsl_jax.core.shapes import Embeddings, Features
 from zsl_jax.options import option
-from zsl_jax.scorers import (
-    Dense,
-    Layer,
-    Standardise,
-    apply_layers,
-)
+from zsl_jax.scorers import Dense, Layer, Standardise, apply_layers
 from zsl_jax.stages.moments import PrincipalAxes
 
 

@@ -132,7 +132,7 @@ def prepared_rows(preprocess: str, centre: Float[np.ndarray, " features"], rows:
     return unit_rows(rows) if preprocess in ("unit", "length") else rows
 
 
-def one_hot(labels: Int[np.ndarray, " rows"], classes: int) -> Any:
+def one_hot(labels: Int[Any, " rows"], classes: int) -> Any:
     places = np.arange(len(labels)), labels
     return scipy.sparse.csr_array(
         (np.ones(len(labels), np.float32), places), (len(labels), classes)

@@ -35,7 +35,7 @@ def note_origin(data: Dataset, arguments: Mapping[str, Any]) -> None:
 def origin_of(data: Dataset, folder: PathLike) -> dict[str, Any] | None:
     """For the request of a run in `folder`. None for data that `load` did not read."""
     if not (data.origin and data.origin["files"]):
-        return data.origin and dict(data.origin)
+        return dict(data.origin) if data.origin else None
     files = {name: portable_path(file, folder) for name, file in data.origin["files"].items()}
     return {**data.origin, "files": files, "folder": portable_path(Path(folder).resolve())}
 
@@ -54,8 +54,8 @@ def load_arguments(
         moves.insert(0, (files["source"], Path(source).absolute()))
     arguments, gone = dict(origin["values"]), {}
     for name, file in files.items():
-        moved = (os.path.normpath(new / os.path.relpath(file, old)) for old, new in moves)
-        if found := next((place for place in (file, *moved) if Path(place).exists()), None):
+        moved = (Path(os.path.normpath(new / os.path.relpath(file, old))) for old, new in moves)
+        if found := next((place for place in (file, *moved) if place.exists()), None):
             arguments[name] = "@" * (name in _LISTS) + str(found)
         else:
             gone[name.split()[0]] = str(file)

@@ -9,11 +9,7 @@ from jaxtyping import Float
 from zsl_jax.contracts import Task, Weights
 from zsl_jax.core.numerics import masked_mean, nonzero, unit_length
 from zsl_jax.core.shapes import Descriptions, Scalar
-from zsl_jax.scorers import (
-    Layer,
-    Normalise,
-    Standardise,
-)
+from zsl_jax.scorers import Layer, Normalise, Standardise
 
 
 class Preprocessing(NamedTuple):

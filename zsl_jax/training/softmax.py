@@ -10,12 +10,7 @@ from jaxtyping import PRNGKeyArray
 from zsl_jax.contracts import Batch, Classes, Method, Metrics, Task, Weights
 from zsl_jax.core.losses import cross_entropy_loss
 from zsl_jax.core.shapes import Embeddings, Features, Labels, Scalar, Scores
-from zsl_jax.scorers import (
-    Layer,
-    Prototypes,
-    Scorer,
-    apply_layers,
-)
+from zsl_jax.scorers import Layer, Prototypes, Scorer, apply_layers
 from zsl_jax.training import learning
 from zsl_jax.training.learning import Learner, Objective, Training, adam, gradient_step, new_learner
 

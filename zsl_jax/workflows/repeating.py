@@ -37,7 +37,8 @@ class EarlierRun:
                 f"{argument('--like')} needs the folder of a train or a sweep, and "
                 + (f"{folder} has no {REQUEST}." if folder else "this run was not saved.")
             )
-        self._folder, self._request = folder, REQUEST_DEFAULTS | request
+        self._folder = folder
+        self._request: dict[str, Any] = REQUEST_DEFAULTS | request
         command = request.get("command")
         if command not in ("train", "sweep"):
             raise ZslError(f"{folder} was not made by train or sweep, so it can't be repeated.")

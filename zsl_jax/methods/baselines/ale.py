@@ -12,11 +12,7 @@ from jaxtyping import Float, PRNGKeyArray
 from zsl_jax.contracts import Batch, Classes, Stage, Task, Weights
 from zsl_jax.core.shapes import Labels, Scores
 from zsl_jax.options import group, option
-from zsl_jax.scorers import (
-    Normalise,
-    Prototypes,
-    Scorer,
-)
+from zsl_jax.scorers import Layer, Normalise, Prototypes, Scorer
 from zsl_jax.stages.feature_space import FeatureSpace, space_layers
 from zsl_jax.training import learning
 from zsl_jax.training.learning import Objective, OneNetwork, Training, new_learner
@@ -64,5 +60,5 @@ class Ale(OneNetwork):
 
     def scorer(self, weights: Weights, classes: Classes) -> Scorer:
         descriptions = Preprocessing.of(weights).centred_descriptions(classes.all)
-        layers = *space_layers(weights["space"]), Normalise()
+        layers: list[Layer] = [*space_layers(weights["space"]), Normalise()]
         return Prototypes(layers, (weights["params"]["map"] @ descriptions.T).T)

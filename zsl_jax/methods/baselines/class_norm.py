@@ -13,9 +13,7 @@ from zsl_jax.contracts import Batch, Classes, Metrics, Task, Weights
 from zsl_jax.core.losses import cross_entropy_loss
 from zsl_jax.nets.layers import dense, dropout
 from zsl_jax.options import option
-from zsl_jax.scorers import (
-    Prototypes,
-)
+from zsl_jax.scorers import Prototypes
 from zsl_jax.training import learning
 from zsl_jax.training.learning import Objective, OneNetwork, Training, new_learner
 from zsl_jax.training.preprocessing import Preprocessing, centres

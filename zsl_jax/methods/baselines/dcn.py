@@ -16,11 +16,7 @@ from zsl_jax.core.losses import cross_entropy_loss
 from zsl_jax.nets import PrototypeMLP
 from zsl_jax.nets.layers import dense_layer
 from zsl_jax.options import option
-from zsl_jax.scorers import (
-    Activation,
-    Dense,
-    Prototypes,
-)
+from zsl_jax.scorers import Activation, Dense, Prototypes
 from zsl_jax.training import learning
 from zsl_jax.training.learning import Objective, OneNetwork, Training, new_learner
 from zsl_jax.training.preprocessing import Preprocessing, spreads

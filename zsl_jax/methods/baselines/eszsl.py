@@ -15,10 +15,7 @@ from zsl_jax.contracts import Classes, Method, Stage, Task, Weights
 from zsl_jax.core.numerics import unit_length
 from zsl_jax.core.shapes import Descriptions
 from zsl_jax.options import option
-from zsl_jax.scorers import (
-    Prototypes,
-    Scorer,
-)
+from zsl_jax.scorers import Prototypes, Scorer
 from zsl_jax.stages.moments import PrincipalAxes, Spectrum
 from zsl_jax.training.preprocessing import Preprocessing
 

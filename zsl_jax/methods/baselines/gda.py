@@ -39,12 +39,13 @@ class Discriminant(Stage):
             rows, bias = _linear(fit["whitening"], moments.means, moments.means.mean(axis=0))
             fit["factor"] = shots(task) / spread(samples @ rows.T + bias)
             fit["name_weight"] = 1 / spread(cosines(samples, task.classes))
+        borrowed = round(_BORROWED_CLASSES * shots(task))
         kept = np.arange(0, len(task.rows), -(-len(task.rows) // _MOST_KEPT))
         return fit | {
             "means": moments.means,
             "samples": unit_features(task, task.rows[kept]),
             "is_real": kept < count,
-            "borrowed": np.int32(min(round(_BORROWED_CLASSES * shots(task)), np.sum(kept < count))),
+            "borrowed": np.sum(kept < count, dtype=np.int32).clip(max=borrowed),
         }
 
 

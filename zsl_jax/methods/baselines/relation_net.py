@@ -13,10 +13,7 @@ from zsl_jax.core.numerics import masked_mean
 from zsl_jax.core.shapes import Descriptions
 from zsl_jax.nets.layers import UNIFORM, dense, dense_layer
 from zsl_jax.options import option
-from zsl_jax.scorers import (
-    PairNetwork,
-    Scorer,
-)
+from zsl_jax.scorers import PairNetwork, Scorer
 from zsl_jax.training import learning
 from zsl_jax.training.learning import Objective, OneNetwork, Training, new_learner
 from zsl_jax.training.preprocessing import Preprocessing, spreads

@@ -10,11 +10,7 @@ from jaxtyping import PRNGKeyArray
 from zsl_jax.contracts import Classes, Method, Stage, Task, Weights
 from zsl_jax.core.regression import unit_rows
 from zsl_jax.options import option
-from zsl_jax.scorers import (
-    Dense,
-    Prototypes,
-    Scorer,
-)
+from zsl_jax.scorers import Dense, Prototypes, Scorer
 from zsl_jax.stages.moments import PrincipalAxes
 from zsl_jax.training.preprocessing import Preprocessing
 

@@ -117,10 +117,10 @@ class Transclip(Method):
         }
 
     def scorer(self, weights: Weights, classes: Classes) -> Scorer:
-        gaussians = (for_all(weights[name], classes) for name in ("rows", "bias"))
+        rows, bias = (for_all(weights[name], classes) for name in ("rows", "bias"))
         votes = kernel_term(weights["pool"], weights["votes"].T, _LOOKUP, classes)
         return plus_names(
-            classes, weights["name_weight"], Prototypes((Normalise(),), *gaussians), votes
+            classes, weights["name_weight"], Prototypes((Normalise(),), rows, bias), votes
         )
 
 

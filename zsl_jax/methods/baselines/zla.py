@@ -17,10 +17,7 @@ from zsl_jax.core.losses import cross_entropy_loss
 from zsl_jax.core.shapes import Descriptions, Features, Scalar
 from zsl_jax.nets.mlp import TwoLayers
 from zsl_jax.options import group, option
-from zsl_jax.scorers import (
-    Prototypes,
-    Scorer,
-)
+from zsl_jax.scorers import Prototypes, Scorer
 from zsl_jax.stages.feature_space import FeatureSpace, into_space, space_layers
 from zsl_jax.stages.gan import FeatureGan
 from zsl_jax.stages.generator_source import GeneratorSource
