@@ -3,15 +3,22 @@
 import dataclasses
 import functools
 
+import jax
 import numpy as np
 import pytest
+from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
+from scipy.special import log_softmax
 from scipy.stats import ortho_group
 from sklearn.datasets import load_wine
 
 import zsl_jax
 from zsl_jax.compilation import measuring_compilation
+from zsl_jax.core.regression import unit_rows
 from zsl_jax.data.class_set import ClassSet
+from zsl_jax.methods.fusion.evidence import likeliest_weights
+from zsl_jax.methods.fusion.means import Prior, discriminants
+from zsl_jax.methods.fusion.samples import Sums
 from zsl_jax.testing import named_data
 
 DATA = named_data()
@@ -90,18 +97,89 @@ def test_with_no_label_and_no_round_of_guessing_fused_is_zero_shot():
     assert (model.scores(DATA.features).argmax(axis=1) == COSINES.argmax(axis=1)).all()
 
 
-@pytest.mark.parametrize("labelled", [1, 2, 5])
-def test_a_few_labelled_classes_end_no_lower_than_zero_shot(labelled):
+@pytest.mark.parametrize(
+    ("source", "labels", "has_pool", "least"),
+    [
+        ("made up", 4, False, -0.01),
+        ("made up", 8, False, -0.01),
+        ("made up", 20, False, -0.01),
+        ("birds", 50, False, -0.005),
+        ("birds", 50, True, 0.02),
+    ],
+)
+def test_a_few_labelled_classes_end_no_lower_than_zero_shot(
+    request, source, labels, has_pool, least
+):
+    if source == "birds":
+        data = request.getfixturevalue("birds")
+        at_hand, later = np.split(np.random.default_rng(0).permutation(len(data.labels)), 2)
+    else:  # four labels for one class after another
+        data, later = like_an_encoder(), LATER
+        at_hand = np.argsort(data.labels[: 4 * CLASSES], kind="stable")
+    model = fitted(data, at_hand[:labels], at_hand[labels:] if has_pool else ())
+    assert gain(model, data, later) > least
+
+
+def test_the_class_means_are_the_posterior_of_a_gaussian_process():
+    """The oracle conditions on every sample, with dense matrices."""
+    random, labels = np.random.default_rng(0), np.array([0, 0, 0, 1, 2, 2, 3, 3, 3, 3])
+    rows, factors = random.normal(size=(10, 4)), random.normal(size=(6, 3))
+    own, names = random.uniform(0.2, 1, 6), unit_rows(random.normal(size=(6, 4)))
+    prior = Prior(factors, own, names, 0.5, np.zeros(6, bool), np.ones(1), 2.0)
+    sums = Sums.of(np.float32(rows), labels, 6, [slice(0, 4)])
+    (found,) = discriminants(*jax.device_put((prior, sums, sums)))
+
+    within = rows - np.stack([rows[labels == label].mean(axis=0) for label in labels])
+    variance = (np.sum(within**2) / 4 + 0.5) / (6 + 1)
+    covariance = within.T @ within + 2 * 4 * variance * np.eye(4)
+    start, kernel = 0.5 * names * np.sqrt(4 * variance), factors @ factors.T + np.diag(own)
+    of_samples = kernel[np.ix_(labels, labels)] + np.eye(10)
+    means = start + kernel[:, labels] @ np.linalg.solve(of_samples, rows - start[labels])
+    wanted = np.linalg.solve(covariance, (means - means.mean(axis=0)).T).T
+    np.testing.assert_allclose(unit_rows(np.array(found.directions)), unit_rows(wanted), atol=1e-3)
+
+
+def test_the_weights_are_the_mode_that_a_general_optimiser_finds():
+    random = np.random.default_rng(0)
+    values, say = random.normal(size=(40, 5, 4)), random.uniform(0.5, 2, 40)
+    values[:, 0, 0] += 1
+    centre, spread = random.normal(size=3), random.uniform(0.3, 2, 3)
+
+    def loss(weights):
+        own = log_softmax(values @ np.append(weights, 1), axis=1)[:, 0]
+        return np.sum(((weights - centre) / spread) ** 2) / 2 - say @ own
+
+    found = likeliest_weights(values, say, centre, spread)
+    np.testing.assert_allclose(found, minimize(loss, centre).x, atol=1e-3)
+
+
+def test_one_label_a_bird_beats_zero_shot_with_no_pool(birds):
+    firsts = np.unique(birds.labels, return_index=True)[1]
+    later = np.setdiff1d(np.arange(len(birds.labels)), firsts)
+    assert gain(fitted(birds, firsts), birds, later) > 0.025
+
+
+def test_a_label_that_two_folds_judge_is_counted_once():
     data = like_an_encoder()
-    rows = np.flatnonzero(data.labels[: 4 * CLASSES] < labelled)
-    assert gain(fitted(data, rows), data, LATER) > -0.01
+    rows = np.flatnonzero(data.labels[: 3 * CLASSES] < 6)
+    assert fitted(data, rows, AT_HAND[3 * CLASSES :]).accuracy["labels"] == 18
 
 
-@pytest.mark.parametrize(("has_pool", "least"), [(False, -0.005), (True, 0.02)])
-def test_a_few_labelled_birds_end_no_lower_than_zero_shot(birds, has_pool, least):
-    at_hand, later = np.split(np.random.default_rng(0).permutation(len(birds.labels)), 2)
-    model = fitted(birds, at_hand[:50], at_hand[50:] if has_pool else ())
-    assert gain(model, birds, later) > least
+def test_with_no_label_the_pool_itself_gets_true_probabilities():
+    data, pool = like_an_encoder(noise=3.5), AT_HAND[:120]
+    model = fitted(data, (), pool)
+    stated = model.probabilities(data.features[pool]).max(axis=1).mean()
+    assert stated == pytest.approx(accuracy(model, data, pool), abs=0.12)
+
+
+def test_other_takes_the_samples_that_no_name_suits():
+    data = like_an_encoder(noise=1.5)
+    names = data.name_vectors[:10] * (np.arange(10) < 9)[:, None]
+    classes = ClassSet.of([*data.class_names[:9], "other"], None, names)
+    data = dataclasses.replace(data, classes=classes, labels=np.minimum(data.labels, 9))
+    model, is_other = fitted(data, (), AT_HAND), data.labels[LATER] == 9
+    assert accuracy(model, data, LATER[is_other]) > 0.6
+    assert accuracy(model, data, LATER[~is_other]) > 0.85
 
 
 def test_unlabelled_samples_help():

@@ -331,9 +331,11 @@ def _held_out(
 ) -> tuple[Matrix, Places, np.ndarray]:
     """All folds' logits, the rows that they are of, and their weights."""
     none = np.zeros((0, len(problem.totals.counts)), np.float32), np.arange(0), np.zeros(0)
-    parts = [
-        (of_fold.head(weights)(problem.rows[fold.judged]), fold.judged, fold.weights)
-        for fold, of_fold in zip(folds, terms, strict=True)
-    ]
+    parts = []
+    for fold, of_fold in zip(folds, terms, strict=True):
+        # The whole fit's step sums more rows, and the folds are to be as sure as that fit.
+        longer = weights.copy()
+        longer[MISTAKES] *= len(fold.hidden) / max(np.count_nonzero(~fold.hidden), 1)
+        parts.append((of_fold.head(longer)(problem.rows[fold.judged]), fold.judged, fold.weights))
     logits, rows, say = map(np.concatenate, zip(none, *parts, strict=True))
     return logits, rows, say
