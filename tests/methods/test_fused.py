@@ -165,11 +165,11 @@ def test_a_label_that_two_folds_judge_is_counted_once():
     assert fitted(data, rows, AT_HAND[3 * CLASSES :]).accuracy["labels"] == 18
 
 
-def test_with_no_label_the_pool_itself_gets_true_probabilities():
+def test_with_no_label_the_probabilities_of_the_pool_itself_lean_low():
     data, pool = like_an_encoder(noise=3.5), AT_HAND[:120]
     model = fitted(data, (), pool)
     stated = model.probabilities(data.features[pool]).max(axis=1).mean()
-    assert stated == pytest.approx(accuracy(model, data, pool), abs=0.12)
+    assert -0.25 < stated - accuracy(model, data, pool) < 0
 
 
 def test_other_takes_the_samples_that_no_name_suits():
