@@ -16,6 +16,8 @@ from zsl_jax.data import read_classes, save
 from zsl_jax.data.class_set import ClassSet
 from zsl_jax.methods import method_options
 from zsl_jax.store.files import FORMAT
+from zsl_jax.store.labels import CANT_TELL, NONE_OF_THESE
+from zsl_jax.workflows.labelling import open_session
 
 HERE = Path(__file__).parent
 _HEADER = "class,grams,flies,colour\n"
@@ -74,6 +76,24 @@ def record(folder, methods):
         tiny = QUICK[name] | {size: 8 for size in _SIZES if size in method_options(name)}
         run = zsl_jax.train(data, name, tiny, folds=1, out=folder / "runs" / name)
         np.savez(folder / "runs" / f"{name}.npz", **behaviour(run.model(), folder))
+    record_labelling(data, folder)
+
+
+def record_labelling(data, folder):
+    """A sitting with every kind of change, of which the last is undone."""
+    names = {"class_names": list("abc"), "name_vectors": data.name_vectors[:3]}
+    pool = zsl_jax.Dataset.from_arrays(data.features[:18], [0] + [-1] * 17, **names)
+    save(pool, folder / "pool.npz")
+    with open_session(folder / "pool.npz", folder / "labelled") as session:
+        ledger = session.ledger
+        for row, name in enumerate(["a", "b", "c", "new", NONE_OF_THESE, CANT_TELL, "b"], 1):
+            ledger.label("tab", [row], name, is_new=True)
+        ledger.rename("tab", "b", "bee")
+        ledger.remove("tab", "c")
+        ledger.label("tab", [7], None, is_new=False)
+        ledger.label("tab", [1], "bee", is_new=False)
+        ledger.undo("tab")
+    (folder / "labelled/.labels.lock").unlink(missing_ok=True)
 
 
 if __name__ == "__main__":

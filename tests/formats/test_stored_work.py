@@ -1,5 +1,7 @@
 """What an earlier release stored still opens, and gives what it gave."""
 
+import shutil
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ import zsl_jax
 from tests.formats.record import HERE, behaviour
 from tests.helpers import QUICK
 from zsl_jax.store.files import FORMAT
+from zsl_jax.workflows.labelling import open_session
 
 FOLDERS = sorted(HERE.glob("format-*"))
 RUNS = sorted(path.parent for path in HERE.glob("format-*/runs/*/results.json"))
@@ -36,3 +39,14 @@ def test_stored_data_opens_and_stored_runs_are_reported(folder, tmp_path):
     assert [zsl_jax.load(folder / form).sha256 for form in ("data.npz", "tables")] == [digest] * 2
     zsl_jax.write_report(runs, tmp_path / "table.md")
     assert all(path.name in (tmp_path / "table.md").read_text(encoding="utf-8") for path in runs)
+
+
+@pytest.mark.parametrize("folder", FOLDERS[2:], ids=lambda path: path.name)
+def test_a_stored_sitting_goes_on_with_its_labels_and_its_undo(folder, tmp_path):
+    labels = {0: "a", 1: "a", 2: "bee", 4: "new", 5: "none of these", 6: ""}
+    run = shutil.copytree(folder / "labelled", tmp_path / "run")
+    assert set(zsl_jax.load_model(run).class_names) == set(labels.values()) - {""}
+    with open_session(folder / "pool.npz", run) as session:
+        assert session.ledger.state.labelled == labels
+        session.ledger.undo("another tab")
+        assert session.ledger.state.labelled == labels | {7: "bee"}
