@@ -52,7 +52,7 @@ class Task(NamedTuple):
 
 def replay(task: Task, size: int, rounds: int) -> dict[str, list[float]]:
     features, later = task.data.features, task.data.features[task.later]
-    start, rival = task.from_names(), Rival(features[task.pool], task.data.name_vectors)
+    start, rival = task.from_names(), Rival(features[task.pool], task.data.classes.name_vectors)
     first = task.accuracy(start.scores(later))
     found = {OURS: [first], RANDOM: [first], RIVAL: []}
     model, pool = start, features[task.pool]

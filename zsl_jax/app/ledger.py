@@ -66,6 +66,8 @@ class State:
 class Ledger:
     """`classes` and `given`, each row's label or "", are what the user's files say."""
 
+    state: State
+
     def __init__(
         self,
         store: LabelStore,
@@ -136,7 +138,7 @@ class Ledger:
         return [self._row_of[n] for n in entry.change.get("samples", ()) if n in self._row_of]
 
     def store_samples(self) -> None:
-        """Brings up to date what `zsl count` reads: the samples, the checks, and the pool's size."""
+        """Brings up to date what `zsl count` reads: the samples, the checks and the pool's size."""
         with self._lock:
             checks, changed = {self.numbers[row] for row in self.state.checks.tolist()}, []
             for number in checks | self.stored.keys():

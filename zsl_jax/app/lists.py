@@ -80,7 +80,7 @@ def groups(session: Session) -> list[RowList]:
 
 def shown(session: Session, row: int, *, in_full: bool) -> dict[str, Any]:
     state, guesses = session.ledger.state, session.guesses
-    sample = _preview(state, row) | {"guesses": []}
+    sample: dict[str, Any] = _preview(state, row) | {"guesses": []}
     if guesses.model and guesses.confidence[row]:
         shares, known = guesses.probabilities[row], {*state.answers.classes, NONE_OF_THESE}
         best = (p for p in np.argsort(-shares)[:_GUESSES] if guesses.names[p] in known)

@@ -33,7 +33,7 @@ class Options(pydantic.BaseModel, extra="forbid", frozen=True):
     precision: Share | None = None
 
 
-class _Body(Options):
+class _Body(Options, frozen=True):
     """Give `texts` or `features`. With no `ids`, the samples are numbered from 0."""
 
     texts: list[str] | None = None
@@ -135,7 +135,11 @@ class _Queue:
 
 async def _job(request: Request, facts: Mapping[str, Any]) -> Job:
     body, uploads = await _body(request)
-    parts = {"text": body.texts, "features": body.features, "image": uploads or None}
+    parts: dict[str, Any] = {
+        "text": body.texts,
+        "features": body.features,
+        "image": uploads or None,
+    }
     given = [(kind, parts[kind]) for kind in _FIELDS if parts[kind] is not None]
     if len(given) != 1 or _FIELDS[given[0][0]] not in facts["inputs"]:
         raise ZslError(
@@ -158,7 +162,8 @@ async def _job(request: Request, facts: Mapping[str, Any]) -> Job:
 
 
 async def _body(request: Request) -> tuple[_Body, list[tuple[str, bytes]]]:
-    uploads, fields = [], list(request.query_params.multi_items())
+    uploads: list[tuple[str, bytes]] = []
+    fields = list(request.query_params.multi_items())
     form = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     if form not in ("application/json", "multipart/form-data"):
         raise HTTPException(415, "Send application/json, or multipart/form-data for photographs.")

@@ -5,9 +5,9 @@ import ipaddress
 import json
 import logging
 import socket
+from importlib.metadata import version
 from typing import Any
 
-from zsl_jax import __version__
 from zsl_jax.errors import ZslError, argument
 
 try:
@@ -36,8 +36,8 @@ class Json(JSONResponse):
 def new_app(title: str, *, most_bytes: int, host: str = LOOPBACK, **options: Any) -> FastAPI:
     """Each refusal is `{"error": message}`, and a `ZslError` is a 400. `options` are FastAPI's."""
     # FastAPI's pages of documentation fetch their scripts from the internet.
-    plain = {"docs_url": None, "redoc_url": None, "default_response_class": Json}
-    app = FastAPI(title=title, version=__version__, **(plain | options))
+    options = {"docs_url": None, "redoc_url": None, "default_response_class": Json} | options
+    app = FastAPI(title=title, version=version("zsl_jax"), **options)
     app.add_middleware(_Guard, most_bytes=most_bytes, is_local=is_loopback(host))
     for kind in (ZslError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _refusal)

@@ -1,7 +1,7 @@
 """`zsl count`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -37,8 +37,10 @@ def count(
     run = open_run(folder, method)
     # Taken before the bar starts, which sends all that is printed to stderr.
     target = out or typer.get_text_stream("stdout", encoding="utf-8")
-    options = {"by": by, "checked": checked, "draw": draw, "seed": seed, "overwrite": overwrite}
+    options: dict[str, Any] = {"by": by, "checked": checked, "draw": draw, "seed": seed}
     with progress_bar() as report:
-        zsl_jax.count(run, source, target, **vars(added), **options, progress=report)
+        zsl_jax.count(
+            run, source, target, **options, **vars(added), overwrite=overwrite, progress=report
+        )
     if out:
         typer.echo(f"Wrote {out}.")

@@ -99,7 +99,9 @@ def recall_encoder(
 
 
 def _listed(models: Models) -> list[PathLike]:
-    return [models] if models and isinstance(models, str | os.PathLike) else list(models or [])
+    if not models:
+        return []
+    return [models] if isinstance(models, str | os.PathLike) else list(models)
 
 
 def _open(modality: Modality, model: PathLike, whole_frame: bool, progress: Progress) -> Backend:

@@ -91,6 +91,7 @@ class KeptSamples:
         lengths = np.linalg.norm(features, axis=1) * is_encoded
         order, keys = self._sorted
         nearest = np.searchsorted(keys, self._keys(features))
+        tried: list[tuple[np.ndarray, Any]]
         tried = [(order.take(nearest + step, mode="clip"), _ROUNDING) for step in (-2, 1, -1, 0)]
         if ids is not None:
             named = np.array([self._place_of.get(plain_id(name), 0) for name in ids], int)

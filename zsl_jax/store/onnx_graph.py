@@ -6,6 +6,7 @@ computed here, and stored as a constant. Every other tensor gets a leading axis 
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from importlib.metadata import version
 from typing import Any
 
 import jax
@@ -14,7 +15,6 @@ import numpy as np
 import onnx
 from jax.extend import core
 
-from zsl_jax import __version__
 from zsl_jax.errors import ZslError
 
 _OPSET, _IR_VERSION = 18, 8
@@ -57,7 +57,7 @@ def to_onnx(function: Callable[[Any], Any], width: int, output: str) -> onnx.Mod
         opset_imports=[onnx.helper.make_opsetid("", _OPSET)],
         ir_version=_IR_VERSION,
         producer_name="zsl_jax",
-        producer_version=__version__,
+        producer_version=version("zsl_jax"),
     )
 
 
@@ -76,7 +76,7 @@ class _Graph:
 
         def value(variable: Any) -> Any:
             if isinstance(variable, core.Literal):
-                return np.asarray(variable.val, variable.aval.dtype)
+                return np.asarray(variable.val, variable.aval.dtype)  # type: ignore[attr-defined]
             if variable not in values:
                 step = makers[variable]
                 results = self._step(step, list(map(value, step.invars)))

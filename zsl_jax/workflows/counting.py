@@ -69,7 +69,8 @@ def count(
         rows = _drawn(given, draw)
     if out is None:
         return [dict(zip(columns, row, strict=True)) for row in rows]
-    return write_table(out, columns, rows)
+    write_table(out, columns, rows)
+    return None
 
 
 def _drawn(given: Input, size: int) -> Iterator[tuple[Any, ...]]:
@@ -133,17 +134,17 @@ class _Tally:
         names, places = np.unique(np.array(groups, object), return_inverse=True)
         sums = np.zeros((len(names), len(model.classes)))
         np.add.at(sums, places[~is_apart], probabilities[~is_apart])
-        for name, row in zip(names, sums, strict=True):
-            self._sums[name] += row
+        for name, of_group in zip(names, sums, strict=True):
+            self._sums[name] += of_group
         if len(self._sums) * len(model.classes) > _MOST_CELLS:
             raise ZslError(f"{argument('--by')} gives over {_MOST_CELLS:,} counts. Join groups.")
         if self._checks.were_asked:
             self._first_open_lot = int(_lots(ids)[~is_apart].min(initial=self._first_open_lot))
         rows = np.flatnonzero(is_apart)
         is_encoded, apart = model.encoder is not None, batch.features[rows]
-        kept = model.samples.find(apart, [ids[row] for row in rows], is_encoded=is_encoded)
+        kept = model.samples.find(apart, [ids[r] for r in rows.tolist()], is_encoded=is_encoded)
         was_trained = np.isin(row_digests(batch.features, rows), self._trained)
-        for row, place, is_trained_on in zip(rows, kept, was_trained, strict=True):
+        for row, place, is_trained_on in zip(rows.tolist(), kept, was_trained, strict=True):
             own = self._left_out.get(place, probabilities[row].copy())
             is_trained_on |= labels[row] != UNLABELLED
             self._rows.append(

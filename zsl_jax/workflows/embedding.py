@@ -93,7 +93,7 @@ class OwnEncoder:
                     warn_of_foreign_texts(encoder, samples.contents, samples.source)
                 # An empty text is named here, by its id, which the encoder doesn't know.
                 readable = np.array([not _is_blank(samples, n) for n in range(len(samples))], bool)
-                empty += [_id(samples, place) for place in np.flatnonzero(~readable)]
+                empty += [_id(samples, place) for place in np.flatnonzero(~readable).tolist()]
                 if strict and empty:
                     raise ZslError(f"{where}: the text with the id {empty[0]!r} is empty.")
                 given = list(itertools.compress(samples.contents, readable))
@@ -105,7 +105,7 @@ class OwnEncoder:
                     dataclasses.replace(samples, encoder=encoder.identity), features, readable
                 )
             yield batch
-            done, any_read = done + len(samples), any_read or batch.readable.any()
+            done, any_read = done + len(samples), any_read or bool(batch.readable.any())
         if empty:
             warn(f"{where}: {len(empty):,} of the texts are empty, with the ids {some_of(empty)}.")
         if done and not any_read:

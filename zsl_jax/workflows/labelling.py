@@ -81,7 +81,8 @@ def open_session(
                 for name in classes.names
                 if not _is_none(name)
             }
-            given = [NONE_OF_THESE if _is_none(name) else name for name in data.samples.labels]
+            labels = np.asarray(data.samples.labels)
+            given = [NONE_OF_THESE if _is_none(name) else name for name in labels]
             ledger = Ledger(store, Pool(data.samples), listed, given, refitter.digest)
             with Session(ledger, refitter, folder) as session:
                 yield session
@@ -99,7 +100,7 @@ def _to_label(data: Data) -> Data:
             f"{data.where} holds numbers, with nothing to look at. Give a folder of photographs, "
             "or a table of texts."
         )
-    is_tested = (samples.split == TEST) & (samples.labels != "")
+    is_tested = np.logical_and(samples.split == TEST, samples.labels != "")
     if is_tested.any():
         warn(f"{data.where}: its {is_tested.sum():,} test samples are left out, for zsl evaluate.")
     return data._replace(samples=samples.take(np.flatnonzero(~is_tested)))

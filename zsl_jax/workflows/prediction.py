@@ -23,7 +23,7 @@ from zsl_jax.workflows.embedding import Batch
 from zsl_jax.workflows.inputs import names_a_file, open_input
 from zsl_jax.workflows.predictor import Predictor, prepared
 from zsl_jax.workflows.reviewing import review_of
-from zsl_jax.workflows.sorting import Sorter
+from zsl_jax.workflows.sorting import RowsOf, Sorter
 
 COLUMNS = {"id": str, "rank": int, "class": str, "probability": float, "seen": bool}
 COLUMNS |= {"uncertainty": float, "doubt": float, "labelled": bool}
@@ -84,7 +84,7 @@ def predict(
         with replacing(page) as scratch:
             scratch.write_text(text, encoding="utf-8")
         return None
-    rows_of = choice.rows
+    rows_of: RowsOf = choice.rows
     if sort_into is not None:
         rows_of = Sorter(sort_into, model.class_names, given.origin).beside(choice.rows)
     rows = itertools.chain.from_iterable(map(rows_of, given.batches))

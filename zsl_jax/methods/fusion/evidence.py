@@ -139,7 +139,7 @@ def calibrated(
     worth = min(says.sum() ** 2 / (says @ says or 1), says.sum()) + _ESTIMATE_WORTH
     low, high = betaincinv(worth * accuracy + 0.5, worth * (1 - accuracy) + 0.5, [0.025, 0.975])
     shown = {"expected": accuracy, "low": min(low, accuracy), "high": max(high, accuracy)}
-    counted = {"labels": np.count_nonzero(says)}
+    counted = {"labels": int(np.count_nonzero(says))}
     return factor, {name: 100 * share for name, share in shown.items()} | counted
 
 

@@ -109,7 +109,7 @@ def fit_fused(
         # With no pool, only a left-out class shows how novel those with no label will look.
         absent = 0 if len(pool) else np.mean(problem.totals.counts == 0)
         hidden = [fold.hidden for fold in folds if fold.hides_classes and absent]
-        names = unit_rows(classes.names[classes.has_name & ~classes.is_other])
+        names = unit_rows(np.asarray(classes.names)[classes.has_name & ~classes.is_other])
         novelty = fit_novelty(rows, centre, names, name_accuracy, hidden, absent)
     weights["held_out"]["positions"] = order[weights["held_out"]["positions"]]
     return weights | {"standardise": units, "centre": centre, "novelty": novelty}
@@ -176,12 +176,13 @@ def _problem(
     # No more labelled rows than fill the size that the pool is padded to.
     room = 1 << (len(pool) + min(len(rows), nodes // 4) - 1).bit_length()
     anchors = spaced(len(rows), room - len(pool))
-    vectors = classes.names if classes.has_name.any() else np.zeros((count, both.shape[1]), "f")
+    vectors, is_other = np.asarray(classes.names), np.asarray(classes.is_other)
+    vectors = vectors if classes.has_name.any() else np.zeros((count, both.shape[1]), "f")
     some = both[spaced(len(both), nodes // 2)]
-    names = [name_score(vectors[:, b], classes.is_other, some[:, b], centre[b]) for b in blocks]
+    names = [name_score(vectors[:, b], is_other, some[:, b], centre[b]) for b in blocks]
     totals = Sums.of(rows, labels, count, blocks)
-    spreads = [np.sum(some[:, b] ** 2) / max(some[:, b].size, 1) for b in blocks]
-    spreads = np.float32([spread if spread > 1e-12 else 1 / both.shape[1] for spread in spreads])
+    spreads = np.array([np.sum(some[:, b] ** 2) / max(some[:, b].size, 1) for b in blocks], "f")
+    spreads[spreads <= 1e-12] = 1 / both.shape[1]
     prior, trait_share = fit_prior(classes, totals, spreads, settings.covariance_prior)
     graph, squares = graph_of(pool, rows[anchors]), jax.device_put(squares_of(pool, blocks))
     parts = totals, graph, anchors, squares, names, jax.device_put(prior), trait_share, settings
@@ -335,7 +336,7 @@ def _held_out(
     for fold, of_fold in zip(folds, terms, strict=True):
         # The whole fit's step sums more rows, and the folds are to be as sure as that fit.
         longer = weights.copy()
-        longer[MISTAKES] *= len(fold.hidden) / max(np.count_nonzero(~fold.hidden), 1)
+        longer[MISTAKES] *= len(fold.hidden) / max(int(np.sum(~fold.hidden)), 1)
         parts.append((of_fold.head(longer)(problem.rows[fold.judged]), fold.judged, fold.weights))
     logits, rows, say = map(np.concatenate, zip(none, *parts, strict=True))
     return logits, rows, say

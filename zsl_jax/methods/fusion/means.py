@@ -65,7 +65,7 @@ def fit_prior(
     """The prior that the labelled classes make likeliest, and the traits' share of f's variance."""
     has_name = classes.has_name & ~classes.is_other
     parts = (classes.names, has_name), (compressed(classes.traits), classes.has_traits)
-    names, traits = (_centred(*part) for part in parts)
+    names, traits = (_centred(*map(np.asarray, part)) for part in parts)
     marks = np.argsort(-totals.counts, kind="stable")[:_MOST_LANDMARKS]
     masks = np.stack([has_name, classes.has_traits]).astype(np.float32)
     kernels = np.stack(
@@ -76,7 +76,7 @@ def fit_prior(
     )
     kernels /= _KERNEL_LENGTH**2
     given = masks.any(axis=1)
-    variances = np.float32([_OWN_VARIANCE, *[_SHARED_VARIANCE / max(given.sum(), 1)] * 2])
+    variances = np.array([_OWN_VARIANCE, *[_SHARED_VARIANCE / max(given.sum(), 1)] * 2], np.float32)
     variances[0] += 0 if given.any() else _UNLIKENESS * _SHARED_VARIANCE
     names = names if has_name.any() else np.zeros_like(totals.sums)
     prior = Prior(None, None, names, np.float32(0), classes.is_other, spreads, covariance_prior)
