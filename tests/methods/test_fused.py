@@ -159,6 +159,20 @@ def test_one_label_a_bird_beats_zero_shot_with_no_pool(birds):
     assert gain(fitted(birds, firsts), birds, later) > 0.025
 
 
+def test_a_first_label_among_well_labelled_birds_does_not_sink_its_class(birds):
+    places = np.argsort(birds.labels, kind="stable").reshape(200, -1)
+    model = fitted(birds, [*places[:150, :12].ravel(), *places[150:, 0]])
+    assert gain(model, birds, places[150:, 1:].ravel()) > -0.03
+
+
+def test_one_label_a_flower_keeps_its_cluster_from_a_wrong_name(shared_data):
+    folder = shared_data / "FLO-siglip"
+    flowers = zsl_jax.load(folder, name_vectors=folder / "names.csv")
+    places = np.argsort(flowers.labels, kind="stable").reshape(102, -1)
+    model = fitted(flowers, places[:, 0], places[:, 1:15].ravel())
+    assert accuracy(model, flowers, places[:, 15:].ravel()) > 0.965
+
+
 def test_a_label_that_two_folds_judge_is_counted_once():
     data = like_an_encoder()
     rows = np.flatnonzero(data.labels[: 3 * CLASSES] < 6)

@@ -52,7 +52,7 @@ _MOST_ROWS_FOR_WEIGHTS = 256
 # The names' accuracy as the pool suggests it counts as this many labels.
 _AGREEMENT_WORTH = 10
 # Means that agree with the neighbours by this share beyond chance have their whole say at once.
-_SURE = 0.75
+_SURE, _MOST_KAPPA = 0.75, 0.95
 _SMALL_POOL = 30
 
 
@@ -216,12 +216,18 @@ def _labelled_sums(problem: _Problem, hidden: Mask) -> Sums:
 
 
 def _first_round(problem: _Problem, terms: Terms, weights: TermWeights) -> TermWeights:
-    """The means count for less where they part neighbours, as those of one tweet each would."""
+    """The means count for less where they part neighbours, as those of one tweet each would.
+
+    Where they keep neighbours together, lone labels count for more: held-out labels can't raise
+    their weight, and a wrong name would take a whole cluster from them.
+    """
     alone, first = np.zeros_like(weights), weights.copy()
     by_block(alone)[:, 1] = 1
     logits, chance = terms.head(alone)(np.asarray(problem.graph.rows)), 1 / len(terms.log_shares)
     agreed = agreement(problem.graph, logits, np.arange(len(problem.pool)))
-    by_block(first)[:, 1] *= np.interp(agreed, [chance, chance + _SURE * (1 - chance)], [0, 1])
+    kappa = np.clip((agreed - chance) / max(1 - chance, 1e-9), 0, _MOST_KAPPA)
+    lone = np.sum(problem.totals.counts == 1) / max(len(problem.labels), 1)
+    by_block(first)[:, 1] *= min(kappa / _SURE, 1) * max(kappa / (1 - kappa), 1) ** lone
     return first
 
 

@@ -26,7 +26,7 @@ _HEIGHT_SHARE = 0.65
 _MEANS_WEIGHT, _POOR_NAMES_SHARE = 3.0, 0.5
 _PRIOR_SPREAD = 0.35
 _MISTAKES_WEIGHT, _MISTAKES_SPREAD, _SOFTENING = 2.0, 0.7, 2.0
-_LABEL_SHARES_TRUST = 2 / 3
+_LABEL_SHARES_TRUST, _NEW_CLASS_LABELS = 2 / 3, 3
 
 
 class Head(NamedTuple):
@@ -67,11 +67,13 @@ class Terms(NamedTuple):
     ) -> "Terms":
         """A step of logistic regression, which moves a class from the samples that it would take.
 
-        The logits are softened, since they are too sure of the rows that they were fitted on. A
-        class with no label has no part in it, or it could only lose.
+        The logits are softened, since they are too sure of the rows that they were fitted on. They
+        get the rows' own class shares, or a class with few labels, or none, could only lose.
         """
-        logits = self.head(weights)(rows) / np.float32(_SOFTENING)
-        residuals = -softmax(np.where(self.of_classes[0] > 0, logits, -np.inf), axis=1)
+        logits = (self.head(weights)(rows) - self.log_shares) / np.float32(_SOFTENING)
+        with np.errstate(divide="ignore"):
+            log_counts = np.log(np.bincount(labels, minlength=logits.shape[1]), dtype="f")
+        residuals = -softmax(logits + log_counts, axis=1)
         residuals[np.arange(len(labels)), labels] += 1
         # Among more classes, each has fewer rows that are in doubt, and so a longer step.
         length = np.float32(len(self.log_shares) ** 0.5)
@@ -135,9 +137,10 @@ def weight_prior(
 
 def label_shares(counts: Any) -> Any:
     """Each class's prior share, where 1 is the mean. One that has no label gets the mean."""
-    has_labels = counts > 0
-    shares = smoothed_shares(counts, has_labels)
-    return 1 + _LABEL_SHARES_TRUST * has_labels * (shares - 1)
+    shares = smoothed_shares(counts, counts > 0)
+    # A class with a label or two among well-labelled ones is as likely to be new as to be rare.
+    trust = (counts + _NEW_CLASS_LABELS * (shares > 1)) / (counts + _NEW_CLASS_LABELS)
+    return 1 + _LABEL_SHARES_TRUST * trust * (shares - 1)
 
 
 def smoothed_shares(counts: Any, among: Any) -> Any:
