@@ -20,6 +20,7 @@ from zsl_jax.methods.fusion.novelty import fit_novelty
 from zsl_jax.methods.fusion.pool import (
     Graph,
     agreement,
+    coverage,
     estimated_accuracy,
     graph_of,
     memberships,
@@ -125,7 +126,8 @@ def _fit(problem: _Problem, folds: list[Fold]) -> tuple[Weights, float]:
     trust = (len(labels) + pool**2 / (pool + 2 * len(counts) + _SMALL_POOL)) / max(
         len(labels) + pool, 1
     )
-    prior = weight_prior(name_factors, trust, bool(counts @ np.asarray(problem.prior.is_other) > 1))
+    is_other_labelled = bool(counts @ np.asarray(problem.prior.is_other) > 1)
+    prior = weight_prior(name_factors, trust, is_other_labelled)
     hidden = [*(fold.hidden for fold in folds), np.zeros(len(labels), bool)]
     sums = (_labelled_sums(problem, mask) for mask in hidden)
     terms = [jax.device_get(_terms_with(problem, one, None)) for one in sums]
@@ -136,6 +138,9 @@ def _fit(problem: _Problem, folds: list[Fold]) -> tuple[Weights, float]:
         rounds += [weights] * (problem.settings.iterations - 1)
         for place, mask in enumerate(hidden):
             terms[place], members = _with_pool(problem, mask, terms[place], rounds)
+        # A class that the pool lacks has got the mean of others' samples, unless it has labels.
+        trust *= coverage(start(problem.pool)) ** np.mean(counts == 0)
+        prior = weight_prior(name_factors, trust, is_other_labelled)
         weights = _weigh(problem, folds, terms, prior, weights)
     if len(labels):
         terms = _with_mistakes(problem, hidden, terms, weights)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jaxtyping import Bool, Float, Int
+from scipy.special import entr
 
 from zsl_jax.compilation import compiled
 from zsl_jax.core.regression import Matrix
@@ -20,6 +21,7 @@ _FEWEST_NODES = 256
 # The variance of the log of a class's guessed share that the scores' own bias usually causes.
 _BIAS_VARIANCE = 0.1
 _LEAST_PURITY = 0.6
+_EVEN_ENOUGH = 0.85
 
 
 class Graph(NamedTuple):
@@ -95,6 +97,12 @@ def _pool_bias(probabilities: Array, in_pool: Array, allowed: Array) -> Array:
     pull = jnp.minimum(_BIAS_VARIANCE / (log_shares(none).var(where=allowed) + 1e-9), 1)
     bias = jax.lax.fori_loop(0, _STEPS, lambda _, bias: pull * (bias - log_shares(bias)), none)
     return bias + jnp.log(smoothed_shares(counts(none), allowed) + 1e-6)
+
+
+def coverage(logits: Matrix) -> float:
+    """1 where the pool's guesses are spread over all classes, and near 0 where over a few."""
+    guessed = np.exp(entr(np.bincount(logits.argmax(axis=1)) / len(logits)).sum())
+    return float(min(guessed / (_EVEN_ENOUGH * logits.shape[1]), 1) ** 2)
 
 
 def estimated_accuracy(graph: Graph, before: Matrix, after: Matrix, has_labels: bool) -> float:
