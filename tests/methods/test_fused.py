@@ -207,6 +207,14 @@ def test_a_pool_of_a_few_classes_does_not_hurt_the_others(birds):
     assert gain(model, birds, np.flatnonzero(~is_in)) > -0.015
 
 
+@pytest.mark.parametrize("topic", ["geography", "sports"])
+def test_a_pool_of_one_topic_does_not_hurt_the_others(shared_data, topic):
+    data = zsl_jax.load(shared_data / "topics-english")
+    is_in = data.labels == data.class_names.index(topic)
+    model = fitted(data, (), np.flatnonzero(is_in)[:40])
+    assert gain(model, data, np.flatnonzero(~is_in)) > -0.03
+
+
 def test_names_that_say_nothing_cost_nothing_once_there_are_labels():
     data = like_an_encoder()
     wrong, none = (
