@@ -57,7 +57,7 @@ def test_tip_adapter_adds_the_papers_cache():
     ours = raw_scores("tip-adapter", {"weight": 0.3, "sharpness": 7})
     weights = np.linalg.lstsq(parts.reshape(-1, 2), ours.ravel())[0]
     np.testing.assert_allclose(ours, parts @ weights, atol=2e-3)
-    wanted = 1 / spread(COSINES[TRAIN][:, SEEN]), 0.3 * 12 / spread(cache[TRAIN])
+    wanted = 1 / spread(COSINES[TRAIN][:, SEEN]), 0.3 / spread(cache[TRAIN])
     assert weights == pytest.approx(wanted, rel=0.05)
 
 

@@ -274,11 +274,15 @@ def test_turning_the_space_and_stretching_each_sample_changes_no_score():
 def test_another_count_of_labels_compiles_nothing():
     data = like_an_encoder()
     model = fitted(data, AT_HAND[:30], AT_HAND[30:])
+
+    def teach(rows):
+        model.add_samples(data.features[rows], [data.class_names[c] for c in data.labels[rows]])
+
+    teach(AT_HAND[30:31])
     with measuring_compilation() as tally:
         for end in (33, 47, 90):
-            rows = AT_HAND[30:end]
-            model.add_samples(data.features[rows], [data.class_names[c] for c in data.labels[rows]])
-    assert tally.programs == 0
+            teach(AT_HAND[30:end])
+    assert tally.seconds == 0  # `programs` would leave out those that the cache has
 
 
 def test_reject_spends_its_share_and_catches_strangers():

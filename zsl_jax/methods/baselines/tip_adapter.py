@@ -13,7 +13,7 @@ from zsl_jax.errors import ZslError, argument
 from zsl_jax.options import group, option
 from zsl_jax.scorers import Scorer
 from zsl_jax.stages.moments import one_hot
-from zsl_jax.training.few_shot import cosines, kernel_term, plus_names, shots, spread, unit_features
+from zsl_jax.training.few_shot import cosines, kernel_term, plus_names, spread, unit_features
 
 _MOST_KEYS = 50_000
 
@@ -61,10 +61,10 @@ class TipAdapter(Method):
 
     weight: float = option(
         None,
-        "α, the cache's weight against the names, for each sample in a class.",
+        "α, the cache's weight against the names.",
         positive=True,
-        candidates=(0.15, 0.02, 0.04, 0.08, 0.3, 0.6, 2),
-        search=(0.02, 5),
+        candidates=(0.15, 0.08, 0.3, 0.6, 1.2, 2.5, 6, 20),
+        search=(0.05, 30),
     )
     cache: Cache = group(Cache())
 
@@ -73,7 +73,7 @@ class TipAdapter(Method):
 
     def init(self, key: PRNGKeyArray, task: Task) -> Weights:
         fit = task.earlier[Cache.name]
-        return fit | {"shares": self.weight * shots(task) * fit["shares"]}
+        return fit | {"shares": self.weight * fit["shares"]}
 
     def scorer(self, weights: Weights, classes: Classes) -> Scorer:
         members = jax.nn.one_hot(weights["labels"], len(classes.seen), axis=0)
