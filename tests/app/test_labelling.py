@@ -199,6 +199,14 @@ def test_only_random_checks_measure_and_each_is_left_out(words):
         assert [row["count"], row["low"], row["high"]] == pytest.approx(shown[row["class"]], abs=1)
 
 
+def test_a_code_is_learnt_from_its_samples_alone(words):
+    with serving(classes="classes.txt") as client:
+        client.raw("change", {"do": "label", "rows": [0, 1], "name": "type B", "isNew": True})
+        client.settled()
+    classes = zsl_jax.load_model("run").classes
+    assert set(classes.names) - classes.with_vectors == {"type B"}
+
+
 def test_labelling_begins_while_the_rest_is_encoded(words):
     write_texts(inbox(600))
     words.may_go_on = threading.Semaphore(256 // words.batch_size + 1)

@@ -75,6 +75,12 @@ def test_a_code_gets_no_name_vector_once_it_has_a_sample(words, labelled, write)
     assert not data.name_vectors[0].any()
 
 
+def test_a_taught_code_gets_no_name_vector_either(run, write):
+    rows = write("more.csv", "text,class\nlost card,type B\nlate fee,fee\n")
+    classes = zsl_jax.teach(run, rows, out="taught").model().classes
+    assert classes.with_vectors == set(classes.names) - {"type B"} == {"refund", "parcel", "fee"}
+
+
 def test_codes_and_humps():
     assert all(map(is_code, ["3", "1.10", "n02391049", "LABEL_0", "C12", "A", "2024-03-01"]))
     assert not any(map(is_code, ["ox", "7 up", "狼", "3D printer", "covid19"]))

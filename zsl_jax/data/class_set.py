@@ -2,14 +2,15 @@
 
 import collections
 import dataclasses
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float32, Int
 
 from zsl_jax.data.names import name_finder, name_key
-from zsl_jax.data.spelling import clean_names, respelt
+from zsl_jax.data.spelling import clean_names, respelt, says_nothing
 from zsl_jax.data.tables.class_table import ClassTable
 from zsl_jax.data.trait_coding import TraitCoding, encode, plain_coding
 from zsl_jax.errors import ZslError
@@ -104,10 +105,20 @@ class ClassSet:
             )
         return found
 
+    @property
+    def with_vectors(self) -> set[str]:
+        return set(itertools.compress(self.names, self.has_name_vector))
+
     def without_name_vectors(self, dropped: Bool[np.ndarray, " classes"]) -> "ClassSet":
         vectors = np.where(dropped[:, None], np.float32(0), self.name_vectors)
         has = self.has_name_vector & ~dropped
         return dataclasses.replace(self, name_vectors=vectors, has_name_vector=has)
+
+    def without_codes(self, labelled: Collection[str]) -> "ClassSet":
+        """A code says nothing of its class. But one with no sample has nothing else to go by."""
+        bare = (n in labelled and not (self.prompt or self.phrases.get(n)) for n in self.names)
+        are_codes = np.fromiter(map(says_nothing, self.names), bool)
+        return self.without_name_vectors(are_codes & np.fromiter(bare, bool))
 
     def take(self, places: Int[np.ndarray, " taken"]) -> "ClassSet":
         arrays = {name: getattr(self, name)[places] for name in _ARRAYS}

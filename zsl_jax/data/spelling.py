@@ -14,9 +14,11 @@ _POSSIBLE_NUMBER = re.compile(rf"\d+( - |[ -]){_LETTER}")
 _HUMP = re.compile(
     r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|(?<=[A-Z][a-z])(?<!Mc)(?=[A-Z])"
 )
+_KIND = "class|label|category|cluster|group|topic|type|code"
+_LETTERED = re.compile(rf"({_KIND})[ _.#-][a-z]", re.IGNORECASE)
 _CODE = re.compile(
     r"[\W\d_]+|[a-z]|(?=.*\d)[\da-f-]{8,}"
-    r"|([a-z]{1,3}|class|label|category|cluster|group|topic|type|code)[ _.#-]?\d[\d_.-]*[a-z]?",
+    rf"|([a-z]{{1,3}}|{_KIND})[ _.#-]?\d[\d_.-]*[a-z]?",
     re.IGNORECASE | re.ASCII,
 )
 
@@ -24,6 +26,11 @@ _CODE = re.compile(
 def is_code(name: str) -> bool:
     """Whether a name is no word but a number or a code, such as `3`, `n02391049` or `class_7`."""
     return name.isascii() and bool(_CODE.fullmatch(name))
+
+
+def says_nothing(name: str) -> bool:
+    """Whether an encoder can make nothing of a name: a code, or one such as `type B`."""
+    return is_code(name) or bool(_LETTERED.fullmatch(name))
 
 
 def stem(name: str) -> str:

@@ -11,7 +11,6 @@ from zsl_jax.data.io.reader import Request
 from zsl_jax.data.labels import TRAIN
 from zsl_jax.data.loading import Data, read_data
 from zsl_jax.data.settings import DataSettings
-from zsl_jax.data.spelling import is_code
 from zsl_jax.data.tables.records import Frame
 from zsl_jax.encoders.language import default_text_model
 from zsl_jax.encoders.registry import open_encoder
@@ -93,13 +92,8 @@ def _with_names(data: Data, settings: DataSettings, encoder: OwnEncoder) -> Clas
     if not settings.name_vectors and encoder.is_ours and _can_name(data, encoder):
         classes = dataclasses.replace(classes, prompt=settings.prompt or classes.prompt)
         named = encoder.named(classes, is_phrased | ~classes.has_name_vector)
-        # A code says nothing of its class. But one with no sample has nothing else to go by.
         trained = np.asarray(data.samples.labels)[data.samples.split == TRAIN]
-        is_seen = np.isin(classes.names, trained)
-        are_codes = np.array(list(map(is_code, classes.names)))
-        return named.without_name_vectors(
-            are_codes & ~is_phrased & ~classes.has_name_vector & is_seen
-        )
+        return named.without_codes(set(trained) - classes.with_vectors)
     if not classes.descriptions.size:
         raise ZslError(
             f"{data.describer or data.own.table or data.where} has only class names, which mean "

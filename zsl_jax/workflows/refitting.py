@@ -37,6 +37,7 @@ class Refitter:
 
     def __init__(self, data: Data, settings: DataSettings, encoder: OwnEncoder) -> None:
         samples, classes = data.samples, data.classes
+        self._given_vectors = classes.with_vectors
         self.part_size, self.digest = _PART_SIZES[samples.kind], encoder.identity
         if encoder.is_ours:
             self.digest = Identity.parse(encoder.identity).digest
@@ -75,6 +76,7 @@ class Refitter:
         self, classes: Mapping[str, ListedClass], samples: KeptSamples, names: Sequence[str | None]
     ) -> Model | None:
         listed = self._class_set(tuple(classes.items()))
+        listed = listed.without_codes(set(filter(None, names)) - self._given_vectors)
         described = listed.take(np.flatnonzero(listed.has_name_vector | listed.has_traits))
         if len({*described.names, *names} - {None}) < 2:
             return None

@@ -109,7 +109,7 @@ def with_named_labels(
     warn_of_misspellings("The labels", new, known.names)
     added = ClassSet.of(new, prompt=known.prompt)
     if known.reads_names and encoder.is_ours:
-        added = encoder.named(added, np.ones(len(new), bool))
+        added = encoder.named(added, np.ones(len(new), bool)).without_codes(new)
     spelling = dict(zip(given, respelt(spelt, [*known.names, *new]), strict=True))
     longer = labelled._replace(classes=known.extended(added))
     return longer.with_labels(samples, [spelling.get(label, "") for label in labels])
