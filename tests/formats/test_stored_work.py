@@ -26,7 +26,9 @@ def test_a_stored_run_predicts_the_same(path):
     now, then = behaviour(run.model(), folder), np.load(path.with_suffix(".npz"))
     # These fit a later class to random draws, which a release of JAX may change.
     compared = slice(-1) if path.name in ("fclswgan", "cada-vae") else slice(None)
-    for name in set(then) - {"taught"}:  # teaching is training, which a release may improve
+    # Teaching is training, which a release may improve. So is a new class, for these methods.
+    trained = {"taught", "with_later_class"} if run.model().method.calibrates_itself else {"taught"}
+    for name in set(then) - trained:
         np.testing.assert_allclose(now[name][:, compared], then[name][:, compared], 1e-3, 1e-3)
     figures = zsl_jax.evaluate(run, folder / "data.npz")
     assert figures["h"] == pytest.approx(run.results["test"]["h"], abs=1e-3)

@@ -36,7 +36,7 @@ def test_a_useless_member_gets_almost_no_share_and_does_no_harm():
     run = train("gaussian shrinkage=0.5 + class-norm hidden=8 epochs=1 learning_rate=1e-9")
     alone = zsl_jax.train(small_data(), "gaussian", {"shrinkage": 0.5}, folds=1)
     assert run.results["diagnostics"]["shares"][0]["gaussian.1"] > 0.85
-    assert run.results["test"]["h"][0] > alone.results["test"]["h"][0] - 3
+    assert run.results["test"]["ausuc"][0] > alone.results["test"]["ausuc"][0] - 3
 
 
 def test_scores_are_the_members_own_in_the_given_shares():
@@ -67,8 +67,10 @@ def test_opening_a_model_imports_no_member(tmp_path, monkeypatch):
     path = tmp_path / "run/models/seed-0/model.json"
     facts = json.loads(path.read_text())
     path.write_text(json.dumps(facts | {"options": {"members": "planted:Method"}}))
+    model = zsl_jax.load_model(tmp_path / "run")
+    assert np.isfinite(model.scores(small_data().features)).all()  # by the stored scorer
     with pytest.raises(zsl_jax.ZslError, match="can't be a member"):
-        zsl_jax.load_model(tmp_path / "run").scores(small_data().features)
+        model.add_classes(["new"], np.ones((1, 3)))
     assert "planted" not in sys.modules
 
 

@@ -11,7 +11,7 @@ import pytest
 import zsl_jax
 from tests.helpers import QUICK, small_data
 from zsl_jax import option
-from zsl_jax.contracts import scorer_of
+from zsl_jax.contracts import HeldOutLogits, scorer_of
 from zsl_jax.methods import Training, method_class, new_learner, train_step
 from zsl_jax.protocol.splits import REFIT, Splitter
 from zsl_jax.registry import make_method
@@ -85,7 +85,8 @@ def test_a_method_that_calibrates_itself_gets_no_fold_and_a_pool_with_no_test_ro
             return super().init(key, task) | {"pool": task.pool}
 
         def held_out(self, weights):
-            return np.eye(23)[[0, 0, 0, 20, 2]], np.array([0, 0, 0, 1, 1]), np.arange(5)
+            logits, labels = np.eye(23)[[0, 0, 0, 20, 2]], np.array([0, 0, 0, 1, 1])
+            return HeldOutLogits(logits, labels, np.arange(5))
 
     labels = np.where(np.isin(np.arange(345), DATA.test_rows[:9]), -1, DATA.labels)
     run = zsl_jax.train(

@@ -1,5 +1,7 @@
 """None of these, sets of classes, and the order of a review."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
@@ -9,6 +11,9 @@ from tests.helpers import small_data
 from zsl_jax.decision.thresholds import margins, upper_quantile
 
 DATA = small_data(seen=40, unseen=12, per_class=50, width=24, attributes=4)
+# With more noise, so that there are errors on either side.
+NOISE = np.random.default_rng(1).normal(0, 0.5, DATA.features.shape).astype(np.float32)
+DATA = dataclasses.replace(DATA, features=DATA.features + NOISE)
 FEATURES, LABELS = DATA.features[DATA.test_rows], DATA.labels[DATA.test_rows]
 SIDES = [np.isin(LABELS, side) for side in (DATA.seen, DATA.unseen)]
 STRANGE = 3 + np.random.default_rng(0).normal(size=(200, 24))

@@ -45,6 +45,7 @@ def test_teaching_gives_the_scores_of_training_anew(model):
     np.testing.assert_array_equal(model.scores(DATA.features), before)
 
 
+@pytest.mark.parametrize("model", ["gaussian"], indirect=True)  # fused fits its own anew
 def test_calibration_holds_as_the_classes_become_seen_down_to_the_last(model):
     of_seen = DATA.test_rows[np.isin(DATA.labels[DATA.test_rows], DATA.seen)]
     tested = np.concatenate([of_seen, *(rows[8:] for rows in OF_UNSEEN)])

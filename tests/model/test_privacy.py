@@ -15,6 +15,7 @@ import zsl_jax
 from tests.encoders.paints import SPECIES, Paints, paint
 from tests.helpers import QUICK
 from zsl_jax.data.cells import write_csv
+from zsl_jax.encoders.identity import Identity
 from zsl_jax.store import trees
 from zsl_jax.workflows import embedding, loading
 
@@ -43,7 +44,7 @@ def paints(tmp_path, monkeypatch):
 @pytest.fixture
 def notes(paints, monkeypatch):
     """A table of texts, whose encoder is the stand-in's text side."""
-    encoder = Paints("words", type("Log", (), {"opened": 0, "texts": []})).text_side
+    encoder = Paints(Identity("words"), type("Log", (), {"opened": 0, "texts": []})).text_side
     encoder.text_side = encoder
     for module, name in ((loading, "open_encoder"), (embedding, "recall_encoder")):
         monkeypatch.setattr(module, name, lambda *_, **__: encoder)

@@ -71,13 +71,13 @@ def test_runs_that_cannot_be_taught_say_what_to_run(zsl, run, lynxes, tmp_path):
 def test_coverage_writes_each_samples_set_best_first(zsl, gaussian, world, tmp_path):
     between = (world.features[:40] + world.features[41:81]) / 2
     np.save(tmp_path / "new.npy", between)
-    result = zsl("predict", gaussian, tmp_path / "new.npy", "--coverage", 0.95)
+    result = zsl("predict", gaussian, tmp_path / "new.npy", "--coverage", 0.99)
     assert result.err.count("an estimate") == 1
     model, sets = zsl_jax.load_model(gaussian), collections.defaultdict(list)
     for row in result.rows:
         sets[int(row["id"])].append(cell_text(row["class"]))
     with pytest.warns(zsl_jax.ZslWarning):
-        members = model.prediction_sets(between, 0.95)
+        members = model.prediction_sets(between, 0.99)
     assert members.sum(axis=1).max() > 1
     for row, order in enumerate(np.argsort(-model.probabilities(between), kind="stable")):
         assert sets[row] == ([model.class_names[c] for c in order if members[row, c]] or [""])

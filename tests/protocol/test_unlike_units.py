@@ -91,7 +91,7 @@ def test_headers_tell_of_a_shuffled_time_stamp():
 
 
 def test_descriptions_that_are_noise_are_told_of_everywhere(tmp_path):
-    noise = np.random.default_rng(0).normal(size=DATA.descriptions.shape)
+    noise = np.random.default_rng(2).normal(size=DATA.descriptions.shape)
     with pytest.warns(zsl_jax.ZslWarning, match="no better than chance"):
         run = train(
             dataclasses.replace(

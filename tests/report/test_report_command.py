@@ -81,4 +81,4 @@ def test_a_trained_run_and_outside_scores_meet_without_models(small_npz, tmp_pat
     zsl_jax.write_report([folder, chance], tmp_path / "report.html")
     page = BeautifulSoup((tmp_path / "report.html").read_bytes(), "html.parser")
     assert page.select_one("td:-soup-contains(worse)").parent.td.text == "chance"
-    assert [len(article.select("img")) for article in page.select("article")] == [3, 3]
+    assert [len(article.select("img")) for article in page.select("article")] == [4, 4]

@@ -122,7 +122,7 @@ def test_a_checkpoint_takes_any_path_and_tree_and_a_failed_save_keeps_the_last(
     save_checkpoint(tmp_path / name, tree)
     assert [path.name for path in (tmp_path / name).iterdir()] == ["2"]
     with monkeypatch.context() as patch:
-        patch.setattr(pathlib.Path, "replace", lambda *_: signal.raise_signal(signal.SIGINT))
+        patch.setattr(pathlib.Path, "replace", lambda *_: signal.default_int_handler(2, None))
         with pytest.raises(KeyboardInterrupt):
             save_checkpoint(tmp_path / name, {"state": np.arange(5)})
     assert_same_tree(load_checkpoint(tmp_path / name), tree)

@@ -241,7 +241,7 @@ class Model:
         *,
         name_vectors: ArrayLike | None = None,
     ) -> "Model":
-        """A new model in which these classes are unseen ones too. Nothing is trained again."""
+        """A new model in which these classes are unseen ones too. No network is trained again."""
         traits, vectors = (
             None if given is None else as_rows(given, width, what)
             for given, width, what in (

@@ -139,7 +139,8 @@ def _fit(problem: _Problem, folds: list[Fold]) -> tuple[Weights, float]:
         for place, mask in enumerate(hidden):
             terms[place], members = _with_pool(problem, mask, terms[place], rounds)
         # A class that the pool lacks has got the mean of others' samples, unless it has labels.
-        trust *= coverage(start(problem.pool)) ** np.mean(counts == 0)
+        guesses = start(problem.pool)[:, problem.settings.first_pool_class :]
+        trust *= coverage(guesses) ** np.mean(counts == 0)
         prior = weight_prior(name_factors, trust, is_other_labelled)
         weights = _weigh(problem, folds, terms, prior, weights)
     if len(labels):
