@@ -1,12 +1,14 @@
 """`teach`, `--coverage` and the review page, on tables of features."""
 
 import collections
+import dataclasses
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import zsl_jax
+from tests.helpers import small_data
 from zsl_jax.data.cells import cell_text, write_csv
 
 FORMAT_1 = Path(__file__).parents[1] / "formats/format-1"
@@ -68,18 +70,22 @@ def test_runs_that_cannot_be_taught_say_what_to_run(zsl, run, lynxes, tmp_path):
     assert not (tmp_path / "new").exists()
 
 
-def test_coverage_writes_each_samples_set_best_first(zsl, gaussian, world, tmp_path):
-    between = (world.features[:40] + world.features[41:81]) / 2
-    np.save(tmp_path / "new.npy", between)
+def test_coverage_writes_each_samples_set_best_first(zsl, tmp_path):
+    # Sets grow only where validation makes mistakes.
+    data, gaussian = small_data(), tmp_path / "run"
+    noisy = np.random.default_rng(0).normal(data.features, data.features.std()).astype(np.float32)
+    new = noisy[data.test_rows]
+    zsl_jax.train(dataclasses.replace(data, features=noisy), "gaussian", out=gaussian)
+    np.save(tmp_path / "new.npy", new)
     result = zsl("predict", gaussian, tmp_path / "new.npy", "--coverage", 0.99)
     assert result.err.count("an estimate") == 1
     model, sets = zsl_jax.load_model(gaussian), collections.defaultdict(list)
     for row in result.rows:
         sets[int(row["id"])].append(cell_text(row["class"]))
     with pytest.warns(zsl_jax.ZslWarning):
-        members = model.prediction_sets(between, 0.99)
+        members = model.prediction_sets(new, 0.99)
     assert members.sum(axis=1).max() > 1
-    for row, order in enumerate(np.argsort(-model.probabilities(between), kind="stable")):
+    for row, order in enumerate(np.argsort(-model.probabilities(new), kind="stable")):
         assert sets[row] == ([model.class_names[c] for c in order if members[row, c]] or [""])
     refusal = zsl("predict", gaussian, tmp_path / "new.npy", "--coverage=0.9", "--top=2", status=2)
     assert "Leave out --top" in refusal.err
