@@ -196,7 +196,7 @@ class _Model:
             return rows.float().cpu().numpy()
 
         # A CPU is faster where the activations stay in its caches.
-        step = 2 if place["device"].type == "cpu" else len(batch)
+        step = 4 if place["device"].type == "cpu" else len(batch)
         return np.concatenate(pytorch.map_over_cores(features, list(chunked(batch, step))))
 
     def _place(self, side: Modality) -> dict[str, Any]:
