@@ -215,6 +215,16 @@ def test_a_pool_of_one_topic_does_not_hurt_the_others(shared_data, topic):
     assert gain(model, data, np.flatnonzero(~is_in)) > -0.03
 
 
+@pytest.mark.parametrize("in_pool", [(0,), (1,), (0, 3), (1, 2)])
+def test_a_one_sided_pool_does_no_harm_where_the_names_are_too_weak_to_show_it(
+    shared_data, in_pool
+):
+    data = zsl_jax.load(shared_data / "emotion")
+    pool = np.flatnonzero(np.isin(data.labels, in_pool))[::2]
+    later = np.setdiff1d(np.arange(len(data.labels)), pool)
+    assert gain(fitted(data, (), pool), data, later) > -0.03
+
+
 def test_names_that_say_nothing_cost_nothing_once_there_are_labels():
     data = like_an_encoder()
     wrong, none = (

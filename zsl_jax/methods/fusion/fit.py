@@ -1,6 +1,8 @@
 """Fitting the fused model, from any number of labels and unlabelled samples."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
@@ -55,6 +57,7 @@ _AGREEMENT_WORTH = 10
 # Means that agree with the neighbours by this share beyond chance have their whole say at once.
 _SURE, _MOST_KAPPA = 0.75, 0.95
 _SMALL_POOL = 30
+_STRONG_NAMES = 1.3
 
 
 class Settings(NamedTuple):
@@ -129,18 +132,16 @@ def _fit(problem: _Problem, folds: list[Fold]) -> tuple[Weights, float]:
     is_other_labelled = bool(counts @ np.asarray(problem.prior.is_other) > 1)
     prior = weight_prior(name_factors, trust, is_other_labelled)
     hidden = [*(fold.hidden for fold in folds), np.zeros(len(labels), bool)]
-    sums = (_labelled_sums(problem, mask) for mask in hidden)
-    terms = [jax.device_get(_terms_with(problem, one, None)) for one in sums]
+    terms = _for_each_fold(problem, _without_pool, hidden)
     weights = _weigh(problem, folds, terms, prior, prior[0])
     members, start = None, terms[-1].head(weights)
     if pool and problem.settings.iterations:
         rounds = [_first_round(problem, terms[-1], weights)]
         rounds += [weights] * (problem.settings.iterations - 1)
-        for place, mask in enumerate(hidden):
-            terms[place], members = _with_pool(problem, mask, terms[place], rounds)
-        # A class that the pool lacks has got the mean of others' samples, unless it has labels.
+        pooled = _for_each_fold(problem, functools.partial(_with_pool, rounds), hidden, terms)
+        terms, members = [one for one, _ in pooled], pooled[-1][1]
         guesses = start(problem.pool)[:, problem.settings.first_pool_class :]
-        trust *= coverage(guesses) ** np.mean(counts == 0)
+        trust *= _share_of_trust(guesses, name_factors.max(), np.mean(counts == 0))
         prior = weight_prior(name_factors, trust, is_other_labelled)
         weights = _weigh(problem, folds, terms, prior, weights)
     if len(labels):
@@ -214,6 +215,19 @@ def _name_factor(problem: _Problem, block: slice, score: NameScore) -> tuple[flo
     return evidence.name_factor(scores, labels, factor), accuracy
 
 
+def _for_each_fold(problem: _Problem, step: Callable[..., Any], *of_folds: Any) -> list[Any]:
+    """A step keeps one core busy, so two folds go at once, unless their arrays are large."""
+    precise = jax.default_matmul_precision("highest")(functools.partial(step, problem))
+    is_small = len(problem.totals.counts) * len(problem.graph.rows) <= MOST_CELLS // 4
+    first, *rest = zip(*of_folds, strict=True)
+    with ThreadPoolExecutor(1 + is_small) as threads:  # the first alone, since it may compile
+        return [precise(*first), *threads.map(lambda fold: precise(*fold), rest)]
+
+
+def _without_pool(problem: _Problem, hidden: Mask) -> Terms:
+    return jax.device_get(_terms_with(problem, _labelled_sums(problem, hidden), None))
+
+
 def _labelled_sums(problem: _Problem, hidden: Mask) -> Sums:
     totals = problem.totals
     gone = Sums.of(problem.rows[hidden], problem.labels[hidden], len(totals.counts), problem.blocks)
@@ -237,10 +251,20 @@ def _first_round(problem: _Problem, terms: Terms, weights: TermWeights) -> TermW
     return first
 
 
+def _share_of_trust(guesses: Matrix, name_factor: float, unlabelled_share: float) -> float:
+    """A class that the pool lacks has got the mean of others' samples, unless it has labels.
+
+    Lopsided guesses show that. Weak names spread theirs over all classes whatever the pool holds,
+    so the means that they gather count for little.
+    """
+    strength = min(name_factor / _STRONG_NAMES, 1) ** 3 if name_factor else 1
+    return min(coverage(guesses) ** unlabelled_share, 1 - unlabelled_share * (1 - strength))
+
+
 def _with_pool(
-    problem: _Problem, hidden: Mask, terms: Terms, rounds: list[TermWeights]
-) -> tuple[Terms, Array]:
-    """The terms after guessing the pool with each round's weights, and the last memberships."""
+    rounds: list[TermWeights], problem: _Problem, hidden: Mask, terms: Terms
+) -> tuple[Terms, Array | None]:
+    """The terms after guessing the pool with each round's weights, and the whole fit's guesses."""
     labelled, graph = jax.device_put(_labelled_sums(problem, hidden)), problem.graph
     node_labels = np.full(len(graph.rows), -1)
     kept = np.where(hidden, -1, problem.labels)[problem.anchors]
@@ -250,7 +274,7 @@ def _with_pool(
         step = compiled(_guess, "scoring")
         members, pool = step(graph, terms, weights, node_labels, allowed, problem.pool_squares)
         terms = _terms_with(problem, labelled, pool)
-    return jax.device_get(terms), members
+    return jax.device_get(terms), None if hidden.any() else members
 
 
 def _with_mistakes(
@@ -264,12 +288,13 @@ def _with_mistakes(
     ]
     precision = scipy.linalg.block_diag(*inverses) / len(inverses)
     some = spaced(len(problem.labels), MOST_CELLS // len(problem.totals.counts))
-    return [
-        one.with_mistakes(weights, problem.rows[kept], problem.labels[kept], precision)
-        if len(kept := some[~mask[some]])
-        else one
-        for mask, one in zip(hidden, terms, strict=True)
-    ]
+
+    def stepped(problem: _Problem, mask: Mask, one: Terms) -> Terms:
+        if not len(kept := some[~mask[some]]):
+            return one
+        return one.with_mistakes(weights, problem.rows[kept], problem.labels[kept], precision)
+
+    return _for_each_fold(problem, stepped, hidden, terms)
 
 
 def _terms_with(problem: _Problem, labelled: Sums, pool: Sums | None) -> Terms:
