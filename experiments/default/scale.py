@@ -19,8 +19,8 @@ _LESSON, _LESSONS = 20, 5
 def speed() -> Iterator[list[str]]:
     yield ["Classes", "Features", "Labels", "Unlabelled", "`add_samples`, s", "Regression, s"]
     for width, pool in ((384, 0), (768, 0), (384, 2000), (768, 2000)):
-        data = _made_up(200, width, 5000, pool + _LESSON * (_LESSONS + 1))
-        model, seconds = zsl_jax.train(data).model(), []
+        model, seconds = zsl_jax.train(_made_up(200, width, 5000, pool)).model(), []
+        data = _made_up(200, width, 5000, max(pool, _LESSON * (_LESSONS + 1)))
         for rows in np.split(np.arange(_LESSON * (_LESSONS + 1)) + 5000, _LESSONS + 1):
             labels, started = [data.class_names[row % 200] for row in rows], time.perf_counter()
             model = model.add_samples(data.features[rows], labels)
@@ -50,10 +50,10 @@ def _made_up(classes: int, width: int, labelled: int, pool: int) -> Dataset:
     """Row i is of class i modulo `classes`, and about four in five can be told right."""
     random, labels = np.random.default_rng(0), np.arange(labelled + pool) % classes
     means = random.standard_normal((classes, width), np.float32) * np.float32(4 / width)
+    names = means + random.permutation(means, axis=1) / 2
     features = random.standard_normal((len(labels), width), np.float32)
     features *= np.float32(width**-0.5)
     for start in range(0, len(labels), classes):
         features[start : start + classes] += means[: len(labels) - start]
-    names = means + random.permutation(means, axis=1) / 2
     labels[labelled:] = -1
     return Dataset.from_arrays(features, labels, name_vectors=names)

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from more_itertools import interleave_longest, take
 
 from zsl_jax.data.spelling import clean_names
 
@@ -43,7 +44,8 @@ def table(what: str, data: Path, count: int | None, rounds: int) -> Iterator[lis
 
 
 def _photographs(data: Path, scratch: Path, count: int | None) -> list[Side]:
-    paths = sorted(data.glob("*/*"), key=lambda path: (path.name, path.parent.name))[: count or 300]
+    of_classes = (sorted(folder.iterdir()) for folder in sorted(data.glob("*/")))
+    paths = take(count or 300, interleave_longest(*of_classes))
     (scratch / "photos").mkdir()
     for number, path in enumerate(paths):
         shutil.copy(path, scratch / "photos" / f"{number}{path.suffix}")

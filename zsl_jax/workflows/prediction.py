@@ -10,7 +10,9 @@ from typing import Any, TextIO
 
 import numpy as np
 from jaxtyping import Float
+from more_itertools import side_effect
 
+from zsl_jax.compilation import in_background, wait_for
 from zsl_jax.data.names import split_list
 from zsl_jax.data.tables.output import SUFFIXES, beside, write_table
 from zsl_jax.errors import ZslError, ZslWarning, argument
@@ -87,7 +89,10 @@ def predict(
     rows_of: RowsOf = choice.rows
     if sort_into is not None:
         rows_of = Sorter(sort_into, model.class_names, given.origin).beside(choice.rows)
-    rows = itertools.chain.from_iterable(map(rows_of, given.batches))
+    # The model's program loads while the first batch is encoded.
+    loaded = in_background(lambda: model.probabilities(choice.no_samples))
+    batches = side_effect(lambda _: wait_for(loaded), given.batches)
+    rows = itertools.chain.from_iterable(map(rows_of, batches))
     columns = beside(COLUMNS, given.columns)
     if out is None:
         return [dict(zip(columns, row, strict=True)) for row in rows]
@@ -130,12 +135,16 @@ class Choice:
                 f"{argument('--top')} and {argument('--precision')}."
             )
 
+    @property
+    def no_samples(self) -> Float[np.ndarray, "0 features"]:
+        return np.empty((0, self.model.feature_count))
+
     def check(self) -> None:
         """Refuses, and warns of what a coverage is worth, once and before the work."""
-        nothing = np.empty((0, self.model.feature_count))
-        self._predict(nothing, None)
+        if self.only is not None or (self.top, self.reject, self.precision) != (1, None, None):
+            self._predict(self.no_samples, None)
         if self.coverage is not None:
-            self.model.prediction_sets(nothing, self.coverage, self.only)
+            self.model.prediction_sets(self.no_samples, self.coverage, self.only)
 
     def rows(self, batch: Batch) -> Iterator[Row]:
         found = self._of_readable(batch)
