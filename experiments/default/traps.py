@@ -9,7 +9,7 @@ from experiments.default.tasks import Draw, without_traits
 from zsl_jax import Dataset
 from zsl_jax.data.class_set import ClassSet
 
-TASKS = ("steel", "topics-english", "banking77-10", "CUB-siglip")
+TASKS = ("steel", "emotion", "topics-english", "banking77-10", "CUB-siglip")
 
 
 def table(tasks: Sequence[Dataset], draws: int) -> Iterator[list[str]]:
