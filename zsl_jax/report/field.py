@@ -101,7 +101,7 @@ class FieldTable:
             rows.append([Heading(heading), *[None] * len(columns)])
             for name in dict.fromkeys(line.name for line in lines):
                 rows.append([name, *(cells.get((heading, name, *at), "-") for at in columns)])
-        caption = f"{self._layout.caption} The best of each setting is in bold."
+        caption = f"{self._layout.caption} Bold is the best of all, or of a setting with rivals."
         if any(isinstance(line.origin, Published) for line in self.lines):
             caption += " † Published figures, not run under this protocol."
         return Table(["method", *(Under(*at) for at in columns)], rows, caption + self._note)
