@@ -179,11 +179,13 @@ def test_a_label_that_two_folds_judge_is_counted_once():
     assert fitted(data, rows, AT_HAND[3 * CLASSES :]).accuracy["labels"] == 18
 
 
-def test_with_no_label_the_probabilities_of_the_pool_itself_lean_low():
+def test_with_no_label_the_pools_own_probabilities_lean_low_but_less_than_zero_shots():
     data, pool = like_an_encoder(noise=3.5), AT_HAND[:120]
-    model = fitted(data, (), pool)
-    stated = model.probabilities(data.features[pool]).max(axis=1).mean()
-    assert -0.25 < stated - accuracy(model, data, pool) < 0
+    zero_shot, fused = (
+        model.probabilities(data.features[pool]).max(axis=1).mean() - accuracy(model, data, pool)
+        for model in (fitted(data, (), pool, method) for method in ("zero-shot", "fused"))
+    )
+    assert zero_shot < fused < 0
 
 
 def test_other_takes_the_samples_that_no_name_suits():
