@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from itertools import combinations
 
 import jax
 import numpy as np
@@ -11,6 +12,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import log_softmax
 from scipy.stats import ortho_group
 from sklearn.datasets import load_wine
+from sklearn.metrics import cohen_kappa_score
 
 import zsl_jax
 from zsl_jax.compilation import measuring_compilation
@@ -18,6 +20,7 @@ from zsl_jax.core.regression import unit_rows
 from zsl_jax.data.class_set import ClassSet
 from zsl_jax.methods.fusion.evidence import likeliest_weights
 from zsl_jax.methods.fusion.means import Prior, discriminants
+from zsl_jax.methods.fusion.pool import Graph, cohesion
 from zsl_jax.methods.fusion.samples import Sums
 from zsl_jax.testing import named_data
 
@@ -217,14 +220,25 @@ def test_a_pool_of_one_topic_does_not_hurt_the_others(shared_data, topic):
     assert gain(model, data, np.flatnonzero(~is_in)) > -0.03
 
 
-@pytest.mark.parametrize("in_pool", [(0,), (1,), (0, 3), (1, 2)])
-def test_a_one_sided_pool_does_no_harm_where_the_names_are_too_weak_to_show_it(
-    shared_data, in_pool
-):
-    data = zsl_jax.load(shared_data / "emotion")
-    pool = np.flatnonzero(np.isin(data.labels, in_pool))[::2]
-    later = np.setdiff1d(np.arange(len(data.labels)), pool)
-    assert gain(fitted(data, (), pool), data, later) > -0.03
+def test_one_sided_pools_do_little_harm_where_the_names_are_too_weak_to_show_them(shared_data):
+    data, gains = zsl_jax.load(shared_data / "emotion"), []
+    for in_pool in (some for count in (1, 2, 3) for some in combinations(range(4), count)):
+        pool = np.flatnonzero(np.isin(data.labels, in_pool))[::2]
+        later = np.setdiff1d(np.arange(len(data.labels)), pool)
+        gains.append(gain(fitted(data, (), pool), data, later))
+    assert np.mean(gains) > -0.01
+    assert min(gains) > -0.06
+
+
+def test_cohesion_is_cohens_kappa_between_linked_samples():
+    random = np.random.default_rng(0)
+    guessed, neighbours = random.integers(3, size=60), np.empty((60, 2), int)
+    # Both columns are permutations, so either side has the same shares, as `cohesion` assumes.
+    order = np.argsort(guessed + random.normal(0, 0.5, 60))
+    neighbours[order] = np.stack([np.roll(order, 1), np.roll(order, -1)], axis=1)
+    graph = Graph(np.zeros((60, 1)), np.ones(60, bool), neighbours, np.ones((60, 2)))
+    expected = cohen_kappa_score(guessed.repeat(2), guessed[neighbours].ravel())
+    assert 0.1 < expected == pytest.approx(cohesion(graph, np.eye(3)[guessed]))
 
 
 def test_names_that_say_nothing_cost_nothing_once_there_are_labels():

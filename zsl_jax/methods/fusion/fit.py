@@ -22,6 +22,7 @@ from zsl_jax.methods.fusion.novelty import fit_novelty
 from zsl_jax.methods.fusion.pool import (
     Graph,
     agreement,
+    cohesion,
     coverage,
     estimated_accuracy,
     graph_of,
@@ -57,7 +58,6 @@ _AGREEMENT_WORTH = 10
 # Means that agree with the neighbours by this share beyond chance have their whole say at once.
 _SURE, _MOST_KAPPA = 0.75, 0.95
 _SMALL_POOL = 30
-_STRONG_NAMES = 1.3
 
 
 class Settings(NamedTuple):
@@ -140,8 +140,7 @@ def _fit(problem: _Problem, folds: list[Fold]) -> tuple[Weights, float]:
         rounds += [weights] * (problem.settings.iterations - 1)
         pooled = _for_each_fold(problem, functools.partial(_with_pool, rounds), hidden, terms)
         terms, members = [one for one, _ in pooled], pooled[-1][1]
-        guesses = start(problem.pool)[:, problem.settings.first_pool_class :]
-        trust *= _share_of_trust(guesses, name_factors.max(), np.mean(counts == 0))
+        trust *= _share_of_trust(problem, start, terms[-1].head(weights), name_factors.max())
         prior = weight_prior(name_factors, trust, is_other_labelled)
         weights = _weigh(problem, folds, terms, prior, weights)
     if len(labels):
@@ -251,14 +250,18 @@ def _first_round(problem: _Problem, terms: Terms, weights: TermWeights) -> TermW
     return first
 
 
-def _share_of_trust(guesses: Matrix, name_factor: float, unlabelled_share: float) -> float:
+def _share_of_trust(problem: _Problem, before: Head, after: Head, name_factor: float) -> float:
     """A class that the pool lacks has got the mean of others' samples, unless it has labels.
 
     Lopsided guesses show that. Weak names spread theirs over all classes whatever the pool holds,
-    so the means that they gather count for little.
+    so the means that they gather count for little, and for less if they are no clusters.
     """
-    strength = min(name_factor / _STRONG_NAMES, 1) ** 3 if name_factor else 1
-    return min(coverage(guesses) ** unlabelled_share, 1 - unlabelled_share * (1 - strength))
+    graph, unlabelled = problem.graph, np.mean(problem.totals.counts == 0)
+    covered = coverage(before(problem.pool)[:, problem.settings.first_pool_class :])
+    strength = 1.0
+    if name_factor and unlabelled:
+        strength = min(name_factor * cohesion(graph, after(np.asarray(graph.rows))), 1) ** 3
+    return min(covered**unlabelled, 1 - unlabelled * (1 - strength))
 
 
 def _with_pool(

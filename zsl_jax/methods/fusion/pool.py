@@ -105,6 +105,15 @@ def coverage(logits: Matrix) -> float:
     return float(min(guessed / (_EVEN_ENOUGH * logits.shape[1]), 1) ** 2)
 
 
+def cohesion(graph: Graph, logits: Matrix) -> float:
+    """Cohen's kappa between neighbours: 1 where the guessed classes are the pool's clusters."""
+    guessed, among = logits.argmax(axis=1), graph.in_pool
+    is_shared, links = guessed[graph.neighbours[among]] == guessed[among, None], graph.links[among]
+    chance = np.sum((np.bincount(guessed[among]) / among.sum()) ** 2)
+    kappa = (np.sum(links * is_shared) / max(links.sum(), 1) - chance) / max(1 - chance, 1e-9)
+    return float(max(kappa, 0))
+
+
 def estimated_accuracy(graph: Graph, before: Matrix, after: Matrix, has_labels: bool) -> float:
     """From the nodes' logits, before the model has learnt from the pool and after it."""
     among = np.flatnonzero(graph.in_pool)
