@@ -257,11 +257,13 @@ def _share_of_trust(problem: _Problem, before: Head, after: Head, name_factor: f
     so the means that they gather count for little, and for less if they are no clusters.
     """
     graph, unlabelled = problem.graph, np.mean(problem.totals.counts == 0)
-    covered = coverage(before(problem.pool)[:, problem.settings.first_pool_class :])
-    strength = 1.0
-    if name_factor and unlabelled:
-        strength = min(name_factor * cohesion(graph, after(np.asarray(graph.rows))), 1) ** 3
-    return min(covered**unlabelled, 1 - unlabelled * (1 - strength))
+    if not unlabelled:
+        return 1.0
+    share = coverage(before(problem.pool)[:, problem.settings.first_pool_class :]) ** unlabelled
+    if not name_factor:
+        return share
+    strength = min(name_factor * cohesion(graph, after(np.asarray(graph.rows))), 1) ** 3
+    return min(share, 1 - unlabelled * (1 - strength))
 
 
 def _with_pool(
