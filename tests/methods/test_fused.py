@@ -228,6 +228,7 @@ def test_one_sided_pools_do_little_harm_where_the_names_are_too_weak_to_show_the
         gains.append(gain(fitted(data, (), pool), data, later))
     assert np.mean(gains) > -0.01
     assert min(gains) > -0.06
+    assert sorted(gains)[1] > -0.03  # joy with optimism alone passes for a whole pool
 
 
 def test_cohesion_is_cohens_kappa_between_linked_samples():
